@@ -1,11 +1,13 @@
 //! The built binary, real modules and a real API server. One test binary, because each takes long to link.
 
+mod admission;
 mod cases;
 mod contract;
 mod diff;
 mod examples;
 mod explain;
 mod failures;
+mod handlers;
 mod harness;
 mod in_cluster;
 mod kinds;
@@ -16,3 +18,4 @@ mod rollout;
 mod sandbox;
 mod sources;
 mod swap;
+mod whitebox;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use trimtab_testbed::{ControlPlane, Process, Scratch, build_host, build_plugins, wait_for, workspace_root};
 
 const IMAGE: &str = "{.spec.template.spec.containers[0].image}";
@@ -68,8 +68,8 @@ impl Demo {
     fn start(host: &Path, plugins: &Path, example: &Path) -> Result<Self> {
         println!("Starting etcd, kube-apiserver, kube-controller-manager and trimtab on loopback.");
         let (plane, folder) = (ControlPlane::start()?, Scratch::new()?);
-        kubectl(&plane, &["apply", "-f", &example.join("crd.yaml").display().to_string()])?;
-        wait_for("the CRD", || Ok(kubectl(&plane, &["get", "webapps"]).ok()))?;
+        plane.ask(&["apply", "-f", &example.join("crd.yaml").display().to_string()])?;
+        wait_for("the CRD", || Ok(plane.ask(&["get", "webapps"]).ok()))?;
         // Started after the CRD, the garbage collector knows WebApps at once.
         let plane = plane.with_controllers()?;
 
@@ -85,7 +85,7 @@ impl Demo {
 
     fn change(&self, arguments: &[&str]) -> Result<()> {
         println!("  $ kubectl {}", arguments.join(" "));
-        kubectl(&self.plane, arguments).map(drop)
+        self.plane.ask(arguments).map(drop)
     }
 
     fn roll_out(&mut self, image: &str) -> Result<()> {
@@ -102,8 +102,7 @@ impl Demo {
     fn expect(&mut self, object: &str, path: &str, wanted: &str) -> Result<()> {
         wait_for(&format!("{object} {path} to be {wanted:?}"), || {
             self.check_host()?;
-            let found =
-                kubectl(&self.plane, &["get", object, "--ignore-not-found", "-o", &format!("jsonpath={path}")])?;
+            let found = self.plane.ask(&["get", object, "--ignore-not-found", "-o", &format!("jsonpath={path}")])?;
             Ok((found == wanted).then_some(()))
         })?;
         println!(
@@ -142,10 +141,4 @@ impl Demo {
             std::thread::sleep(std::time::Duration::from_secs(1));
         }
     }
-}
-
-fn kubectl(plane: &ControlPlane, arguments: &[&str]) -> Result<String> {
-    let output = plane.kubectl().args(arguments).output()?;
-    ensure!(output.status.success(), "kubectl {}: {}", arguments.join(" "), String::from_utf8_lossy(&output.stderr));
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -1,19 +1,23 @@
 //! `cargo xtask`: each command installs what it needs.
 
 mod demo;
+mod lint;
+mod schemas;
 
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use trimtab_testbed::{build_plugins, cargo, kubernetes_tool, registry_tool, run};
+use trimtab_testbed::{build_plugins, cargo, kubernetes_tool, language_path, registry_tool, run};
 
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
   demo [--keep] [--host BINARY]   Show trimtab at work on a throw-away cluster; --keep leaves it running
   test [ARGUMENTS]                Run every test; the arguments go to cargo test
-  plugins                         Build the plugins into target/plugins";
+  plugins                         Build the plugins into target/plugins
+  lint                            Lint and type-check all that is not Rust
+  schemas                         Rewrite what offline commands know of built-in kinds";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args_os().skip(1).map(|text| text.to_string_lossy().into_owned()).collect();
@@ -26,6 +30,8 @@ fn main() -> ExitCode {
         }
         ["test", rest @ ..] => test(rest),
         ["plugins"] => build_plugins().map(|folder| println!("{}", folder.display())),
+        ["lint"] => lint::lint(),
+        ["schemas"] => schemas::write(),
         ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
             Ok(())
@@ -42,6 +48,7 @@ fn test(arguments: &[&str]) -> Result<()> {
     // The tests would do this themselves, but one after the other it is quicker and its progress shows.
     kubernetes_tool("kube-controller-manager")?;
     registry_tool("cosign")?;
+    language_path()?;
     build_plugins()?;
     run(cargo()?.args(["test", "--locked", "--no-fail-fast"]).args(arguments))
 }

@@ -32,6 +32,9 @@ pub(crate) fn ownership(policy: &Policy, kind: &DependentKind, parent: &Parent, 
     if let Some(other) = named_parent.filter(|named| *named != parent.id.mark()) {
         return Ownership::Foreign(format!("belongs to {}", text::line(other, 400)));
     }
+    if policy.succeeds_whitebox && is_left_by_whitebox(policy, kind, parent, live) {
+        return Ownership::Adoptable;
+    }
     match kind.options.adoption_policy {
         AdoptionPolicy::IfUnowned => Ownership::Adoptable,
         AdoptionPolicy::IfAnnotated if live.flag(marks::ADOPT) => Ownership::Adoptable,
@@ -40,6 +43,25 @@ pub(crate) fn ownership(policy: &Policy, kind: &DependentKind, parent: &Parent, 
         }
         AdoptionPolicy::Never => Ownership::Foreign("exists already, and adoptionPolicy is Never".into()),
     }
+}
+
+/// Whitebox marks a dependent by its owner reference alone, and an orphan only by having written it.
+fn is_left_by_whitebox(policy: &Policy, kind: &DependentKind, parent: &Parent, live: &Value) -> bool {
+    let superseded = |entry: &Value| kind.options.supersedes.iter().any(|name| entry["manager"] == *name);
+    match controller(live) {
+        Some(controller) => controller["uid"] == parent.object.uid(),
+        None if kind.deletion_policy != DeletionPolicy::Retain => false,
+        None => {
+            live.metadata()["managedFields"].items().iter().any(superseded) || has_apply_entry(live, &policy.manager)
+        }
+    }
+}
+
+/// Whether the parent controls the object, and this Reconciler has yet to take it over.
+pub fn is_inherited(policy: &Policy, parent: &Parent, live: &Value) -> bool {
+    let adoptable = |kind: &DependentKind| matches!(ownership(policy, kind, parent, live), Ownership::Adoptable);
+    controller(live).is_some_and(|controller| controller["uid"] == parent.object.uid())
+        && policy.dependent(&GroupKind::of(live)).is_some_and(|kind| adoptable(kind))
 }
 
 /// Whether the object is a dependent of this parent, and not a copy of one.

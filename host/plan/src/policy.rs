@@ -41,7 +41,7 @@ pub struct DependentOptions {
     /// Managers, as globs, whose values are left alone.
     #[serde(default, deserialize_with = "or_default")]
     pub yield_to: Vec<String>,
-    /// Paths that the plugin may set. By default, all but finalizers and owner references.
+    /// Paths that the plugin may set, or `*` for any. By default, all but finalizers and owner references.
     pub writable: Option<Vec<String>>,
     /// Namespaces, as globs, where objects may go. By default, the parent's own.
     pub namespaces: Option<Vec<String>>,
@@ -161,6 +161,19 @@ pub struct ParentKind {
 }
 
 impl ParentKind {
+    /// Whether anything may be written to the status subresource, or else to the object itself.
+    pub fn is_written(&self, status: bool) -> bool {
+        let has_status = self.info.status_subresource;
+        let reaches = |path: &Path| {
+            if path.0.is_empty() {
+                has_status || !status
+            } else {
+                (has_status && path.starts_with(&["status"])) == status
+            }
+        };
+        (status && self.holds_conditions()) || self.writable.iter().any(reaches)
+    }
+
     pub fn new(
         info: Arc<KindInfo>,
         controller: bool,
@@ -176,7 +189,10 @@ impl ParentKind {
 }
 
 fn writable(paths: &[String], kind: &GroupKind, schema: &Schema) -> Result<Vec<Path>, String> {
-    let checked = paths.iter().map(|path| schema.path(kind, path, Purpose::Write));
+    // The path with no steps covers everything.
+    let checked = paths
+        .iter()
+        .map(|path| if path == "*" { Ok(Path::default()) } else { schema.path(kind, path, Purpose::Write) });
     checked.collect::<Result<_, _>>().map_err(|error| format!("writable: {error}"))
 }
 
@@ -192,11 +208,19 @@ pub struct Policy {
     pub parent: ParentKind,
     /// The declared entries, then copies of them for other versions that an output uses.
     pub dependents: Vec<Arc<DependentKind>>,
+    /// It runs a Whitebox configuration: it takes over what Whitebox left, and its handlers rule the parent.
+    pub succeeds_whitebox: bool,
 }
 
 impl Policy {
     pub fn new(reconciler: &str, parent: ParentKind, dependents: Vec<Arc<DependentKind>>) -> Self {
-        Self { reconciler: reconciler.to_owned(), manager: marks::manager(reconciler), parent, dependents }
+        Self {
+            reconciler: reconciler.to_owned(),
+            manager: marks::manager(reconciler),
+            parent,
+            dependents,
+            succeeds_whitebox: false,
+        }
     }
 
     pub fn dependent(&self, kind: &GroupKind) -> Option<&Arc<DependentKind>> {

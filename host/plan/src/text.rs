@@ -8,6 +8,8 @@ use serde_json::Value;
 
 use crate::Object;
 
+pub const HIDDEN: &str = "(hidden)";
+
 /// One line of at most `limit` bytes, with nothing that a terminal would act on.
 pub fn line(text: &str, limit: usize) -> String {
     let mut shown = String::new();
@@ -82,11 +84,30 @@ impl Redactor {
         }
     }
 
+    /// A whole document, with the data of every Secret in it left out, however short.
+    pub fn hide_in(&self, value: &Value) -> Value {
+        match value {
+            Value::String(text) => self.hide(text).into(),
+            Value::Array(items) => items.iter().map(|item| self.hide_in(item)).collect(),
+            Value::Object(map) => {
+                let hide = |(key, inner): (&String, &Value)| match key.as_str() {
+                    "data" | "stringData" if value["kind"] == "Secret" => {
+                        (key.clone(), inner.members().map(|(key, _)| (key.clone(), HIDDEN)).collect())
+                    }
+                    "kubectl.kubernetes.io/last-applied-configuration" => (key.clone(), HIDDEN.into()),
+                    _ => (key.clone(), self.hide_in(inner)),
+                };
+                map.iter().map(hide).collect()
+            }
+            other => other.clone(),
+        }
+    }
+
     pub fn hide(&self, text: &str) -> String {
         let mut found: Vec<&String> = self.0.iter().filter(|value| text.contains(*value)).collect();
         // One value may contain another.
         found.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        found.into_iter().fold(text.to_owned(), |text, value| text.replace(value, "(hidden)"))
+        found.into_iter().fold(text.to_owned(), |text, value| text.replace(value, HIDDEN))
     }
 }
 

@@ -8,10 +8,15 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
-use wasmtime::Engine;
 use wasmtime::component::Component;
+use wasmtime::{Engine, Module, Precompiled};
 
 const MAX_BYTES: u64 = 1 << 30;
+
+pub(crate) enum Compiled {
+    Component(Component),
+    Core(Module),
+}
 
 pub(crate) struct Cache {
     pub folder: PathBuf,
@@ -43,13 +48,19 @@ impl Cache {
     }
 
     #[expect(unsafe_code)]
-    pub fn load(&self, engine: &Engine, digest: &str) -> Result<Component> {
+    pub fn load(&self, engine: &Engine, digest: &str) -> Result<Compiled> {
         let path = self.path(digest);
         // The time orders eviction.
         File::open(&path)?.set_modified(SystemTime::now()).ok();
+        let is_core = matches!(Engine::detect_precompiled_file(&path)?, Some(Precompiled::Module));
         // SAFETY: only this user can write to the folder, and only our compiler does: it renames
         // whole files into place and never changes one.
-        Ok(unsafe { Component::deserialize_file(engine, path) }?)
+        Ok(unsafe {
+            match is_core {
+                true => Compiled::Core(Module::deserialize_file(engine, path)?),
+                false => Compiled::Component(Component::deserialize_file(engine, path)?),
+            }
+        })
     }
 
     /// Removes the files used longest ago. One that is mapped stays readable to its process.

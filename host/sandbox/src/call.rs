@@ -5,10 +5,13 @@ use std::time::Duration;
 
 use crate::{Failure, Kind, Level, Outcome, ReadError};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Hook {
     Reconcile,
     Finalize,
+    /// With the admission request.
+    Validate(String),
+    Mutate(String),
 }
 
 /// What the plugin may ask for. Objects are JSON text.
@@ -39,8 +42,10 @@ pub struct Call {
 #[derive(Debug)]
 pub enum Reply {
     Outcome(Outcome),
-    /// `finalize` is done.
+    /// `finalize` is done, or `validate` agrees.
     Done,
+    /// The merge patch of `mutate`.
+    Json(String),
     Failed(Failure),
 }
 

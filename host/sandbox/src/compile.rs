@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
+use wasmparser::{Parser, Payload};
 
 use crate::engine;
 
@@ -18,7 +19,11 @@ const TIMEOUT: Duration = Duration::from_secs(300);
 pub fn compile_stdin(destination: &Path) -> Result<()> {
     let mut wasm = Vec::new();
     std::io::stdin().take(MAX_MODULE_BYTES).read_to_end(&mut wasm)?;
-    let compiled = engine::for_compiling()?.precompile_component(&as_component(wasm)?);
+    let engine = engine::for_compiling()?;
+    let compiled = match is_preview1_command(&wasm) {
+        true => engine.precompile_module(&wasm),
+        false => engine.precompile_component(&as_component(wasm)?),
+    };
     let compiled = compiled.map_err(|error| anyhow!("it is damaged or cut short: {}", error.root_cause()))?;
 
     let mut file = tempfile::NamedTempFile::new_in(destination.parent().context("the destination has no folder")?)?;
@@ -27,6 +32,14 @@ pub fn compile_stdin(destination: &Path) -> Result<()> {
     file.as_file().sync_all()?;
     file.persist(destination)?;
     Ok(())
+}
+
+fn is_preview1_command(wasm: &[u8]) -> bool {
+    let starts = |payload| match payload {
+        Payload::ExportSection(exports) => exports.into_iter().flatten().any(|export| export.name == "_start"),
+        _ => false,
+    };
+    Parser::is_core_wasm(wasm) && Parser::new(0).parse_all(wasm).map_while(Result::ok).any(starts)
 }
 
 fn as_component(wasm: Vec<u8>) -> Result<Vec<u8>> {

@@ -6,17 +6,15 @@ use std::time::{Duration, SystemTime};
 use wasmtime::Result;
 use wasmtime::component::{Resource, ResourceTable};
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
-use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi::{WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 
 use crate::contract::trimtab::plugin::host::{self, Context};
 use crate::contract::trimtab::plugin::types;
 use crate::limits::{
-    MAX_BYTES_READ, MAX_EVENTS, MAX_HANDLES, MAX_HOST_CALLS, MAX_LOG_LINES, MAX_RANDOM_BYTES, MAX_TEXT_BYTES,
-    MemoryBudget, exceeded,
+    MAX_BYTES_READ, MAX_CAPTURED_BYTES, MAX_EVENTS, MAX_HANDLES, MAX_HOST_CALLS, MAX_LOG_LINES, MAX_RANDOM_BYTES,
+    MAX_TEXT_BYTES, MemoryBudget, exceeded,
 };
 use crate::{Effects, Event, Inputs, Kind, Level, Limits, Query, ReadError};
-
-const MAX_CAPTURED_BYTES: usize = 1 << 20;
 
 pub(crate) struct State {
     pub memory: MemoryBudget,
@@ -102,19 +100,19 @@ fn clipped(mut text: String) -> String {
     text
 }
 
+/// WASI with no folder, variable, argument or socket.
+pub(crate) fn confined(stdout: &MemoryOutputPipe, stderr: &MemoryOutputPipe) -> WasiCtxBuilder {
+    let mut wasi = WasiCtx::builder();
+    wasi.stdout(stdout.clone()).stderr(stderr.clone()).max_random_size(MAX_RANDOM_BYTES.into());
+    wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+    wasi
+}
+
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         let wasi = self.wasi.get_or_insert_with(|| {
             let [stdout, stderr] = [(); 2].map(|()| MemoryOutputPipe::new(MAX_CAPTURED_BYTES));
-            // No folder, variable or argument is added, so there is none.
-            let context = WasiCtx::builder()
-                .stdout(stdout.clone())
-                .stderr(stderr.clone())
-                .allow_tcp(false)
-                .allow_udp(false)
-                .allow_ip_name_lookup(false)
-                .max_random_size(MAX_RANDOM_BYTES.into())
-                .build();
+            let context = confined(&stdout, &stderr).build();
             let mut table = ResourceTable::new();
             table.set_max_capacity(MAX_HANDLES);
             Wasi { context, table, stdout, stderr }

@@ -2,22 +2,33 @@
 
 mod cache;
 mod call;
+mod command;
 mod compile;
+mod component;
 mod engine;
 mod host;
 mod limits;
 mod plugin;
+mod workers;
 
 pub use call::{Call, Effects, Event, Fault, Hook, Inputs, Query, Reading, Reply};
+pub use command::{CommandLine, Ran};
 pub use compile::{MAX_MODULE_BYTES, compile_stdin};
+pub use component::Export;
 pub use contract::trimtab::plugin::types::{Failure, Kind, Level, Outcome, ReadError};
-pub use limits::{Limits, MAX_MEMORY};
-pub use plugin::{Plugin, Sandbox, digest};
+pub use limits::{Limits, MAX_CAPTURED_BYTES, MAX_EVENTS, MAX_LOG_LINES, MAX_MEMORY};
+pub use plugin::{Form, Plugin, Sandbox, digest};
 
 mod contract {
     wasmtime::component::bindgen!({
         path: "../../wit",
-        world: "finalizing-plugin",
+        inline: "package trimtab:sandbox;
+            world everything {
+                include trimtab:plugin/finalizing-plugin@1.0.0;
+                export trimtab:plugin/validator@1.0.0;
+                export trimtab:plugin/mutator@1.0.0;
+            }",
+        world: "trimtab:sandbox/everything",
         imports: {
             "trimtab:plugin/host.[method]context.dependents": async | trappable,
             "trimtab:plugin/host.[method]context.references": async | trappable,

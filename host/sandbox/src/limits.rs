@@ -12,11 +12,13 @@ pub const MAX_MEMORY: u64 = 4 << 30;
 pub(crate) const MAX_TABLE_ELEMENTS: usize = 200_000;
 pub(crate) const MAX_HOST_CALLS: usize = 100_000;
 pub(crate) const MAX_BYTES_READ: usize = 256 << 20;
-pub(crate) const MAX_EVENTS: usize = 32;
+/// Of stderr, and of the stdout of a plugin that is no command.
+pub const MAX_CAPTURED_BYTES: usize = 1 << 20;
+pub const MAX_EVENTS: usize = 32;
 pub(crate) const MAX_RANDOM_BYTES: u32 = 64 << 10;
 pub(crate) const MAX_HANDLES: usize = 10_000;
 /// Past these two, text is dropped and the call goes on.
-pub(crate) const MAX_LOG_LINES: usize = 200;
+pub const MAX_LOG_LINES: usize = 200;
 pub(crate) const MAX_TEXT_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,11 +37,11 @@ impl Default for Limits {
 }
 
 impl Limits {
-    pub(crate) fn out_of_time(&self) -> Fault {
+    pub fn out_of_time(&self) -> Fault {
         Fault::LimitExceeded(format!("the plugin ran for more than limits.timeout ({:?})", self.timeout))
     }
 
-    pub(crate) fn too_much_output(&self) -> Fault {
+    pub fn too_much_output(&self) -> Fault {
         Fault::LimitExceeded(format!("the plugin's output is larger than limits.output ({})", size(self.output)))
     }
 }

@@ -47,3 +47,16 @@ impl Visit for Parts {
         };
     }
 }
+
+/// Logs at a level that a plugin chose.
+macro_rules! at_level {
+    ($level:expr, $($fields:tt)*) => {
+        match $level {
+            trimtab_sandbox::Level::Debug => tracing::debug!($($fields)*),
+            trimtab_sandbox::Level::Info => tracing::info!($($fields)*),
+            trimtab_sandbox::Level::Warning => tracing::warn!($($fields)*),
+            trimtab_sandbox::Level::Error => tracing::error!($($fields)*),
+        }
+    };
+}
+pub(crate) use at_level;

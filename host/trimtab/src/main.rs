@@ -3,11 +3,17 @@
 mod cluster;
 mod commands;
 mod controller;
+mod handlers;
 mod host;
 mod logging;
+mod manifests;
 mod metrics;
 mod modules;
+mod outbound;
+mod pem;
 mod spec;
+mod webhooks;
+mod whitebox;
 
 use std::process::ExitCode;
 

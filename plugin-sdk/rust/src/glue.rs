@@ -9,8 +9,10 @@ use serde::de::DeserializeOwned;
 pub use types::Outcome;
 
 pub use self::finalizing::exports::trimtab::plugin::finalizer;
+pub use self::mutating::exports::trimtab::plugin::mutator;
 pub use self::plain::exports::trimtab::plugin::reconciler;
-use crate::{Error, Output, Progress, Result};
+pub use self::validating::exports::trimtab::plugin::validator;
+use crate::{Error, Output, Progress, Request, Result, Value};
 
 pub mod plain {
     wit_bindgen::generate!({
@@ -22,21 +24,40 @@ pub mod plain {
     pub use export_plain as export_world;
 }
 
-// Merged with `plain` when the module becomes a component, this gives the world `finalizing-plugin`.
-pub mod finalizing {
-    wit_bindgen::generate!({
-        path: "../../wit",
-        inline: "package trimtab:sdk; world finalizing { export trimtab:plugin/finalizer@1.0.0; }",
-        world: "trimtab:sdk/finalizing",
-        pub_export_macro: true,
-        export_macro_name: "export_finalizing",
-        with: {
-            "trimtab:plugin/types@1.0.0": super::plain::trimtab::plugin::types,
-            "trimtab:plugin/host@1.0.0": super::plain::trimtab::plugin::host,
-        },
-    });
-    pub use export_finalizing as export_world;
+/// A world of one more export, which is merged with `plain` when the module becomes a component.
+macro_rules! optional_world {
+    ($module:ident, $inline:literal, $export:ident = $export_name:literal) => {
+        pub mod $module {
+            wit_bindgen::generate!({
+                path: "../../wit",
+                inline: $inline,
+                pub_export_macro: true,
+                export_macro_name: $export_name,
+                with: {
+                    "trimtab:plugin/types@1.0.0": super::plain::trimtab::plugin::types,
+                    "trimtab:plugin/host@1.0.0": super::plain::trimtab::plugin::host,
+                },
+            });
+            pub use $export as export_world;
+        }
+    };
 }
+
+optional_world!(
+    finalizing,
+    "package trimtab:sdk; world finalizing { export trimtab:plugin/finalizer@1.0.0; }",
+    export_finalizing = "export_finalizing"
+);
+optional_world!(
+    validating,
+    "package trimtab:sdk; world validating { export trimtab:plugin/validator@1.0.0; }",
+    export_validating = "export_validating"
+);
+optional_world!(
+    mutating,
+    "package trimtab:sdk; world mutating { export trimtab:plugin/mutator@1.0.0; }",
+    export_mutating = "export_mutating"
+);
 
 pub type Reply<T> = std::result::Result<T, types::Failure>;
 
@@ -54,7 +75,23 @@ pub fn finalize<P: DeserializeOwned>(
     })
 }
 
-fn call<P: DeserializeOwned, T>(cx: &Context, hook: fn(&crate::Context, P) -> Result<T>) -> Reply<T> {
+pub fn validate<P: DeserializeOwned>(
+    cx: &Context,
+    request: &str,
+    hook: fn(&crate::Context, Request<P>) -> Result<()>,
+) -> Reply<()> {
+    call(cx, |cx, object| hook(cx, Request::read(object, request)?))
+}
+
+pub fn mutate<P: DeserializeOwned>(
+    cx: &Context,
+    request: &str,
+    hook: fn(&crate::Context, Request<P>) -> Result<Value>,
+) -> Reply<String> {
+    call(cx, |cx, object| hook(cx, Request::read(object, request)?)).map(|patch| patch.to_string())
+}
+
+fn call<P: DeserializeOwned, T>(cx: &Context, hook: impl FnOnce(&crate::Context, P) -> Result<T>) -> Reply<T> {
     let handle = cx.handle();
     // SAFETY: the handle is valid until the call returns, the instance ends with the call, and
     // `ManuallyDrop` keeps the copies from releasing it.

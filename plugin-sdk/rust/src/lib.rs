@@ -24,6 +24,7 @@
 //! Build it as a `cdylib` for `wasm32-unknown-unknown`.
 #![deny(missing_docs)]
 
+mod admission;
 mod context;
 mod error;
 #[doc(hidden)]
@@ -31,44 +32,61 @@ pub mod glue;
 mod object;
 mod output;
 
+pub use admission::Request;
 pub use context::{Cause, Context, Kind, Level};
 pub use error::{Error, Result};
 pub use object::{Metadata, Object};
 pub use output::{Output, Progress};
 pub use serde_json::{Value, json};
 
-/// Makes the crate a plugin: `export!(reconcile)`, or `export!(reconcile, finalize)`.
+/// Makes the crate a plugin: `export!(reconcile)`, or with more hooks `export!(reconcile, validate = check)`.
 ///
-/// Both functions take a [`&Context`](Context) and the parent, as any type that serde can read it into.
-/// `reconcile` returns a [`Result`] of [`Output`], and `finalize` one of [`Progress`].
+/// Each hook takes a [`&Context`](Context) and the parent, as any type `P` that serde can read it into.
+///
+/// | Hook | Takes | Returns a [`Result`] of |
+/// |---|---|---|
+/// | The first | `P` | [`Output`] |
+/// | `finalize`, or the second if it has no name | `P` | [`Progress`] |
+/// | `validate` | [`Request<P>`](Request) | `()`; an error denies the request |
+/// | `mutate` | [`Request<P>`](Request) | A [`Value`]: a JSON merge patch for the object |
 #[macro_export]
 macro_rules! export {
-    ($reconcile:expr $(,)?) => {
+    ($reconcile:expr $(, $name:ident = $hook:expr)* $(,)?) => {
+        $crate::export_hook!(reconcile, $reconcile);
+        $($crate::export_hook!($name, $hook);)*
+    };
+    ($reconcile:expr, $finalize:expr $(, $name:ident = $hook:expr)* $(,)?) => {
+        $crate::export!($reconcile, finalize = $finalize $(, $name = $hook)*);
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! export_hook {
+    (reconcile, $hook:expr) => {
+        $crate::export_hook!(plain, reconciler, fn reconcile() -> $crate::glue::Outcome = $hook);
+    };
+    (finalize, $hook:expr) => {
+        $crate::export_hook!(finalizing, finalizer, fn finalize() -> $crate::glue::finalizer::Progress = $hook);
+    };
+    (validate, $hook:expr) => {
+        $crate::export_hook!(validating, validator, fn validate(request) -> () = $hook);
+    };
+    (mutate, $hook:expr) => {
+        $crate::export_hook!(mutating, mutator, fn mutate(request) -> ::std::string::String = $hook);
+    };
+    ($world:ident, $interface:ident, fn $name:ident($($argument:ident)?) -> $reply:ty = $hook:expr) => {
         // Native builds check the types and export nothing, so that `cargo test` links.
         #[allow(dead_code, unsafe_code)]
         const _: () = {
             struct __Plugin;
-            impl $crate::glue::reconciler::Guest for __Plugin {
-                fn reconcile(cx: &$crate::glue::Context) -> $crate::glue::Reply<$crate::glue::Outcome> {
-                    $crate::glue::reconcile(cx, $reconcile)
+            impl $crate::glue::$interface::Guest for __Plugin {
+                fn $name(cx: &$crate::glue::Context $(, $argument: ::std::string::String)?) -> $crate::glue::Reply<$reply> {
+                    $crate::glue::$name(cx, $(&$argument,)? $hook)
                 }
             }
             #[cfg(target_arch = "wasm32")]
-    $crate::glue::plain::export_world!(__Plugin with_types_in $crate::glue::plain);
-        };
-    };
-    ($reconcile:expr, $finalize:expr $(,)?) => {
-        $crate::export!($reconcile);
-        #[allow(dead_code, unsafe_code)]
-        const _: () = {
-            struct __Plugin;
-            impl $crate::glue::finalizer::Guest for __Plugin {
-                fn finalize(cx: &$crate::glue::Context) -> $crate::glue::Reply<$crate::glue::finalizer::Progress> {
-                    $crate::glue::finalize(cx, $finalize)
-                }
-            }
-            #[cfg(target_arch = "wasm32")]
-    $crate::glue::finalizing::export_world!(__Plugin with_types_in $crate::glue::finalizing);
+            $crate::glue::$world::export_world!(__Plugin with_types_in $crate::glue::$world);
         };
     };
 }

@@ -45,7 +45,12 @@ impl Api {
             config.try_into().unwrap()
         });
         let api = Self { plane, client, kinds: Mutex::default() };
-        let crds = ["tests/cases/crds.yaml", "examples/bundle/crd.yaml", "examples/webapp/crd.yaml"];
+        let crds = [
+            "tests/cases/crds.yaml",
+            "examples/bundle/crd.yaml",
+            "examples/webapp/crd.yaml",
+            "examples/whitebox/crd.yaml",
+        ];
         crds.into_iter().flat_map(documents).for_each(|crd| api.install(&crd));
         let manifests = std::process::Command::new(env!("CARGO_BIN_EXE_trimtab")).arg("manifests").output().unwrap();
         api.install(&super::yaml(&String::from_utf8(manifests.stdout).unwrap()));

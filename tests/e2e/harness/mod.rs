@@ -7,7 +7,9 @@ mod registry;
 mod relay;
 mod server;
 mod stored;
+mod tls;
 mod webhook;
+mod whitebox;
 mod world;
 
 use std::path::PathBuf;
@@ -20,6 +22,7 @@ pub use modules::{handmade, plugin, probe_version};
 pub use registry::Registry;
 use serde_json::Value;
 pub use server::{Server, reply};
+pub use tls::Identity;
 pub use webhook::Webhook;
 pub use world::World;
 

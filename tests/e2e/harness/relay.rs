@@ -38,7 +38,9 @@ struct State {
 }
 
 fn is_to_parent(request: &str) -> bool {
-    ["/bundles/", "/probes/", "/webapps/", "/reconcilers/"].iter().any(|plural| request.contains(plural))
+    ["/bundles/", "/probes/", "/webapps/", "/greetings/", "/sites/", "/reconcilers/"]
+        .iter()
+        .any(|plural| request.contains(plural))
 }
 
 fn is_write(request: &str) -> bool {

@@ -1,16 +1,11 @@
 //! An admission webhook on loopback, for the objects of one namespace.
 
-use std::sync::Arc;
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
-use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::ring;
-use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 
-use super::World;
 use super::server::{Server, reply};
+use super::{Identity, World};
 
 pub struct Webhook {
     _server: Server,
@@ -19,15 +14,8 @@ pub struct Webhook {
 impl Webhook {
     /// `review` turns an object into a JSON patch, or into a reason to deny it. It takes effect a moment later.
     pub fn start(world: &World, plural: &str, review: fn(&Value) -> Result<Value, String>) -> Self {
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
-        #[expect(deprecated, reason = "ring is the provider that kube builds")]
-        let tls = ServerConfig::builder_with_provider(ring::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(vec![identity.cert.der().clone()], key.into());
-        let server = Server::start(Some(Arc::new(tls.unwrap()).into()), move |request| async move {
+        let identity = Identity::new();
+        let server = Server::start(Some(identity.acceptor(None)), move |request| async move {
             let mut review_object: Value = serde_json::from_slice(request.body()).unwrap();
             let request = review_object["request"].take();
             review_object["response"] = match review(&request["object"]) {
@@ -46,7 +34,7 @@ impl Webhook {
                 "name": "test.trimtab.dev",
                 "admissionReviewVersions": ["v1"],
                 "sideEffects": "None",
-                "clientConfig": {"url": format!("https://127.0.0.1:{}", server.port), "caBundle": STANDARD.encode(identity.cert.pem())},
+                "clientConfig": {"url": format!("https://127.0.0.1:{}", server.port), "caBundle": STANDARD.encode(identity.pem())},
                 "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": world.namespace}},
                 "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": [plural]}],
             }],

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use serde::Deserialize;
-use trimtab_sdk::{Context, Error, Level, Output, Progress, Result, Value, json};
+use trimtab_sdk::{Context, Error, Level, Output, Progress, Request, Result, Value, json};
 use wasip2::sockets::network::{ErrorCode, IpAddressFamily, IpSocketAddress, Ipv4SocketAddress};
 
 #[derive(Default, Deserialize)]
@@ -88,6 +88,17 @@ fn reconcile(cx: &Context, parent: Value) -> Result<Output> {
 fn finalize(cx: &Context, parent: Value) -> Result<Progress> {
     let (output, pending) = run(cx, script(cx, &parent, "finalize")?.unwrap_or_default())?;
     Ok(if pending { Progress::Pending(output) } else { Progress::Done })
+}
+
+fn validate(cx: &Context, request: Request<Value>) -> Result<()> {
+    run(cx, script(cx, &request.object, "validate")?.unwrap_or_default()).map(drop)
+}
+
+fn mutate(cx: &Context, request: Request<Value>) -> Result<Value> {
+    let Some(script) = script(cx, &request.object, "mutate")? else { return Ok(json!({})) };
+    run(cx, script)?;
+    let is_new = request.old_object()?.is_none();
+    Ok(json!({"spec": {"mutate": null, "mutated": [request.operation, request.user, is_new]}}))
 }
 
 fn run(cx: &Context, mut script: Script) -> Result<(Output, bool)> {
@@ -192,4 +203,4 @@ fn recurse(depth: u64) -> u64 {
     if black_box(true) { black_box(recurse(depth + 1)) + 1 } else { depth }
 }
 
-trimtab_sdk::export!(reconcile, finalize);
+trimtab_sdk::export!(reconcile, finalize, validate = validate, mutate = mutate);

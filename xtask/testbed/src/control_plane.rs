@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
 use crate::{Process, Scratch, kubernetes_tool, wait_for};
@@ -100,6 +100,18 @@ impl ControlPlane {
         command.arg("--kubeconfig").arg(self.kubeconfig()).arg("--cache-dir").arg(self.folder.join("kubectl"));
         command.env("KUBERC", "off");
         command
+    }
+
+    /// What `kubectl` prints, if it succeeds.
+    pub fn ask(&self, arguments: &[&str]) -> Result<String> {
+        let output = self.kubectl().args(arguments).output()?;
+        ensure!(
+            output.status.success(),
+            "kubectl {}: {}",
+            arguments.join(" "),
+            String::from_utf8_lossy(&output.stderr)
+        );
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 
     fn spawn(&mut self, tool: &str, arguments: &[&str]) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Finds the programs that the demo and the tests need, and installs those that are missing.
 
 use std::env;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::Command;
@@ -12,6 +13,9 @@ use crate::run;
 
 const KUBERNETES: &[&str] = &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"];
 const REGISTRY: &[&str] = &["cosign=3.0.4", "crane=0.21.6", "oras=1.2.3"];
+const SHELL: &[&str] = &["jq=1.8.2", "shellcheck=0.11.0"];
+const GO: &[&str] = &["go-nocgo=1.26.3"];
+const PYTHON: &[&str] = &["python=3.11", "pip", "ruff=0.16.9", "mypy=2.3.0"];
 const WASM_TOOLCHAIN: &[&str] = &["rust=1.96.0", "rust-std-wasm32-unknown-unknown=1.96.0"];
 
 /// The path of `etcd`, `kube-apiserver`, `kube-controller-manager` or `kubectl`.
@@ -26,6 +30,24 @@ pub fn kubernetes_tool(name: &str) -> Result<PathBuf> {
 /// The path of `cosign`, `crane` or `oras`.
 pub fn registry_tool(name: &str) -> Result<PathBuf> {
     Ok(installed(REGISTRY)?.join(name))
+}
+
+/// A `PATH` that starts with the toolchains and linters of the other languages.
+pub fn language_path() -> Result<OsString> {
+    let mut folders = [SHELL, GO, PYTHON].into_iter().map(installed).collect::<Result<Vec<_>>>()?;
+    folders.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
+    Ok(env::join_paths(folders)?)
+}
+
+/// A program from [`language_path`], with that as its own `PATH`.
+pub fn language_tool(name: &str) -> Result<Command> {
+    let mut command = Command::new(name);
+    command
+        .env("PATH", language_path()?)
+        .env_remove("GOROOT")
+        .env("GOTOOLCHAIN", "local")
+        .env("PYTHONDONTWRITEBYTECODE", "1");
+    Ok(command)
 }
 
 /// The folder with a `cargo` and a `rustc` that can build for WebAssembly.

@@ -26,6 +26,8 @@ pub struct Desired {
     pub kind: Arc<DependentKind>,
     pub object: Value,
     pub hold: bool,
+    /// It was worked out from the live object, so its values and not its digest tell whether it is new.
+    pub echoed: bool,
     /// The plugin's own rules for it.
     pub(crate) rules: Vec<Rule>,
     pub(crate) deletion_policy: DeletionPolicy,
@@ -47,14 +49,20 @@ impl Desired {
 }
 
 pub fn parse_output(objects: &[String]) -> Result<Vec<Value>, Problem> {
-    if objects.len() > MAX_OBJECTS {
-        let count = objects.len();
-        return Err(
-            Reason::LimitExceeded.because(format!("the output has {count} objects; the limit is {MAX_OBJECTS}"))
-        );
-    }
+    check_count(objects.len())?;
     let parse = |(number, json): (usize, &String)| parse_object(json, &format!("object {number} of the output"));
     (1..).zip(objects).map(parse).collect()
+}
+
+fn check_count(count: usize) -> Result<(), Problem> {
+    match count {
+        0..=MAX_OBJECTS => Ok(()),
+        _ => Err(Reason::LimitExceeded.because(format!("the output has {count} objects; the limit is {MAX_OBJECTS}"))),
+    }
+}
+
+pub fn parse_parent_fields(json: &str) -> Result<Value, Problem> {
+    parse_object(json, "set-parent")
 }
 
 fn parse_object(json: &str, shown: &str) -> Result<Value, Problem> {
@@ -66,6 +74,7 @@ fn parse_object(json: &str, shown: &str) -> Result<Value, Problem> {
 }
 
 pub fn admit(policy: &Policy, parent: &Parent, output: Vec<Value>) -> Result<Vec<Desired>, Problem> {
+    check_count(output.len())?;
     let mut admitted = Vec::with_capacity(output.len());
     let mut waits = Vec::with_capacity(output.len());
     let mut seen = HashSet::new();
@@ -88,20 +97,29 @@ pub fn admit(policy: &Policy, parent: &Parent, output: Vec<Value>) -> Result<Vec
             return Err(refused(&shown, &format!("sets {path}, which is not in writable")));
         }
         waits.push(after);
-        admitted.push(Desired { id, shown, kind, object, hold, rules, deletion_policy, after: Vec::new(), wave: 0 });
+        admitted.push(Desired {
+            id,
+            shown,
+            kind,
+            object,
+            hold,
+            echoed: false,
+            rules,
+            deletion_policy,
+            after: Vec::new(),
+            wave: 0,
+        });
     }
     order::resolve(&mut admitted, &waits)?;
     Ok(admitted)
 }
 
-/// Checks and cleans what the plugin gave to `set-parent`.
-pub fn admit_parent_fields(policy: &Policy, parent: &Parent, json: &str) -> Result<Value, Problem> {
-    const SHOWN: &str = "set-parent";
+/// Checks and cleans the fields that the plugin sets on the parent. `shown` says how it set them.
+pub fn admit_parent_fields(policy: &Policy, parent: &Parent, mut fields: Value, shown: &str) -> Result<Value, Problem> {
     let info = &policy.parent.info;
-    let mut fields = parse_object(json, SHOWN)?;
-    clean(&mut fields, &info.kind, &info.schema, false, parent).map_err(|fault| refused(SHOWN, &fault))?;
+    clean(&mut fields, &info.kind, &info.schema, false, parent).map_err(|fault| refused(shown, &fault))?;
     if let Some(path) = writable::first_outside(&fields, Some(&policy.parent.writable), &info.schema) {
-        return Err(refused(SHOWN, &format!("sets {path}, which is not in resource.writable")));
+        return Err(refused(shown, &format!("sets {path}, which is not in resource.writable")));
     }
     let conditions = &fields["status"]["conditions"];
     let untyped = |condition: &Value| !condition["type"].is_string();
@@ -109,7 +127,7 @@ pub fn admit_parent_fields(policy: &Policy, parent: &Parent, json: &str) -> Resu
         && !conditions.is_null()
         && conditions.as_array().is_none_or(|c| c.iter().any(untyped))
     {
-        return Err(refused(SHOWN, "sets status.conditions to something other than a list of conditions with a type"));
+        return Err(refused(shown, "sets status.conditions to something other than a list of conditions with a type"));
     }
     Ok(fields)
 }

@@ -12,6 +12,9 @@ pub(super) fn first_outside(object: &Value, writable: Option<&[Path]>, schema: &
         let reserved = ["finalizers", "ownerReferences"].into_iter().find(|name| object.metadata().get(name).is_some());
         return format!("metadata.{}", reserved?).parse().ok();
     };
+    if writable.contains(&Path::default()) {
+        return None;
+    }
     // What is left when every writable field and identity is ignored lies outside.
     let identity = ["apiVersion", "kind", "metadata.name", "metadata.namespace"].map(str::parse::<Path>);
     let paths = writable.iter().cloned().chain(identity.into_iter().flatten());

@@ -78,7 +78,8 @@ impl Planner<'_> {
             Write { body, force: composer.force, first: observed.live.and_then(|live| composer.first_patch(live)) };
         let mut hasher = DefaultHasher::new();
         (&desired.object, &rules, &composer.state.digest).hash(&mut hasher);
-        let (intent, pending) = (hasher.finish(), composer.needs_write || !unchanged);
+        let is_new = if desired.echoed { remembered.deletion_policy != self.instructed_policy() } else { !unchanged };
+        let (intent, pending) = (hasher.finish(), composer.needs_write || is_new);
         let action = match (observed.live, conflict(&desired.shown, &composer.findings)) {
             (None, _) => Action::Create(write),
             (Some(live), _) if live.is_terminating() => {

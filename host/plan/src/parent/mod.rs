@@ -15,7 +15,9 @@ use crate::dependent::{conflict, identify};
 use crate::field_set::Managers;
 use crate::object::{is_empty_collection, map_at};
 use crate::state::State;
-use crate::{ConflictPolicy, Finding, Object, Parent, Policy, Problem, Reason, Rule, Settled, UserRules, Write, marks};
+use crate::{
+    ConflictPolicy, FieldSet, Finding, Object, Parent, Policy, Problem, Reason, Rule, Settled, UserRules, Write, marks,
+};
 
 /// The server takes `status` in a request of its own, where it is a subresource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,21 +65,32 @@ pub struct ParentWriter<'a> {
 impl Policy {
     /// The fields of the parent that the plugin manages.
     pub fn managed(&self, live: &Value) -> Value {
-        let mut managed = json!({});
+        let mut managed =
+            self.without_host_conditions(self.held_on_parent(live).extract(live, self.parent.info.schema.root()));
+        map_at(&mut managed, &[]).retain(|_, value| !is_empty_collection(value));
+        managed
+    }
+
+    pub(crate) fn held_on_parent<'v>(&self, live: &'v Value) -> FieldSet<'v> {
+        let mut held = FieldSet::default();
         // On a parent that is this Reconciler's dependent too, the main entry is that of its own parent.
         let parts =
             [Part::Main, Part::Status].into_iter().filter(|part| *part == Part::Status || !self.also_keeps(live));
-        for ours in parts.filter_map(|part| Managers::of(live, &self.manager, part.subresource()).ours) {
-            map_at(&mut managed, &[]).append(map_at(&mut ours.extract(live, self.parent.info.schema.root()), &[]));
-        }
-        if let Some(Value::Object(status)) = managed.get_mut("status").filter(|_| self.parent.holds_conditions())
+        parts
+            .filter_map(|part| Managers::of(live, &self.manager, part.subresource()).ours)
+            .for_each(|ours| held.add(ours));
+        held
+    }
+
+    pub(crate) fn without_host_conditions(&self, mut parent: Value) -> Value {
+        if let Some(Value::Object(status)) = parent.get_mut("status").filter(|_| self.parent.holds_conditions())
             && let Some(Value::Array(conditions)) = status.get_mut("conditions")
         {
             conditions.retain(|condition| !is_hosts(condition));
             status.retain(|name, value| name != "conditions" || !is_empty_collection(value));
+            map_at(&mut parent, &[]).retain(|name, value| name != "status" || !is_empty_collection(value));
         }
-        map_at(&mut managed, &[]).retain(|_, value| !is_empty_collection(value));
-        managed
+        parent
     }
 
     fn also_keeps(&self, parent: &Value) -> bool {
@@ -104,7 +117,7 @@ impl Policy {
     fn parent_stance<'a>(&'a self, supersedes: &'a [String]) -> Stance<'a> {
         Stance {
             manager: &self.manager,
-            on_conflict: ConflictPolicy::Fail,
+            on_conflict: if self.succeeds_whitebox { ConflictPolicy::Force } else { ConflictPolicy::Fail },
             yield_to: &[],
             supersedes,
             force_status: true,
@@ -170,6 +183,28 @@ impl ParentWriter<'_> {
             plan.write = Some(Write { body, force: composer.force, first });
         }
         plan
+    }
+
+    /// A JSON patch that removes what a handler took out of its `echo`, and others hold.
+    pub fn removals(&self, part: Part, echo: &Value, live: &Value) -> Option<Value> {
+        let kind = &self.policy.parent;
+        let managers = Managers::of(live, &self.policy.manager, part.subresource());
+        let root = Place::root(&kind.info.schema, &self.users.own, Some(&managers));
+        let shown = self.policy.without_host_conditions(self.parent.object.clone());
+        let mut patch = crate::handler::removals(&root, &kind.writable, [&shown, echo, live]);
+        let in_status = |step: &Value| kind.info.status_subresource && step["path"].text().starts_with("/status/");
+        patch.retain(|step| in_status(step) == (part == Part::Status));
+        let guard = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": live.resource_version()});
+        (!patch.is_empty()).then(|| patch.into_iter().chain([guard]).collect())
+    }
+
+    /// Whether someone has edited the parent since the plugin saw it, so that forcing could undo their edit.
+    pub fn is_overtaken(&self, live: &Value) -> bool {
+        let seen = &self.parent.object;
+        let mut fields =
+            live.members().chain(seen.members()).filter(|(name, _)| *name != "metadata" && *name != "status");
+        fields.any(|(name, _)| live[name] != seen[name])
+            || ["labels", "annotations"].iter().any(|name| live.metadata()[name] != seen.metadata()[name])
     }
 
     fn add_conditions(&self, fields: &mut Value, live: &Value) {

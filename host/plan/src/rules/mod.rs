@@ -6,8 +6,7 @@ mod user;
 use std::fmt;
 
 pub(crate) use cursor::Cursor;
-pub use user::UserRules;
-pub(crate) use user::rules_on_dependent;
+pub use user::{UserRules, rules_on_dependent};
 
 use crate::schema::Purpose;
 use crate::{GroupKind, Path, PathError, Schema};

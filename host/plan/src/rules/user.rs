@@ -109,7 +109,7 @@ impl UserRules {
 }
 
 /// The rules on a live dependent, and the entries without effect. An error stops writes to it.
-pub(crate) fn rules_on_dependent(
+pub fn rules_on_dependent(
     kind: &DependentKind,
     live: &Value,
     shown: &str,

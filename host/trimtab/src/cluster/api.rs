@@ -16,6 +16,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use trimtab_plan::{KindInfo, Refusal, Write};
 
+use super::Snapshot;
+
 const DEADLINE: Duration = Duration::from_secs(60);
 /// A page of 500 objects of the largest size that etcd takes.
 const MAX_RESPONSE_BYTES: usize = 1 << 30;
@@ -31,6 +33,9 @@ pub struct Connection {
     /// The kubeconfig context
     #[arg(long, value_name = "NAME")]
     pub context: Option<String>,
+    /// The API server's address, in place of the kubeconfig's
+    #[arg(long, visible_alias = "master", value_name = "URL")]
+    pub server: Option<http::Uri>,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -121,15 +126,29 @@ impl<'b> From<&'b Write> for WriteRequest<'b> {
 
 #[derive(Clone)]
 pub struct Api {
-    client: kube::Client,
+    server: Server,
     config: std::sync::Arc<kube::Config>,
 }
 
+#[derive(Clone)]
+enum Server {
+    Live(kube::Client),
+    Offline(std::sync::Arc<Snapshot>),
+}
+
 impl Api {
+    pub fn offline(snapshot: Snapshot) -> Self {
+        Self { server: Server::Offline(snapshot.into()), config: kube::Config::new(http::Uri::default()).into() }
+    }
+
+    pub(super) fn is_offline(&self) -> bool {
+        matches!(self.server, Server::Offline(_))
+    }
+
     /// Fails unless the server answers.
     pub async fn connect(connection: &Connection) -> anyhow::Result<Self> {
         let options = KubeConfigOptions { context: connection.context.clone(), ..KubeConfigOptions::default() };
-        let config = match &connection.kubeconfig {
+        let mut config = match &connection.kubeconfig {
             Some(path) => {
                 let load = async { kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await };
                 load.await
@@ -141,11 +160,13 @@ impl Api {
                 Err(error) => {
                     let in_cluster = kube::Config::incluster().ok().filter(|_| options.context.is_none());
                     in_cluster
+                        .or_else(|| connection.server.clone().map(kube::Config::new))
                         .ok_or_else(|| innermost(error))
                         .context("found no cluster; give --kubeconfig or set KUBECONFIG")?
                 }
             },
         };
+        config.cluster_url = connection.server.clone().unwrap_or(config.cluster_url);
         let api = Self::with(config)?;
         match api.read(&Url::fixed("/api"), JSON).await {
             Err(ApiError::Refused(refusal)) => {
@@ -163,10 +184,13 @@ impl Api {
         config.connect_timeout = Some(Duration::from_secs(10));
         config.headers = vec![(USER_AGENT, HeaderValue::from_static(concat!("trimtab/", env!("CARGO_PKG_VERSION"))))];
         let client = config.clone().try_into().map_err(innermost).context("cannot use the kubeconfig")?;
-        Ok(Self { client, config: config.into() })
+        Ok(Self { server: Server::Live(client), config: config.into() })
     }
 
     pub(super) fn impersonating(&self, user: &str) -> anyhow::Result<Self> {
+        if self.is_offline() {
+            return Ok(self.clone());
+        }
         let mut config = (*self.config).clone();
         let identity = &mut config.auth_info;
         (identity.impersonate, identity.impersonate_groups) = (Some(user.to_owned()), None);
@@ -249,7 +273,10 @@ impl Api {
 
     async fn send(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Body, ApiError> {
         let request = request.body(Body::from(body)).map_err(|error| self.unreachable(&error))?;
-        let response = self.client.send(request).await.map_err(|error| self.unreachable(&error))?;
+        let response = match &self.server {
+            Server::Live(client) => client.send(request).await.map_err(|error| self.unreachable(&error))?,
+            Server::Offline(snapshot) => return snapshot.answer(request.method(), request.uri()).map(Body::from),
+        };
         let status = response.status();
         if status.is_success() {
             return Ok(response.into_body());
@@ -267,7 +294,7 @@ impl Api {
     }
 
     pub(super) fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> ApiError {
-        let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        let cause = crate::outbound::cause(error);
         ApiError::Unavailable(format!("cannot reach the API server at {}: {cause}", self.config.cluster_url))
     }
 }

@@ -4,6 +4,7 @@ mod api;
 mod cached;
 mod catalog;
 mod events;
+mod snapshot;
 mod store;
 mod watch;
 mod watches;
@@ -17,6 +18,7 @@ pub use api::{Api, ApiError, Connection, Url, WriteRequest};
 pub use cached::{Cached, Key, Stamp};
 pub use catalog::Catalog;
 pub use events::{Event, Events};
+pub use snapshot::{Snapshot, guess_plural};
 pub use store::{Change, Listener};
 pub use watches::{Filter, WatchSet, Watches};
 

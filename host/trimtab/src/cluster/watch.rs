@@ -88,6 +88,10 @@ impl Watcher {
             Some(version) => version,
             None => version.insert(self.list().await?),
         };
+        if self.api.is_offline() {
+            self.health.send_replace(Some(Ok(())));
+            return std::future::pending().await;
+        }
         let seconds = fastrand::u64(240..300);
         let url =
             self.url().query("watch", "true").query("allowWatchBookmarks", "true").query("resourceVersion", version);

@@ -1,7 +1,7 @@
 //! `trimtab diff`: what these Reconcilers would change across all live parents.
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
+
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,9 +12,9 @@ use trimtab_plan::Object;
 
 use super::changes::{Change, Changes};
 use super::output::{Format, print};
+use super::reconcilers::{Consent, InFiles};
 use crate::cluster::{Api, Cluster, Connection};
 use crate::controller::{Intent, Revision, preview};
-use crate::host::read_all;
 use crate::modules::{Modules, Origin};
 use crate::spec::Reconciler;
 
@@ -22,10 +22,12 @@ use crate::spec::Reconciler;
 const LARGE_FLEET: usize = 100;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("source").args(["files", "config"]).multiple(true).required(true))]
 pub struct Arguments {
-    /// A file of Reconcilers; - is stdin
-    #[arg(short, long = "filename", value_name = "FILE", required = true)]
-    files: Vec<PathBuf>,
+    #[command(flatten)]
+    files: InFiles,
+    #[command(flatten)]
+    consent: Consent,
     /// Only the parents in this namespace
     #[arg(short, long)]
     namespace: Option<String>,
@@ -41,12 +43,13 @@ pub struct Arguments {
 
 /// As `kubectl diff`: 0 for no change, 1 for changes, and more for an error.
 pub async fn diff(arguments: Arguments) -> Result<ExitCode> {
-    let reconcilers = read_all(&arguments.files)?;
+    let reconcilers = arguments.files.read()?.0.reconcilers();
     let cluster = Cluster::new(Api::connect(&arguments.connection).await?);
     let modules = Modules::new(cluster.clone(), Origin::File)?;
     let mut changes = Changes::default();
     for reconciler in reconcilers {
         let name = reconciler.name().to_owned();
+        arguments.consent.check(&reconciler).with_context(|| format!("Reconciler {name}"))?;
         let added = add_changes(&mut changes, &cluster, &modules, reconciler, arguments.namespace.as_deref()).await;
         added.with_context(|| format!("Reconciler {name}"))?;
     }

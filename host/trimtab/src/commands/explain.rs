@@ -8,11 +8,11 @@ use trimtab_plan::{KindInfo, Object, ObjectId, Target, marks, text};
 
 use super::explanation::Explanation;
 use super::output::{Format, print};
-use super::run::Reconcilers;
+use super::reconcilers::{Consent, Reconcilers};
 use super::status::stored_reconcilers;
 use crate::cluster::{Api, Cluster, Connection, Url};
 use crate::controller::{Revision, preview};
-use crate::host::read_all;
+
 use crate::modules::Modules;
 use crate::spec::{Phase, Reconciler, Status, is_dns_label};
 
@@ -23,6 +23,8 @@ pub struct Arguments {
     object: Target,
     #[command(flatten)]
     reconcilers: Reconcilers,
+    #[command(flatten)]
+    consent: Consent,
     /// The object's namespace [default: the context's]
     #[arg(short, long)]
     namespace: Option<String>,
@@ -42,9 +44,9 @@ fn named_target(text: &str) -> Result<Target, String> {
 
 pub async fn explain(arguments: Arguments) -> Result<()> {
     let mut reconcilers: Vec<_> =
-        read_all(&arguments.reconcilers.files)?.into_iter().map(|one| (one, Status::default())).collect();
+        arguments.reconcilers.files.read()?.0.reconcilers().into_iter().map(|one| (one, Status::default())).collect();
     let cluster = Cluster::new(Api::connect(&arguments.connection).await?);
-    if reconcilers.is_empty() {
+    if !arguments.reconcilers.files.are_given() {
         let stored =
             stored_reconcilers(&cluster.api, None).await.context("give -f for Reconcilers that run from a file")?;
         // What runs is the accepted spec, which is not always the written one.
@@ -79,6 +81,7 @@ pub async fn explain(arguments: Arguments) -> Result<()> {
         let roles = [(Some(id.clone()), None), (as_dependent, Some(&id))];
         for (parent, only) in roles.into_iter().filter_map(|(parent, only)| Some((parent?, only))) {
             if parent.kind == resource.group_kind() && resource.watches(&parent.namespace) {
+                arguments.consent.check(reconciler).with_context(|| format!("Reconciler {}", reconciler.name()))?;
                 let explained = explain_parent(&cluster, &modules, (reconciler, status), &parent, only).await;
                 explanations.extend(explained.with_context(|| format!("Reconciler {}", reconciler.name()))?);
             }

@@ -7,7 +7,6 @@ use trimtab_plan::{ConflictPolicy, DependentOptions, Finding, ImmutablePolicy, O
 use super::output::table;
 use crate::controller::{Intent, Preview, PreviewedObject, Revision};
 
-const HIDDEN: &str = "(hidden)";
 const CELL_BYTES: usize = 40;
 
 #[derive(Serialize)]
@@ -97,12 +96,15 @@ impl ExplainedObject {
                 ("update", "it is deleted and created anew if the change is immutable".into())
             }
             Intent::Update => ("update", String::new()),
+            Intent::Delete if options.is_none() => ("delete", "the handler answers object: null".into()),
             Intent::Delete => ("delete", "it has left the output".into()),
             Intent::Keep(why) => ("nothing", why.clone()),
             Intent::Blocked(problem) => ("nothing", format!("{}: {}", problem.reason, problem.message)),
         };
         let show = |value: &Option<Value>| {
-            value.as_ref().map(|value| if kind.is_secret() { HIDDEN.into() } else { hide(preview, value) })
+            value
+                .as_ref()
+                .map(|value| if kind.is_secret() { text::HIDDEN.into() } else { preview.secrets.hide_in(value) })
         };
         let field = |finding: &Finding| Field {
             path: preview.secrets.hide(&finding.path.to_string()),
@@ -123,16 +125,6 @@ impl ExplainedObject {
         };
         let fields = object.findings.iter().map(field).collect();
         Self { group: kind.group, kind: kind.kind, namespace, name, next, why, fields }
-    }
-}
-
-/// A plugin may copy a Secret's value into any other object.
-fn hide(preview: &Preview, value: &Value) -> Value {
-    match value {
-        Value::String(text) => preview.secrets.hide(text).into(),
-        Value::Array(items) => items.iter().map(|item| hide(preview, item)).collect(),
-        Value::Object(map) => map.iter().map(|(key, value)| (key.clone(), hide(preview, value))).collect(),
-        other => other.clone(),
     }
 }
 

@@ -4,12 +4,16 @@ mod changes;
 mod diff;
 mod explain;
 mod explanation;
+mod go_flags;
+mod manifests;
 mod output;
 mod plugin;
+mod reconcilers;
 mod release;
 mod run;
 mod status;
 mod steer;
+mod token;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -18,12 +22,11 @@ use anyhow::Result;
 use clap::{Parser, Subcommand, ValueEnum};
 use trimtab_plan::text;
 
-use self::output::{Format, print};
-use crate::spec::{Action, Gates, crd};
+use crate::spec::{Action, Gates};
 
 /// Runs Kubernetes operators as sandboxed WebAssembly plugins
 #[derive(Parser)]
-#[command(name = "trimtab", version)]
+#[command(name = "trimtab", version, propagate_version = true)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -61,12 +64,10 @@ enum Command {
     /// Work with modules
     #[command(subcommand)]
     Plugin(plugin::Command),
-    /// Print the Reconciler CRD
-    Manifests {
-        /// The format
-        #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
-        output: Format,
-    },
+    /// Print the Reconciler CRD, or what Reconcilers or a Whitebox configuration need
+    Manifests(manifests::Arguments),
+    /// Print a token for the injector of a Whitebox configuration
+    Token(token::Arguments),
     /// The host's own child process
     #[command(hide = true)]
     CompileModule { destination: PathBuf },
@@ -81,7 +82,7 @@ enum LogLevel {
 }
 
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments = Arguments::parse_from(go_flags::translate(std::env::args_os()));
     crate::logging::start(match arguments.log_level {
         LogLevel::Debug => tracing::Level::DEBUG,
         LogLevel::Info => tracing::Level::INFO,
@@ -97,7 +98,8 @@ pub fn main() -> ExitCode {
         Command::Rollback(arguments) => block_on(steer::steer(Action::Rollback, arguments)),
         Command::Release(arguments) => block_on(release::release(arguments)),
         Command::Plugin(command) => block_on(plugin::plugin(command)),
-        Command::Manifests { output } => output.render(&crd()).and_then(|text| print(&text)),
+        Command::Manifests(arguments) => block_on(manifests::manifests(arguments)),
+        Command::Token(arguments) => token::token(arguments),
         Command::CompileModule { destination } => trimtab_sandbox::compile_stdin(&destination),
     };
     result.map_or_else(|error| fail(&error, 1), |()| ExitCode::SUCCESS)

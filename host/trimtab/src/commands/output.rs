@@ -4,6 +4,7 @@ use std::io::{ErrorKind, Write};
 
 use anyhow::Result;
 use serde::Serialize;
+use serde_json::{Value, json};
 use trimtab_plan::text;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -13,6 +14,17 @@ pub enum Format {
 }
 
 impl Format {
+    /// Documents in YAML, and in JSON a `List` unless there is one object.
+    pub fn render_objects(self, objects: &[Value]) -> Result<String> {
+        match (self, objects) {
+            (Self::Json, [only]) => self.render(only),
+            (Self::Json, _) => self.render(&json!({"apiVersion": "v1", "kind": "List", "items": objects})),
+            (Self::Yaml, _) => {
+                Ok(objects.iter().map(|object| self.render(object)).collect::<Result<Vec<_>>>()?.join("---\n"))
+            }
+        }
+    }
+
     pub fn render(self, data: &impl Serialize) -> Result<String> {
         Ok(match self {
             Self::Json => serde_json::to_string_pretty(data)? + "\n",

@@ -1,5 +1,6 @@
 //! `trimtab run`
 
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,35 +10,15 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
 
+use super::reconcilers::Reconcilers;
 use crate::cluster::{Api, Cluster, Connection};
-use crate::host::{Files, Host, run_in_cluster, serve};
-use crate::modules::{Modules, Origin};
+use crate::host::{Host, run_in_cluster, serve};
 use crate::spec::Gates;
+use crate::webhooks::Webhooks;
+use crate::whitebox::Config;
 
 /// Within the 30 seconds that Kubernetes gives a pod by default.
 const DRAIN_TIME: Duration = Duration::from_secs(25);
-
-/// Where the Reconcilers are.
-#[derive(clap::Args)]
-pub struct Reconcilers {
-    /// A file of Reconcilers; - is stdin [default: those in the cluster]
-    #[arg(short, long = "filename", value_name = "FILE")]
-    pub files: Vec<PathBuf>,
-    /// The folder from which Reconcilers in the cluster may name a file
-    #[arg(long, value_name = "DIR")]
-    plugin_dir: Option<PathBuf>,
-    /// The namespace whose ConfigMaps need no sha256 [default: the pod's, else the context's]
-    #[arg(long, value_name = "NS")]
-    host_namespace: Option<String>,
-}
-
-impl Reconcilers {
-    pub fn modules(&self, cluster: &Arc<Cluster>) -> Result<Modules> {
-        let host_namespace = self.host_namespace.as_deref().unwrap_or(cluster.api.default_namespace()).to_owned();
-        let in_cluster = Origin::Cluster { plugin_dir: self.plugin_dir.clone(), host_namespace };
-        Modules::new(cluster.clone(), if self.files.is_empty() { in_cluster } else { Origin::File })
-    }
-}
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -46,12 +27,21 @@ pub struct Arguments {
     /// Serve /metrics, /healthz and /readyz here, such as 127.0.0.1:8080 or :8080
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    /// Serve admission hooks here, such as :9443
+    #[arg(long, value_name = "ADDR", requires_all = ["webhook_cert", "webhook_key"])]
+    webhook_listen: Option<String>,
+    /// Their certificate, in PEM. It is read again when it changes
+    #[arg(long, value_name = "FILE", requires = "webhook_listen")]
+    webhook_cert: Option<PathBuf>,
+    /// Its key
+    #[arg(long, value_name = "FILE", requires = "webhook_listen")]
+    webhook_key: Option<PathBuf>,
     #[command(flatten)]
     connection: Connection,
 }
 
 pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
-    let files = Files::read(&arguments.reconcilers.files)?;
+    let (files, config) = arguments.reconcilers.files.read()?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut told_to_stop = async || {
         tokio::select! {
@@ -66,16 +56,16 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
     let cluster = Cluster::new(api);
     let host = Host::new(cluster.clone(), arguments.reconcilers.modules(&cluster)?, gates);
     if let Some(address) = &arguments.listen {
-        let everywhere = if address.starts_with(':') { "0.0.0.0" } else { "" };
-        let listener = TcpListener::bind(format!("{everywhere}{address}"))
-            .await
-            .with_context(|| format!("cannot listen on {address}"))?;
+        let listener = bind(address).await?;
         info!("listening on {}", listener.local_addr()?);
         tokio::spawn(serve(host.clone(), listener));
     }
-
+    tokio::select! {
+        served = serve_webhooks(&host, &arguments, config.unwrap_or_default()) => served?,
+        () = told_to_stop() => return Ok(()),
+    }
     let follow = async {
-        if arguments.reconcilers.files.is_empty() { run_in_cluster(&host).await } else { files.run(&host).await }
+        if arguments.reconcilers.files.are_given() { files.run(&host).await } else { run_in_cluster(&host).await }
     };
     let result = tokio::select! {
         refused = follow => refused,
@@ -90,4 +80,31 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
         () = told_to_stop() => {}
     }
     result
+}
+
+/// The flags go before a configuration's `webhook`.
+async fn serve_webhooks(host: &Arc<Host>, arguments: &Arguments, config: Config) -> Result<()> {
+    let flags = arguments.webhook_listen.clone().zip(arguments.webhook_cert.clone().zip(arguments.webhook_key.clone()));
+    let configured =
+        config.server.map(|server| (format!("{}:{}", server.host, server.port), (server.cert_file, server.key_file)));
+    let Some((address, (certificate, key))) = flags.or(configured) else { return Ok(()) };
+    let webhooks = Webhooks::new(host, &config.hooks, certificate, key).await?;
+    let listener = bind(&address).await?;
+    info!("serving webhooks on {}", listener.local_addr()?);
+    tokio::spawn(webhooks.serve(listener));
+    Ok(())
+}
+
+async fn bind(address: &str) -> Result<TcpListener> {
+    let bound = match address.strip_prefix(':').and_then(|port| port.parse::<u16>().ok()) {
+        // The first takes IPv4 too, where the kernel has IPv6 at all.
+        Some(port) => {
+            TcpListener::bind(
+                &[(Ipv6Addr::UNSPECIFIED, port).into(), SocketAddr::from((Ipv4Addr::UNSPECIFIED, port))][..],
+            )
+            .await
+        }
+        None => TcpListener::bind(address).await,
+    };
+    bound.with_context(|| format!("cannot listen on {address}"))
 }

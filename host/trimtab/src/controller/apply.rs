@@ -5,6 +5,7 @@ use serde_json::Value;
 use trimtab_plan::{Desired, KindInfo, Object, ObjectId, Outcome, Pass, Problem, Reason, UserRules, is_marked_for};
 use trimtab_sandbox::Level;
 
+use super::Module;
 use super::memory::OfDependent;
 use super::reconcile::{Report, Work};
 use super::turn::Turn;
@@ -112,7 +113,12 @@ impl Work<'_> {
         {
             let mut next = self.next.lock();
             next.wrote.push(stamp);
-            next.read_own_write |= *id != self.view.parent.id && self.view.kinds_read.lock().contains(&id.kind);
+            // A handler may take one step for each call, and rely on its edit of the parent to bring the next.
+            next.read_own_write |= if *id == self.view.parent.id {
+                self.module.is_some_and(Module::is_handler)
+            } else {
+                self.view.kinds_read.lock().contains(&id.kind)
+            };
         }
         match gone {
             Some(uid) => cluster.watches.learn_gone(id, uid),

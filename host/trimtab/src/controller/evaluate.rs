@@ -9,14 +9,16 @@ use serde_json::Value;
 use trimtab_plan::text::Redactor;
 use trimtab_plan::{
     DependentKind, Desired, GroupKind, KindInfo, Object, ObjectId, Parent, Policy, Problem, Reason, UserRules, admit,
-    admit_parent_fields, parse_output, text,
+    admit_parent_fields, parse_output, parse_parent_fields, text,
 };
-use trimtab_sandbox::{Fault, Hook, Level, Outcome, Reply};
+use trimtab_sandbox::{Call, Fault, Hook, Level, Outcome, Reply};
 
 use super::interests::Interests;
 use super::reads::{Reads, View};
 use super::{Module, Revision};
 use crate::cluster::{ApiError, Event, Key, Url};
+use crate::handlers;
+use crate::modules::Code;
 use crate::spec::is_api_version;
 
 /// Versions of declared kinds, other than the declared ones, that one output may use.
@@ -32,13 +34,33 @@ pub enum Output {
 
 pub struct Evaluation {
     pub output: Output,
-    pub parent_fields: Option<Value>,
-    /// The reason that the plugin gave for its failure.
-    pub failure_reason: Option<String>,
+    pub wishes: Wishes,
     pub events: Vec<Event>,
     pub logs: Vec<(Level, String)>,
     pub requeue_after: Option<Duration>,
-    pub call_time: Duration,
+}
+
+/// What a call asks for besides its dependents.
+#[derive(Default)]
+pub struct Wishes {
+    pub parent_fields: Option<Value>,
+    /// The reason that the plugin gave for its failure.
+    pub failure_reason: Option<String>,
+    /// The parent as a handler printed it. What it lacks is removed.
+    pub echo: Option<Value>,
+    pub deletes_parent: bool,
+    /// Another call, with back-off.
+    pub retry: bool,
+    /// A handler's Events, which speak of its writes as done.
+    pub events_on_success: Vec<Event>,
+    /// A handler has no more to do before the parent goes, once its output is applied.
+    pub finished: bool,
+}
+
+impl From<Output> for Evaluation {
+    fn from(output: Output) -> Self {
+        Self { output, wishes: Wishes::default(), events: Vec::new(), logs: Vec::new(), requeue_after: None }
+    }
 }
 
 impl View {
@@ -65,46 +87,60 @@ impl View {
     }
 
     pub async fn user_rules(&self) -> Result<UserRules, Problem> {
-        let (policy, catalog) = (&self.revision.policy, &self.revision.cluster.catalog);
-        let mut served = Vec::new();
-        if UserRules::names_undeclared_kind(policy, &self.parent) {
-            let kinds = catalog.served().await.map_err(|error| unavailable("list the cluster's kinds", &error))?;
-            served.extend(kinds.iter().map(|info| info.kind.clone()));
-        }
-        let rules = UserRules::read(policy, &self.parent, &served);
-        if !rules.invalid.is_empty() {
-            // The field may be one that its CRD has only just gained.
-            catalog.nudge();
-        }
-        Ok(rules)
+        self.revision.user_rules(&self.parent).await
     }
 
     pub async fn evaluate(self: &Arc<Self>, module: &Module, hook: Hook, cause: &'static str) -> Evaluation {
-        let inputs = Arc::new(Reads {
+        let module = if hook == Hook::Finalize { module.finalizer() } else { module };
+        match &module.code {
+            Code::Component(plugin) => {
+                self.interpret(plugin.call(hook, self.inputs(module, cause), self.revision.spec().limits()).await).await
+            }
+            Code::Handler(handler) => self.ask_handler(handler, &module.source, &hook, cause).await,
+        }
+    }
+
+    pub fn inputs(self: &Arc<Self>, module: &Module, cause: &'static str) -> Arc<Reads> {
+        Arc::new(Reads {
             view: self.clone(),
             cause,
-            config: module.config.clone(),
+            module: module.clone(),
             runtime: tokio::runtime::Handle::current(),
-        });
-        let started = std::time::Instant::now();
-        let call = module.plugin.call(hook, inputs, self.revision.spec().limits()).await;
-        let call_time = started.elapsed();
-        let said = |text: &str| text::line(&self.hide_secrets(text), 2048);
+        })
+    }
 
+    /// Text from a plugin, fit to show.
+    pub fn said(&self, text: &str) -> String {
+        text::line(&self.hide_secrets(text), 2048)
+    }
+
+    pub fn stopped_by(&self, fault: Fault) -> Problem {
+        let problem = handlers::problem(fault);
+        Problem { message: self.said(&problem.message), ..problem }
+    }
+
+    async fn interpret(&self, call: Call) -> Evaluation {
+        let said = |text: &str| self.said(text);
         let mut failure_reason = None;
         let output = match call.result {
-            Err(Fault::Trapped(message)) => Err(Reason::PluginTrapped.because(said(&message)).retried()),
-            Err(Fault::LimitExceeded(message)) => Err(Reason::LimitExceeded.because(message).retried()),
+            Err(fault) => Err(self.stopped_by(fault)),
             Ok(Reply::Failed(failure)) => {
                 failure_reason = Some(said(&failure.reason));
                 Err(Problem { retry: !failure.terminal, ..Reason::PluginError.because(said(&failure.message)) })
             }
             Ok(Reply::Outcome(Outcome::Wait(why))) => Err(Reason::Waiting.because(said(&why))),
-            Ok(Reply::Outcome(Outcome::Objects(objects))) => self.admit(&objects).await.map(Output::Objects),
-            Ok(Reply::Done) => Ok(Output::Done),
+            Ok(Reply::Outcome(Outcome::Objects(_))) if self.revision.spec().observe => Ok(Output::Objects(Vec::new())),
+            Ok(Reply::Outcome(Outcome::Objects(objects))) => {
+                async { self.admit(parse_output(&objects)?).await }.await.map(Output::Objects)
+            }
+            Ok(Reply::Done | Reply::Json(_)) => Ok(Output::Done),
         };
         let fields = call.effects.parent_fields.filter(|_| !self.revision.spec().observe);
-        let fields = fields.map(|json| admit_parent_fields(&self.revision.policy, &self.parent, &json)).transpose();
+        let fields = fields
+            .map(|json| {
+                admit_parent_fields(&self.revision.policy, &self.parent, parse_parent_fields(&json)?, "set-parent")
+            })
+            .transpose();
         let (output, parent_fields) = match (output, fields) {
             (Err(problem), _)
                 if matches!(problem.reason, Reason::OutputRefused | Reason::InvalidPath | Reason::LimitExceeded) =>
@@ -123,20 +159,14 @@ impl View {
         };
         Evaluation {
             output,
-            parent_fields,
-            failure_reason,
+            wishes: Wishes { parent_fields, failure_reason, ..Wishes::default() },
             events: call.effects.events.iter().map(event).collect(),
             logs: call.effects.logs.iter().map(|(level, line)| (*level, said(line))).collect(),
             requeue_after: call.effects.requeue_after,
-            call_time,
         }
     }
 
-    async fn admit(&self, objects: &[String]) -> Result<Vec<Desired>, Problem> {
-        if self.revision.spec().observe {
-            return Ok(Vec::new());
-        }
-        let objects = parse_output(objects)?;
+    pub async fn admit(&self, objects: Vec<Value>) -> Result<Vec<Desired>, Problem> {
         objects.iter().for_each(|object| self.secrets.lock().learn(object));
         let widened = self.with_other_versions(&objects).await?;
         admit(widened.as_ref().unwrap_or(&self.revision.policy), &self.parent, objects)
@@ -182,6 +212,21 @@ impl View {
 }
 
 impl Revision {
+    pub async fn user_rules(&self, parent: &Parent) -> Result<UserRules, Problem> {
+        let (policy, catalog) = (&self.policy, &self.cluster.catalog);
+        let mut served = Vec::new();
+        if UserRules::names_undeclared_kind(policy, parent) {
+            let kinds = catalog.served().await.map_err(|error| unavailable("list the cluster's kinds", &error))?;
+            served.extend(kinds.iter().map(|info| info.kind.clone()));
+        }
+        let rules = UserRules::read(policy, parent, &served);
+        if !rules.invalid.is_empty() {
+            // The field may be one that its CRD has only just gained.
+            catalog.nudge();
+        }
+        Ok(rules)
+    }
+
     /// Reads an object from the server, and brings the caches up to date with it.
     pub async fn fetch(&self, info: &KindInfo, id: &ObjectId) -> Result<Option<Value>, Problem> {
         let fetched = self.cluster.api.get(&Url::object(info, &id.namespace, &id.name)).await;

@@ -16,21 +16,22 @@ impl Work<'_> {
         let orphaning = deleted
             && (self.memory.lock().orphaning || live.values().any(|object| is_orphaned(policy, parent, object)));
 
-        if self.has_finalize_hook && !skipped {
-            match self.call(Hook::Finalize, if deleted { "Deleted" } else { "Unmatched" }, report).await {
-                Output::Done => {}
-                Output::Stopped(problem) => return Err(problem),
-                Output::Objects(desired) => {
-                    // An apply would give orphaned dependents their owner back, or fight a foreground deletion.
-                    if !orphaning && !parent.object.has_finalizer("foregroundDeletion") {
-                        report.users = self.view.user_rules().await?;
-                        self.apply(&desired, report).await;
-                    }
-                    return Err(Reason::Waiting.because("the plugin's finalize is not done"));
+        let holds = self.view.revision.holds(&parent.object);
+        if (self.has_finalize_hook || (deleted && self.reconciles_terminating())) && !skipped {
+            let hook = if self.has_finalize_hook { Hook::Finalize } else { Hook::Reconcile };
+            let called = self.call_for_the_end(hook, orphaning, report).await;
+            if self.has_finalize_hook || !holds {
+                if !called? {
+                    return Ok(false);
                 }
+            } else if called != Ok(true) {
+                // Our finalizer is there for the dependents, and does not wait for this handler.
+                self.retry();
             }
         }
-
+        if !holds {
+            return Ok(true);
+        }
         if !orphaning {
             self.blind_spot().filter(|_| !skipped).map_or(Ok(()), Err)?;
             // The garbage collector sees to those with an owner reference, once the parent is gone.
@@ -48,5 +49,29 @@ impl Work<'_> {
             self.withdraw().await?;
         }
         self.set_finalizer(false).await.map(|()| true)
+    }
+
+    /// Returns false if a write has failed, which the report tells.
+    async fn call_for_the_end(&self, hook: Hook, orphaning: bool, report: &mut Report) -> Result<bool, Problem> {
+        let parent = &self.view.parent.object;
+        let desired = match self.call(hook, if parent.is_terminating() { "Deleted" } else { "Unmatched" }, report).await
+        {
+            Output::Done => return Ok(true),
+            Output::Stopped(problem) => return Err(problem),
+            Output::Objects(desired) => desired,
+        };
+        report.users = self.view.user_rules().await?;
+        // An apply would give orphaned dependents their owner back, or fight a foreground deletion.
+        if !orphaning && !parent.has_finalizer("foregroundDeletion") {
+            self.apply(&desired, report).await;
+        }
+        if !report.wishes.finished {
+            return Err(Reason::Waiting.because("the plugin's finalize is not done"));
+        }
+        if !report.has_failed_write() {
+            self.write_parent(report).await;
+            self.record_success(report);
+        }
+        Ok(!report.has_failed_write())
     }
 }

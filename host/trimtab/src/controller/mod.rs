@@ -1,8 +1,10 @@
 //! Runs one Reconciler: turns changes into reconciles, a bounded number at a time.
 
+mod admission;
 mod apply;
 mod evaluate;
 mod finalize;
+mod handler;
 mod interests;
 mod memory;
 mod parent_writes;
@@ -13,6 +15,7 @@ mod reconcile;
 mod release;
 mod report;
 mod revision;
+mod rights;
 mod routing;
 mod setup;
 mod trial;
@@ -23,13 +26,15 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Instant;
 
+pub use admission::ask_plugin;
 use futures::FutureExt;
 pub use parent_writes::finalizer_patch;
 use parking_lot::Mutex;
 pub use preview::{Intent, Preview, PreviewedObject, preview};
 pub use release::release;
-pub use revision::{BindError, Revision};
-pub use setup::{Module, Setup};
+pub use revision::{BindError, Revision, bind_policy};
+pub use rights::{Right, Rights};
+pub use setup::Setup;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -41,6 +46,7 @@ use self::memory::{Memory, Sightings};
 use self::queue::{LONGEST_RETRY, Next, Queue, Trigger};
 use crate::cluster::{Key, Listener};
 use crate::metrics::Metrics;
+use crate::modules::Module;
 
 pub struct Controller {
     shared: Arc<Shared>,
@@ -66,6 +72,12 @@ impl Controller {
         let (shared, stop) = (Arc::new(Shared { metrics, ..Shared::default() }), CancellationToken::new());
         let dispatcher = AbortOnDropHandle::new(tokio::spawn(dispatch(shared.clone(), stop.clone())));
         Self { shared, listeners: Vec::new(), stop, dispatcher }
+    }
+
+    /// Tells the setup of the moment, for as long as the controller runs.
+    pub fn setups(&self) -> impl Fn() -> Option<Setup> + Send + Sync + use<> {
+        let shared = Arc::downgrade(&self.shared);
+        move || shared.upgrade()?.setup.lock().clone()
     }
 
     pub fn setup(&self) -> Option<Setup> {

@@ -1,9 +1,11 @@
 //! Sends the planner's writes to the parent, and keeps its finalizer.
 
 use serde_json::{Value, json};
-use trimtab_plan::{Object, ParentWriter, Part, Problem, Reason, marks};
+use trimtab_plan::{Object, ParentWriter, Part, Problem, Reason};
+use trimtab_sandbox::Level;
 
 use super::apply::ATTEMPTS;
+use super::evaluate::Wishes;
 use super::reconcile::{Report, Work};
 use crate::cluster::{ApiError, WriteRequest};
 
@@ -20,16 +22,24 @@ impl Work<'_> {
                 self.log_drift(&shown, &findings, report);
             }
         }
-        let refused = self.write_part(Part::Main, &self.writer(report, &now)).await.err();
-        report.summary.problems.extend(refused);
+        match self.write_part(Part::Main, &self.writer(report, &now)).await {
+            // The change that overtook the handler brings another call.
+            Ok(false) => report.wishes = Wishes::default(),
+            written => report.summary.problems.extend(written.err()),
+        }
 
         let mut written = self.write_part(Part::Status, &self.writer(report, &now)).await;
         if let Err(problem) = &written {
             report.summary.problems.push(problem.clone());
             // The plugin's status may be the cause, and must not keep the conditions from saying so.
-            if report.parent_fields.take().is_some() {
+            if report.wishes.parent_fields.take().is_some() {
                 written = self.write_part(Part::Status, &self.writer(report, &now)).await;
             }
+        }
+        if let Some(echo) = report.wishes.echo.take().filter(|_| !report.has_failed_write()) {
+            // Last, since what goes is often the handler's cue, or its finalizer.
+            let removed = self.remove_from_parent(&echo, &self.writer(report, &now)).await;
+            report.summary.problems.extend(removed.err());
         }
         written == Ok(true) && self.policy().parent.holds_conditions()
     }
@@ -47,14 +57,26 @@ impl Work<'_> {
             policy: self.policy(),
             parent: &self.view.parent,
             users: &report.users,
-            fields: report.parent_fields.as_ref(),
+            fields: report.wishes.parent_fields.as_ref(),
             summary: Some(&report.summary),
             now,
             verbose: false,
         }
     }
 
-    /// Returns false if the part is another Controller's.
+    async fn remove_from_parent(&self, echo: &Value, writer: &ParentWriter<'_>) -> Result<(), Problem> {
+        for part in [Part::Status, Part::Main] {
+            self.patch_parent(part, |live| writer.removals(part, echo, live)).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn delete_parent(&self) -> Result<(), Problem> {
+        self.log(Level::Warning, "deleting the parent, since the handler answered object: null");
+        self.send_to_parent("", WriteRequest::Delete { uid: self.view.parent.object.uid() }).await.map(drop)
+    }
+
+    /// Returns false if the part is another Controller's, or the plugin's fields for it are out of date.
     async fn write_part(&self, part: Part, writer: &ParentWriter<'_>) -> Result<bool, Problem> {
         let slot = usize::from(part == Part::Status);
         for _ in 0..ATTEMPTS {
@@ -62,6 +84,13 @@ impl Work<'_> {
             if let Some(other) = self.policy().other_controller(&live).filter(|_| part == Part::Status) {
                 let advice = "give one of them role: Decorator, or name the other in supersedes";
                 self.warn("SecondController", &format!("{other} is the Controller of this object already; {advice}"));
+                return Ok(false);
+            }
+            if part == Part::Main
+                && self.policy().succeeds_whitebox
+                && writer.fields.is_some()
+                && writer.is_overtaken(&live)
+            {
                 return Ok(false);
             }
             let plan = writer.plan(part, &live, self.memory.lock().settled[slot]);
@@ -84,12 +113,22 @@ impl Work<'_> {
     }
 
     pub async fn set_finalizer(&self, wanted: bool) -> Result<(), Problem> {
-        let finalizer = marks::finalizer(self.view.revision.name());
+        let names = &self.view.revision.finalizers;
+        match self.patch_parent(Part::Main, |live| finalizer_patch(live, names, wanted)).await? {
+            false if wanted => Err(Reason::Waiting.because("the parent is gone")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Sends a JSON patch or a merge patch, by its shape. Returns false if the parent is gone.
+    async fn patch_parent(&self, part: Part, patch: impl Fn(&Value) -> Option<Value>) -> Result<bool, Problem> {
         for _ in 0..ATTEMPTS {
-            let Some(patch) = finalizer_patch(&self.latest.lock(), &finalizer, wanted) else { return Ok(()) };
-            match self.send_to_parent("", WriteRequest::MergePatch(&patch)).await? {
-                Sent::Gone if wanted => return Err(Reason::Waiting.because("the parent is gone")),
-                Sent::Written(_) | Sent::Gone => return Ok(()),
+            let Some(patch) = patch(&self.latest.lock()) else { return Ok(true) };
+            let request =
+                if patch.is_array() { WriteRequest::JsonPatch(&patch) } else { WriteRequest::MergePatch(&patch) };
+            match self.send_to_parent(part.subresource(), request).await? {
+                Sent::Written(_) => return Ok(true),
+                Sent::Gone => return Ok(false),
                 Sent::Outdated => {}
             }
         }
@@ -131,10 +170,13 @@ enum Sent {
     Gone,
 }
 
-/// A merge patch that adds or removes a finalizer, if one is needed. It fails rather than drop another's.
-pub fn finalizer_patch(live: &Value, finalizer: &str, wanted: bool) -> Option<Value> {
-    let others = live.metadata()["finalizers"].items().iter().filter(|name| *name != finalizer).cloned();
-    let finalizers: Vec<Value> = others.chain(wanted.then(|| finalizer.into())).collect();
+/// A merge patch that adds the first of `names` in place of the others, or removes them all, if one is needed.
+/// It fails rather than drop another's finalizer.
+pub fn finalizer_patch(live: &Value, names: &[impl AsRef<str>], wanted: bool) -> Option<Value> {
+    let (present, ours) = (live.metadata()["finalizers"].items(), names.first().map(AsRef::as_ref).filter(|_| wanted));
+    let stays = |name: &&Value| ours == name.as_str() || !names.iter().any(|known| *name == known.as_ref());
+    let added = ours.filter(|ours| !live.has_finalizer(ours)).map(Value::from);
+    let finalizers: Vec<Value> = present.iter().filter(stays).cloned().chain(added).collect();
     let metadata = json!({"uid": live.uid(), "resourceVersion": live.resource_version(), "finalizers": finalizers});
-    (live.has_finalizer(finalizer) != wanted).then(|| json!({"metadata": metadata}))
+    (finalizers != present).then(|| json!({"metadata": metadata}))
 }

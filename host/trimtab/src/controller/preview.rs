@@ -42,7 +42,13 @@ pub struct Preview {
 }
 
 pub async fn preview(revision: &Arc<Revision>, module: &Module, parent: Value) -> Preview {
-    let view = View::new(revision.clone(), parent, Vec::new(), None);
+    let mut leftovers = Vec::new();
+    for id in revision.leftovers(parent.uid()) {
+        if let Some(watches) = revision.dependents_of(&id.kind) {
+            leftovers.extend(revision.fetch(&watches.info, &id).await.unwrap_or_default());
+        }
+    }
+    let view = View::new(revision.clone(), parent, leftovers, None);
     let mut preview = Preview {
         parent: PreviewedObject { id: view.parent.id.clone(), intent: Intent::Nothing, findings: Vec::new() },
         dependents: Vec::new(),
@@ -78,7 +84,10 @@ impl Preview {
         self.summary.problems.extend(users.not_allowed.iter().cloned());
 
         let evaluation = view.evaluate(module, Hook::Reconcile, "Changed").await;
-        self.plan_parent(view, &users, evaluation.parent_fields.as_ref());
+        self.plan_parent(view, &users, evaluation.wishes.parent_fields.as_ref());
+        if evaluation.wishes.deletes_parent {
+            self.parent.intent = Intent::Delete;
+        }
         match evaluation.output {
             Output::Objects(desired) if !spec.observe => self.plan_dependents(view, &users, &desired).await,
             Output::Stopped(problem) => return Err(problem),

@@ -8,11 +8,11 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 use trimtab_plan::text::Redactor;
-use trimtab_plan::{GroupKind, Object, ObjectId, Parent, Selector};
+use trimtab_plan::{GroupKind, Object, ObjectId, Parent, Selector, is_inherited, is_ours};
 use trimtab_sandbox::{Inputs, Kind, Query, ReadError, Reading};
 
-use super::Revision;
 use super::interests::{Interest, Interests};
+use super::{Module, Revision};
 use crate::cluster::{ApiError, Key, Url, WatchSet};
 use crate::spec::{Reference, is_dns_label};
 
@@ -32,7 +32,7 @@ pub struct View {
 pub struct Reads {
     pub view: Arc<View>,
     pub cause: &'static str,
-    pub config: Arc<str>,
+    pub module: Module,
     /// Requests belong on the host's runtime, where no plugin can delay their connections.
     pub runtime: Handle,
 }
@@ -51,7 +51,7 @@ impl Inputs for Reads {
     }
 
     fn config(&self) -> String {
-        self.config.to_string()
+        self.module.config()
     }
 
     fn read(&self, kind: Kind, query: Query) -> Reading {
@@ -81,7 +81,7 @@ struct Search {
 type Found = BTreeMap<Key, Value>;
 
 impl View {
-    async fn read(&self, kind: &Kind, query: &Query) -> Result<Found, ReadError> {
+    pub async fn read(&self, kind: &Kind, query: &Query) -> Result<Found, ReadError> {
         let revision = &self.revision;
         let of_kind = |api_version: &str, name: &str| api_version == kind.api_version && name == kind.kind;
         let references = revision.spec().references.iter().zip(&revision.references);
@@ -151,7 +151,8 @@ impl View {
                 && search.namespace.as_ref().is_none_or(|namespace| *namespace == id.namespace)
                 && search.name.as_ref().is_none_or(|name| *name == id.name)
                 && search.selector.matches(|key| object.label(key))
-                && trimtab_plan::is_ours(&self.revision.policy, &self.parent, object)
+                && (is_ours(&self.revision.policy, &self.parent, object)
+                    || is_inherited(&self.revision.policy, &self.parent, object))
         };
         Ok(self.live.iter().filter(wanted).map(|(id, object)| (Key::of(id), object.clone())).collect())
     }

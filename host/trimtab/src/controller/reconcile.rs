@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::Value;
-use trimtab_plan::{DeletionPolicy, Desired, Object, Policy, Problem, Reason, Summary, UserRules, is_removable, marks};
+use trimtab_plan::{
+    DeletionPolicy, Desired, Object, ObjectId, Policy, Problem, Reason, Summary, UserRules, is_removable, marks,
+};
 use trimtab_sandbox::Hook;
 
 use super::apply::PARALLEL_WRITES;
-use super::evaluate::Output;
+use super::evaluate::{Output, Wishes};
 use super::memory::Memory;
 use super::queue::{LONGEST_RETRY, Next};
 use super::reads::View;
@@ -41,10 +43,17 @@ pub(super) struct Work<'a> {
 pub(super) struct Report {
     pub summary: Summary,
     pub users: UserRules,
-    pub parent_fields: Option<Value>,
-    pub failure_reason: Option<String>,
+    pub wishes: Wishes,
     /// Fingerprints of the drift seen.
     pub drift: std::collections::HashSet<u64>,
+}
+
+impl Report {
+    pub fn has_failed_write(&self) -> bool {
+        let stops_a_write =
+            |reason: Reason| reason.is_failure() && !matches!(reason, Reason::DependentFailed | Reason::PathNotAllowed);
+        self.summary.problems.iter().any(|problem| stops_a_write(problem.reason))
+    }
 }
 
 pub(super) async fn reconcile(shared: &Shared, setup: &Setup, key: &Key) -> Next {
@@ -58,7 +67,7 @@ pub(super) async fn reconcile(shared: &Shared, setup: &Setup, key: &Key) -> Next
     let begin = |parent: Value, unwatched, memory| Work {
         latest: Mutex::new(parent.clone()),
         module,
-        has_finalize_hook: module.map_or(setup.has_finalize_hook, |module| module.plugin.finalizes()),
+        has_finalize_hook: module.map_or(setup.has_finalize_hook, Module::finalizes),
         view: View::new(revision.clone(), parent, unwatched, Some(shared.interests.clone())),
         metrics: &shared.metrics,
         memory: Mutex::new(memory),
@@ -76,18 +85,22 @@ pub(super) async fn reconcile(shared: &Shared, setup: &Setup, key: &Key) -> Next
         tracing::error!(reconciler = revision.name(), parent = %key, "skipped: it is nested more than 128 levels deep");
         return Next::default();
     };
-    if !revision.spec().resource.selects(&parent)
-        && remembered.is_none()
-        && !parent.has_finalizer(&marks::finalizer(revision.name()))
-    {
+    if !revision.spec().resource.selects(&parent) && remembered.is_none() && !revision.holds(&parent) {
         return Next::default();
     }
     let fresh = || Memory { uid: cached.uid.clone(), ..Memory::default() };
     let mut memory = remembered.filter(|memory| memory.uid == cached.uid).unwrap_or_else(fresh);
     memory.orphaning |= cached.orphaning || sightings.orphaning.as_ref() == Some(&cached.uid);
     memory.unwatched.extend(sightings.vanished);
+    memory.unwatched.extend(revision.leftovers(&cached.uid));
 
     let unwatched = read_unwatched(revision, &mut memory).await;
+    if let Ok(found) = &unwatched {
+        let is_left = |id: &ObjectId| {
+            found.iter().any(|live| ObjectId::of(live) == *id && live.label(marks::RECONCILER).is_none())
+        };
+        revision.retain_leftovers(&cached.uid, is_left);
+    }
     let work = begin(parent, unwatched.clone().unwrap_or_default(), memory);
     let reason = match unwatched {
         Ok(_) => work.run().await,
@@ -145,7 +158,7 @@ impl Work<'_> {
 
         let mut report = Report::default();
         let ended = if parent.is_terminating() || finalizes_unmatched {
-            if !parent.has_finalizer(&marks::finalizer(self.view.revision.name())) {
+            if !(self.view.revision.holds(parent) || (selected && self.reconciles_terminating())) {
                 return None;
             }
             match self.finalize(&mut report).await {
@@ -181,7 +194,7 @@ impl Work<'_> {
             Output::Objects(desired) => desired,
             Output::Done => return Ok(()),
             Output::Stopped(problem) => {
-                if self.always_finalizes() {
+                if self.always_finalizes() && !self.module.is_some_and(Module::is_handler) {
                     report.summary.problems.extend(self.set_finalizer(true).await.err());
                 }
                 return Err(problem);
@@ -196,7 +209,15 @@ impl Work<'_> {
         if !needs_finalizer && all_known && report.summary.problems.is_empty() {
             self.set_finalizer(false).await?;
         }
+        if report.wishes.deletes_parent && !report.has_failed_write() {
+            self.delete_parent().await?;
+        }
         Ok(())
+    }
+
+    /// A handler may keep a finalizer of its own on the parent, and needs calls to take it off.
+    pub fn reconciles_terminating(&self) -> bool {
+        !self.has_finalize_hook && self.module.is_some_and(Module::is_handler)
     }
 
     fn always_finalizes(&self) -> bool {
@@ -219,12 +240,13 @@ impl Work<'_> {
         let Some(module) = self.module else {
             return Output::Stopped(Reason::Waiting.because("the Reconciler has no module that it may run"));
         };
+        let started = Instant::now();
         let evaluation = self.view.evaluate(module, hook, cause).await;
-        self.metrics.plugin_call_seconds.observe(evaluation.call_time.as_secs_f64());
+        self.metrics.plugin_call_seconds.observe(started.elapsed().as_secs_f64());
         evaluation.logs.iter().for_each(|(level, line)| self.log(*level, &format!("plugin: {line}")));
         evaluation.events.iter().for_each(|event| self.record(event));
         evaluation.requeue_after.inspect(|delay| self.come_back(SHORTEST_REQUEUE.max(*delay)));
-        (report.parent_fields, report.failure_reason) = (evaluation.parent_fields, evaluation.failure_reason);
+        report.wishes = evaluation.wishes;
         evaluation.output
     }
 

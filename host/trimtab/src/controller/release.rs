@@ -31,7 +31,7 @@ async fn release_one(api: &Api, reconciler: &str, info: &KindInfo, mut parent: V
     let id = ObjectId::of(&parent);
     let url = Url::object(info, &id.namespace, &id.name);
     let mut attempts = 1..ATTEMPTS;
-    while let Some(patch) = finalizer_patch(&parent, &marks::finalizer(reconciler), false) {
+    while let Some(patch) = finalizer_patch(&parent, &[marks::finalizer(reconciler)], false) {
         match api.write(url.clone(), &marks::manager(reconciler), WriteRequest::MergePatch(&patch)).await {
             Err(error) if error.is_conflict() && attempts.next().is_some() => {
                 parent = api.get(&url).await?.unwrap_or_default()

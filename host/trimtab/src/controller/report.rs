@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use trimtab_plan::{Finding, Object, Reason, Verdict};
 use trimtab_sandbox::Level;
 
+use super::reads::View;
 use super::reconcile::{Report, Work};
 use crate::cluster::{Event, Key};
 
@@ -19,20 +20,30 @@ fn fingerprint(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
+impl View {
+    pub fn log(&self, level: Level, message: &str) {
+        let (reconciler, parent) = (self.revision.name(), Key::of(&self.parent.id));
+        crate::logging::at_level!(level, reconciler, %parent, "{message}");
+    }
+}
+
 impl Work<'_> {
     pub fn log(&self, level: Level, message: &str) {
-        let (reconciler, parent) = (self.view.revision.name(), Key::of(&self.view.parent.id));
-        match level {
-            Level::Debug => tracing::debug!(reconciler, %parent, "{message}"),
-            Level::Info => tracing::info!(reconciler, %parent, "{message}"),
-            Level::Warning => tracing::warn!(reconciler, %parent, "{message}"),
-            Level::Error => tracing::error!(reconciler, %parent, "{message}"),
-        }
+        self.view.log(level, message);
     }
 
     /// Records the Event unless it is a repeat.
     pub fn record(&self, event: &Event) {
         self.record_once(event, fingerprint(event));
+    }
+
+    pub fn record_success(&self, report: &Report) {
+        report
+            .wishes
+            .events_on_success
+            .iter()
+            .filter(|_| !report.has_failed_write())
+            .for_each(|event| self.record(event));
     }
 
     fn record_once(&self, event: &Event, fingerprint: u64) -> bool {
@@ -72,9 +83,10 @@ impl Work<'_> {
     pub fn announce(&self, report: &Report, has_conditions: bool) -> Reason {
         let summary = &report.summary;
         let (reason, message) = (summary.reason(), summary.message());
-        if summary.problems.iter().any(|problem| problem.retry) {
+        if report.wishes.retry || summary.problems.iter().any(|problem| problem.retry) {
             self.retry();
         }
+        self.record_success(report);
         let before = self.memory.lock().reported.replace((reason, message.clone()));
         let reason_before =
             before.as_ref().map(|(reason, _)| reason.to_string()).or_else(|| self.condition_reason("Synced"));
@@ -89,6 +101,7 @@ impl Work<'_> {
             let event = Event {
                 warning: reason.is_failure(),
                 reason: report
+                    .wishes
                     .failure_reason
                     .clone()
                     .filter(|given| !given.is_empty())

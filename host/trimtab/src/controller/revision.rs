@@ -1,12 +1,15 @@
 //! A Reconciler's spec, bound to the cluster: its kinds looked up, its paths checked and its watches open.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use trimtab_plan::{DependentKind, GroupKind, KindInfo, ParentKind, Policy};
+use parking_lot::Mutex;
+use serde_json::Value;
+use trimtab_plan::{DependentKind, DependentOptions, GroupKind, KindInfo, Object, ObjectId, ParentKind, Policy, marks};
 
-use crate::cluster::{ApiError, Cluster, Filter, WatchSet};
+use crate::cluster::{ApiError, Catalog, Cluster, Filter, Url, WatchSet};
 use crate::spec::{Reconciler, Reference, Role, Spec, dependents_fault};
+use crate::whitebox;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BindError {
@@ -27,6 +30,10 @@ pub struct Revision {
     pub dependents: Vec<WatchSet>,
     /// Beside the spec's references. `None` while the kind is not served.
     pub references: Vec<Option<WatchSet>>,
+    /// Ours, then one that it replaces.
+    pub finalizers: Vec<String>,
+    /// What Whitebox left, by the UID of its parent. It has no label, so no watch sees it.
+    leftovers: Mutex<HashMap<String, Vec<ObjectId>>>,
 }
 
 impl Revision {
@@ -40,32 +47,11 @@ impl Revision {
         let cluster = cluster
             .as_account(spec.service_account.as_ref())
             .map_err(|error| BindError::Invalid(format!("{error:#}")))?;
-        let resource = &spec.resource;
-        let wanted: Vec<(&str, &str)> = std::iter::once((&*resource.api_version, &*resource.kind))
-            .chain(spec.dependents.iter().map(|entry| (&*entry.api_version, &*entry.kind)))
-            .chain(spec.references.iter().map(|entry| (&*entry.api_version, &*entry.kind)))
-            .collect();
-        let mut infos = cluster.catalog.kinds(&wanted).await?.into_iter();
-        let parent = infos.next().flatten();
-        let kinds =
-            spec.dependents.iter().map(|options| Arc::new(DependentKind::new(options.clone(), infos.next().flatten())));
-        let kinds: Vec<_> = kinds.collect();
-        if let Some(fault) = dependents_fault(&kinds).filter(|_| !running) {
-            return Err(BindError::Invalid(fault));
-        }
-        let parent = parent.ok_or_else(|| BindError::NotServed {
-            api_version: resource.api_version.clone(),
-            kind: resource.kind.clone(),
-        })?;
-        let invalid = |fault: String| BindError::Invalid(format!("spec.resource: {fault}"));
-        if resource.namespaces.is_some() && !parent.namespaced {
-            return Err(invalid(format!("{} is cluster-scoped, so namespaces does not apply", resource.kind)));
-        }
-        let controller = resource.role() == Role::Controller;
-        let parent_kind =
-            ParentKind::new(parent.clone(), controller, resource.writable.as_deref(), &resource.ignorable)
-                .map_err(invalid)?;
-
+        let policy = bind_policy(&reconciler, &cluster.catalog, running).await?;
+        let referenced: Vec<_> = spec.references.iter().map(|entry| (&*entry.api_version, &*entry.kind)).collect();
+        let infos = cluster.catalog.kinds(&referenced).await?;
+        let (parent, kinds, succeeds_whitebox) =
+            (policy.parent.info.clone(), &policy.dependents, policy.succeeds_whitebox);
         let open = |info: &Arc<KindInfo>, globs: &Option<Vec<String>>, filter| {
             cluster.watches.open(info, scope(spec, globs.as_ref()), filter)
         };
@@ -79,11 +65,14 @@ impl Revision {
             })
         };
         let served = kinds.iter().filter_map(|kind| Some((kind.info.as_ref()?, &kind.options.namespaces)));
+        let former = succeeds_whitebox.then(|| whitebox::finalizer(&parent.kind));
         let revision = Self {
+            finalizers: [marks::finalizer(reconciler.name())].into_iter().chain(former).collect(),
+            leftovers: Mutex::default(),
             parents: open(&parent, &None, Filter::Everything),
             dependents: served.map(|(info, globs)| open(info, globs, Filter::Dependents)).collect(),
             references: spec.references.iter().zip(infos).map(open_reference).collect(),
-            policy: Policy::new(reconciler.name(), parent_kind, kinds),
+            policy,
 
             reconciler,
             cluster,
@@ -91,7 +80,41 @@ impl Revision {
         for watches in revision.watches() {
             watches.started().await;
         }
+        if succeeds_whitebox {
+            revision.find_leftovers().await?;
+        }
         Ok(Arc::new(revision))
+    }
+
+    async fn find_leftovers(&self) -> Result<(), ApiError> {
+        let (parent, everywhere) = (&self.policy.parent.info.kind, [String::new()].into());
+        for WatchSet { info, .. } in &self.dependents {
+            let controlled = |object: Value| {
+                let mut owners = object.metadata()["ownerReferences"].items().iter();
+                let owner = owners.find(|owner| owner["controller"] == true && GroupKind::of(owner) == *parent)?;
+                Some((owner["uid"].text().to_owned(), ObjectId { kind: info.kind.clone(), ..ObjectId::of(&object) }))
+            };
+            for namespace in scope(self.spec(), None).filter(|_| info.namespaced).as_ref().unwrap_or(&everywhere) {
+                let url = Url::collection(info, namespace).query("labelSelector", &format!("!{}", marks::RECONCILER));
+                for (uid, id) in self.cluster.api.list(&url, true, controlled).await? {
+                    self.leftovers.lock().entry(uid).or_default().push(id);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn leftovers(&self, parent_uid: &str) -> Vec<ObjectId> {
+        self.leftovers.lock().get(parent_uid).cloned().unwrap_or_default()
+    }
+
+    /// Keeps only those that are still to be taken over.
+    pub fn retain_leftovers(&self, parent_uid: &str, is_left: impl Fn(&ObjectId) -> bool) {
+        self.leftovers.lock().get_mut(parent_uid).into_iter().for_each(|ids| ids.retain(&is_left));
+    }
+
+    pub fn holds(&self, parent: &Value) -> bool {
+        self.finalizers.iter().any(|name| parent.has_finalizer(name))
     }
 
     pub fn spec(&self) -> &Spec {
@@ -121,8 +144,36 @@ impl Revision {
     }
 }
 
+/// Checks the spec against the cluster's kinds.
+pub async fn bind_policy(reconciler: &Reconciler, catalog: &Catalog, running: bool) -> Result<Policy, BindError> {
+    let Spec { resource, dependents, plugin, .. } = &reconciler.spec;
+    let mut infos = catalog.kinds(&reconciler.spec.kinds()).await?.into_iter();
+    let parent = infos.next().flatten();
+    let succeeds_whitebox = plugin.whitebox.is_some();
+    let everywhere =
+        (succeeds_whitebox && parent.as_ref().is_some_and(|parent| !parent.namespaced)).then(|| vec!["*".into()]);
+    let kinds = dependents.iter().zip(infos).map(|(options, info)| {
+        let namespaces = options.namespaces.clone().or(everywhere.clone());
+        Arc::new(DependentKind::new(DependentOptions { namespaces, ..options.clone() }, info))
+    });
+    let kinds: Vec<_> = kinds.collect();
+    if let Some(fault) = dependents_fault(&kinds).filter(|_| !running) {
+        return Err(BindError::Invalid(fault));
+    }
+    let not_served = || BindError::NotServed { api_version: resource.api_version.clone(), kind: resource.kind.clone() };
+    let parent = parent.ok_or_else(not_served)?;
+    let invalid = |fault: String| BindError::Invalid(format!("spec.resource: {fault}"));
+    if resource.namespaces.is_some() && !parent.namespaced {
+        return Err(invalid(format!("{} is cluster-scoped, so namespaces does not apply", resource.kind)));
+    }
+    let controller = resource.role() == Role::Controller;
+    let parent =
+        ParentKind::new(parent, controller, resource.writable.as_deref(), &resource.ignorable).map_err(invalid)?;
+    Ok(Policy { succeeds_whitebox, ..Policy::new(reconciler.name(), parent, kinds) })
+}
+
 /// The namespaces to watch, where they can be listed. That needs no cluster-wide rights.
-fn scope(spec: &Spec, globs: Option<&Vec<String>>) -> Option<BTreeSet<String>> {
+pub fn scope(spec: &Spec, globs: Option<&Vec<String>>) -> Option<BTreeSet<String>> {
     let names = globs.or(spec.resource.namespaces.as_ref())?;
     (!names.iter().any(|name| name.contains(['*', '?']))).then(|| names.iter().cloned().collect())
 }

@@ -2,30 +2,9 @@
 
 use std::sync::Arc;
 
-use trimtab_sandbox::Plugin;
-
 use super::Revision;
 use crate::cluster::Cached;
-use crate::spec::PluginSpec;
-
-/// A plugin and its `config`, which are held, promoted and rolled back together.
-#[derive(Clone)]
-pub struct Module {
-    pub plugin: Arc<Plugin>,
-    pub config: Arc<str>,
-}
-
-impl Module {
-    pub fn new(plugin: Arc<Plugin>, source: &PluginSpec) -> Self {
-        Self { plugin, config: source.config.as_ref().map_or("{}".into(), |config| config.to_string().into()) }
-    }
-}
-
-impl PartialEq for Module {
-    fn eq(&self, other: &Self) -> bool {
-        self.plugin.digest() == other.plugin.digest() && self.config == other.config
-    }
-}
+use crate::modules::Module;
 
 #[derive(Clone)]
 pub struct Setup {
@@ -46,6 +25,6 @@ impl Setup {
     }
 
     pub fn digests(&self) -> impl Iterator<Item = &str> {
-        self.stable.iter().chain(&self.canary).map(|module| module.plugin.digest())
+        self.stable.iter().chain(&self.canary).map(|module| module.digest())
     }
 }

@@ -6,8 +6,8 @@ use tracing::{error, info};
 
 use super::Host;
 use super::departure::let_go;
-use crate::controller::{Baseline, BindError, Controller, Module, Revision, Setup, trial};
-use crate::modules::is_outage;
+use crate::controller::{Baseline, BindError, Controller, Revision, Setup, trial};
+use crate::modules::{Module, is_outage};
 use crate::spec::{Action, Phase, PluginSpec, Reconciler, Record, Request, Status, dependents_fault};
 
 const PROMOTE: &str = "trimtab.dev/promote";
@@ -170,8 +170,12 @@ impl Deployment {
             self.blind = Some(revision.clone());
             return Err(BindError::Api(error).into());
         }
+        if module.source.is_unconfined() {
+            return Ok(None);
+        }
         let old = self.controller.setup();
-        let baseline = match old.as_ref().and_then(|old| Some((&old.revision, old.stable.as_ref()?))) {
+        let old = old.as_ref().and_then(|old| Some((&old.revision, old.stable.as_ref()?)));
+        let baseline = match old.filter(|(_, old)| !old.source.is_unconfined()) {
             Some(old) if is_running => Baseline::SameModule(old),
             Some(old) => Baseline::Running(old),
             None if self.status.plugin.is_some() && !is_running => Baseline::Conditions,
@@ -211,8 +215,8 @@ impl Deployment {
     async fn recall(&self, record: Option<&Record>) -> Result<Option<Module>, Fault> {
         let Some(record) = record else { return Ok(None) };
         let canary = self.controller.setup().and_then(|setup| setup.canary);
-        match self.stable.iter().chain(&canary).find(|module| module.plugin.digest() == record.digest) {
-            Some(loaded) => Ok(Some(Module::new(loaded.plugin.clone(), &record.source))),
+        match self.stable.iter().chain(&canary).find(|module| module.digest() == record.digest) {
+            Some(loaded) => Ok(Some(loaded.with_settings_of(&record.source))),
             None => self.host.modules.recall(record).await.map(Some).map_err(|error| Fault::unavailable(&error)),
         }
     }
@@ -222,7 +226,7 @@ impl Deployment {
         let (status, offered) = (&self.status, offered.as_ref());
         let candidate = status.candidate.as_ref();
         let module = async |record: Option<&Record>| match offered
-            .filter(|module| record.is_some_and(|record| record.digest == module.plugin.digest()))
+            .filter(|module| record.is_some_and(|record| record.digest == module.digest()))
         {
             Some(offered) => Ok(Some(offered.clone())),
             None => self.recall(record).await,
@@ -262,7 +266,7 @@ impl Deployment {
 
 /// The main difference between two setups, if they have one.
 fn news(old: Option<&Setup>, new: &Setup) -> Option<String> {
-    let digest = |setup: &Setup| setup.stable.as_ref().map(|module| module.plugin.digest().to_owned());
+    let digest = |setup: &Setup| setup.stable.as_ref().map(|module| module.digest().to_owned());
     Some(match (old, old.and_then(digest), digest(new)) {
         (_, None, Some(new)) => format!("running plugin {new}"),
         (_, Some(old), Some(new)) if old != new => format!("swapped plugin {old} for {new}"),

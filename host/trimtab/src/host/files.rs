@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use futures::future::select_all;
+
 use serde_json::Value;
 
 use super::Host;
@@ -13,25 +13,30 @@ use super::reconciler_url;
 use super::runner::{Runner, Wanted};
 use crate::modules::FileWatch;
 use crate::spec::{Reconciler, read_file};
+use crate::whitebox::Config;
 
 pub struct Files {
+    /// Those of Reconcilers, then that of a Whitebox configuration, which is read only once.
     paths: Vec<PathBuf>,
-    watches: Vec<FileWatch>,
+    followed: usize,
+    watch: FileWatch,
     /// The last good contents of each.
     contents: Vec<Vec<Reconciler>>,
 }
 
-pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Reconciler>> {
-    Ok(Files::read(paths)?.contents.concat())
-}
-
 impl Files {
-    pub fn read(paths: &[PathBuf]) -> Result<Self> {
-        let watches = paths.iter().map(|path| FileWatch::new(path)).collect();
+    pub fn read(paths: &[PathBuf], config: Option<&Config>) -> Result<Self> {
+        let watch = FileWatch::new(paths.to_vec());
         let contents = paths.iter().map(|path| read_file(path)).collect::<Result<_>>()?;
-        let files = Self { paths: paths.to_vec(), watches, contents };
+        let mut files = Self { paths: paths.to_vec(), followed: paths.len(), watch, contents };
+        files.paths.extend(config.map(|config| config.path.clone()));
+        files.contents.extend(config.map(|config| config.reconcilers.clone()));
         files.check_names(&files.contents)?;
         Ok(files)
+    }
+
+    pub fn reconcilers(&self) -> Vec<Reconciler> {
+        self.contents.concat()
     }
 
     /// Ends only if a Reconciler is refused at the start.
@@ -48,7 +53,7 @@ impl Files {
             }
         }
         loop {
-            select_all(self.watches.iter_mut().map(|watch| Box::pin(watch.changed()))).await;
+            self.watch.changed().await;
             match self.reread(host).await {
                 Ok(contents) => self.contents = contents,
                 Err(error) => tracing::error!("{error:#}; the last good version runs on"),
@@ -61,8 +66,12 @@ impl Files {
     async fn reread(&self, host: &Host) -> Result<Vec<Vec<Reconciler>>> {
         let mut contents = self.contents.clone();
         // Stdin and pipes can be read only once.
-        for (path, contents) in
-            self.paths.iter().zip(&mut contents).filter(|(path, _)| path.is_file() || !(path.exists() || *path == "-"))
+        for (path, contents) in self
+            .paths
+            .iter()
+            .zip(&mut contents)
+            .take(self.followed)
+            .filter(|(path, _)| path.is_file() || !(path.exists() || *path == "-"))
         {
             match read_file(path) {
                 Ok(read) => *contents = read,

@@ -12,9 +12,9 @@ mod stored;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use files::{Files, read_all};
+pub use files::Files;
 pub use in_cluster::{NO_CRD, run_in_cluster};
-pub use listen::serve;
+pub use listen::{accept, serve};
 use parking_lot::Mutex;
 pub use stored::{reconciler_url, set_reconciler_finalizer};
 use tokio_util::sync::CancellationToken;
@@ -22,13 +22,14 @@ use tokio_util::task::TaskTracker;
 
 use self::runner::Runner;
 use crate::cluster::Cluster;
+use crate::controller::Setup;
 use crate::modules::Modules;
 use crate::spec::Gates;
 
 pub struct Host {
-    cluster: Arc<Cluster>,
-    modules: Modules,
-    gates: Gates,
+    pub cluster: Arc<Cluster>,
+    pub modules: Modules,
+    pub gates: Gates,
     runners: Mutex<BTreeMap<String, Runner>>,
     /// Whether `runners` is known to be complete.
     has_reconcilers: Mutex<bool>,
@@ -48,6 +49,15 @@ impl Host {
             tasks,
             stop,
         })
+    }
+
+    /// `None` if there is no such Reconciler, and `Some(None)` while it cannot run.
+    pub fn setup_of(&self, reconciler: &str) -> Option<Option<Setup>> {
+        self.runners.lock().get(reconciler).map(|runner| (runner.setup)())
+    }
+
+    pub fn setups(&self) -> Vec<Setup> {
+        self.runners.lock().values().filter_map(|runner| (runner.setup)()).collect()
     }
 
     /// Lets the reconciles in flight finish.

@@ -13,7 +13,7 @@ use super::Host;
 use super::departure::let_go;
 use super::deployment::{Deployment, Fault};
 use super::stored::Stored;
-use crate::controller::Controller;
+use crate::controller::{Controller, Setup};
 use crate::metrics::Metrics;
 use crate::modules::SourceWatch;
 use crate::spec::{Phase, Reconciler, Status};
@@ -43,6 +43,7 @@ pub struct Runner {
     /// `None` while it starts.
     pub state: watch::Receiver<Option<State>>,
     pub metrics: Arc<Metrics>,
+    pub setup: Box<dyn Fn() -> Option<Setup> + Send + Sync>,
 }
 
 impl Runner {
@@ -60,8 +61,9 @@ impl Runner {
             state,
             quiet_start,
         };
+        let setup = Box::new(task.deployment.controller.setups());
         host.tasks.spawn(task.run(specs));
-        Self { wanted, state: states, metrics }
+        Self { wanted, state: states, metrics, setup }
     }
 
     pub fn want(&self, wanted: Wanted) {

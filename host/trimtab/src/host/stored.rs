@@ -30,7 +30,7 @@ pub async fn set_reconciler_finalizer(api: &Api, identity: &Value, wanted: bool)
     let mut attempts = 1..ATTEMPTS;
     loop {
         let live = api.get::<Value>(&url).await?.filter(|live| live.uid() == identity.uid());
-        let Some(patch) = live.and_then(|live| finalizer_patch(&live, FINALIZER, wanted)) else { return Ok(()) };
+        let Some(patch) = live.and_then(|live| finalizer_patch(&live, &[FINALIZER], wanted)) else { return Ok(()) };
         match api.write(url.clone(), MANAGER, WriteRequest::MergePatch(&patch)).await {
             Err(error) if error.is_conflict() && attempts.next().is_some() => {}
             written => return written.map(drop),

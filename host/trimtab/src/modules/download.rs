@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, redirect};
 
 use crate::cluster::ApiError;
+use crate::outbound::{self, cause};
 
 const DEADLINE: Duration = Duration::from_secs(300);
 const SILENCE: Duration = Duration::from_secs(20);
@@ -29,8 +30,6 @@ pub fn is_loopback(url: &Url) -> bool {
 pub fn client() -> Result<Client> {
     static CLIENT: OnceLock<Result<Client, String>> = OnceLock::new();
     let build = || {
-        #[expect(deprecated, reason = "ring is the provider that kube builds")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let redirects = redirect::Policy::custom(|attempt| match attempt.previous() {
             previous if previous.len() > MAX_REDIRECTS => attempt.error("too many redirects"),
             [.., last] if last.scheme() == "https" && attempt.url().scheme() != "https" => {
@@ -38,13 +37,10 @@ pub fn client() -> Result<Client> {
             }
             _ => attempt.follow(),
         });
-        let builder = Client::builder()
-            .user_agent(concat!("trimtab/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirects)
-            .referer(false);
-        builder.connect_timeout(SILENCE / 2).timeout(DEADLINE).build().map_err(|error| cause(&error))
+        outbound::build(outbound::client().redirect(redirects).connect_timeout(SILENCE / 2).timeout(DEADLINE))
+            .map_err(|error| error.to_string())
     };
-    CLIENT.get_or_init(build).clone().map_err(|cause| anyhow!("cannot set up HTTP: {cause}"))
+    CLIENT.get_or_init(build).clone().map_err(|error| anyhow!(error))
 }
 
 /// Any answer, whatever its status.
@@ -82,8 +78,4 @@ async fn in_time<T>(patience: Duration, step: impl Future<Output = reqwest::Resu
     let answer =
         tokio::time::timeout(patience, step).await.map_err(|_| Outage(format!("no answer for {patience:?}")))?;
     Ok(answer.map_err(|error| Outage(cause(&error.without_url())))?)
-}
-
-fn cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

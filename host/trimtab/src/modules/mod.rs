@@ -3,6 +3,7 @@
 mod cosign;
 mod credentials;
 mod download;
+mod module;
 mod oci;
 mod reference;
 mod registry;
@@ -14,10 +15,11 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 pub use cosign::PublicKey;
 pub use download::{is_loopback, is_outage};
+pub use module::{Code, Module};
 pub use oci::push;
 pub use reference::{OciReference, is_digest};
 pub use registry::Registry;
@@ -28,8 +30,10 @@ pub use watch::{FileWatch, SourceWatch};
 
 use self::shelf::Shelf;
 use crate::cluster::{Cluster, Url};
-use crate::controller::Module;
+use crate::handlers::{Handler, Service};
 use crate::spec::{ConfigMapKey, PluginSpec, Record, Source};
+
+const NO_EXEC: &str = "spec.plugin.exec works only in a file";
 
 /// Where a Reconciler was written, which decides what it may name.
 #[derive(Clone, Debug)]
@@ -61,7 +65,8 @@ impl Modules {
                 spec.pin().is_some() || source.namespace == *host_namespace,
                 "spec.plugin.configMap needs sha256, since it is outside the host's namespace, {host_namespace}"
             ),
-            Source::Oci(_) => {}
+            Source::Exec(_) => bail!(NO_EXEC),
+            Source::Oci(_) | Source::Http(_) => {}
         }
         Ok(())
     }
@@ -69,44 +74,31 @@ impl Modules {
     /// The module that the source offers now.
     pub async fn offered(&self, spec: &PluginSpec) -> Result<(Record, Module)> {
         let source = spec.source()?;
-        let load = async {
-            let (wasm, pinned) = self.fetch(spec, &source).await?;
-            let digest = digest(&wasm);
-            ensure!(
-                spec.pin().is_none_or(|pin| pin == digest),
-                "its digest is {digest}, which is not spec.plugin.sha256"
-            );
-            let plugin = self.sandbox.load(&wasm).await?;
-            let record = Record {
-                finalizes: plugin.finalizes(),
-                source: PluginSpec { sha256: digest.clone(), ..pinned },
-                digest,
-            };
-            // A file's own Reconciler never needs an earlier version of it.
-            if !matches!((&self.origin, &source), (Origin::File, Source::File(_))) {
-                self.shelf.keep(spec, &record, &wasm);
-            }
-            anyhow::Ok((record, Module::new(plugin, spec)))
-        };
-        load.await.with_context(|| format!("cannot load the plugin {source}"))
-    }
-
-    /// A module that was offered earlier: from the cache, or else from its source if that still has it.
-    pub async fn recall(&self, record: &Record) -> Result<Module> {
-        match self.shelf.module(&record.digest) {
-            Some(wasm) => Ok(Module::new(self.sandbox.load(&wasm).await?, &record.source)),
-            None => Ok(self.offered(&record.source).await?.1),
+        let loaded = self.load(spec, &source).await;
+        let (mut module, pinned) = loaded.with_context(|| format!("cannot load the plugin {source}"))?;
+        if let Some(finalizer) = spec.whitebox.as_ref().and_then(|habits| habits.finalizer.as_ref()) {
+            module.finalizer = Some(Arc::new(Box::pin(self.offered(finalizer)).await?.1));
         }
-    }
-
-    /// What this source offered when it last answered.
-    pub fn last_offered(&self, spec: &PluginSpec) -> Option<Record> {
-        self.shelf.last_offered(spec)
+        let digest = module.digest().to_owned();
+        let record =
+            Record { finalizes: module.finalizes(), source: PluginSpec { sha256: digest.clone(), ..pinned }, digest };
+        Ok((record, module))
     }
 
     /// The module, and a source that will not move on from it.
-    async fn fetch(&self, spec: &PluginSpec, source: &Source<'_>) -> Result<(Vec<u8>, PluginSpec)> {
+    async fn load(&self, spec: &PluginSpec, source: &Source<'_>) -> Result<(Module, PluginSpec)> {
+        let unconfined = |handler| {
+            let digest = digest(&serde_json::to_vec(&(&spec.exec, &spec.http))?);
+            Ok((Module::new(Code::Handler(handler), &digest, spec), spec.clone()))
+        };
+        let mut pinned = spec.clone();
         let wasm = match source {
+            // A status names sources too, and has passed no check.
+            Source::Exec(_) if !matches!(self.origin, Origin::File) => bail!(NO_EXEC),
+            Source::Exec(exec) => return unconfined(Handler::Process(Arc::new((*exec).clone()))),
+            Source::Http(http) => {
+                return unconfined(Handler::Service(Arc::new(Service::new(http, |file| self.resolve(file))?)));
+            }
             Source::File(file) => {
                 let path = self.resolve(file)?;
                 tokio::task::spawn_blocking(move || read_module(&path)).await??
@@ -123,10 +115,31 @@ impl Modules {
                 let secrets = credentials::pull_secrets(&self.cluster.api, &spec.pull_secrets).await?;
                 let registry = Registry::open(reference, spec.plain_http, secrets).await?;
                 let (wasm, manifest) = oci::pull(&registry, reference, &spec.public_keys()?, &self.shelf).await?;
-                return Ok((wasm, PluginSpec { oci: Some(reference.at(&manifest).to_string()), ..spec.clone() }));
+                pinned.oci = Some(reference.at(&manifest).to_string());
+                wasm
             }
         };
-        Ok((wasm, spec.clone()))
+        let digest = digest(&wasm);
+        ensure!(spec.pin().is_none_or(|pin| pin == digest), "its digest is {digest}, which is not spec.plugin.sha256");
+        let module = Module::new(self.sandbox.load(&wasm).await?.into(), &digest, spec);
+        // A file's own Reconciler never needs an earlier version of it.
+        if !matches!((&self.origin, source), (Origin::File, Source::File(_))) {
+            self.shelf.keep(spec, &Record { digest, finalizes: module.finalizes(), source: pinned.clone() }, &wasm);
+        }
+        Ok((module, pinned))
+    }
+
+    /// A module that was offered earlier: from the cache, or else from its source if that still has it.
+    pub async fn recall(&self, record: &Record) -> Result<Module> {
+        match self.shelf.module(&record.digest).filter(|_| record.source.whitebox.is_none()) {
+            Some(wasm) => Ok(Module::new(self.sandbox.load(&wasm).await?.into(), &record.digest, &record.source)),
+            None => Ok(self.offered(&record.source).await?.1),
+        }
+    }
+
+    /// What this source offered when it last answered.
+    pub fn last_offered(&self, spec: &PluginSpec) -> Option<Record> {
+        self.shelf.last_offered(spec)
     }
 
     fn place(&self, file: &Path) -> PathBuf {

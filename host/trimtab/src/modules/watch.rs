@@ -28,7 +28,11 @@ impl Modules {
         let interval = spec.interval.map_or(DEFAULT_INTERVAL, |interval| interval.0);
         let polled = SourceWatch::Until(Instant::now() + interval.mul_f64(0.9 + fastrand::f64() / 10.0));
         match self.check(spec).and_then(|()| spec.source()) {
-            Ok(Source::File(file)) => SourceWatch::File(FileWatch::new(&self.place(file))),
+            Ok(Source::File(_) | Source::Exec(_) | Source::Http(_)) => {
+                let finalizer = spec.whitebox.as_ref().and_then(|habits| habits.finalizer.as_ref());
+                let files = [spec].into_iter().chain(finalizer).filter_map(|spec| spec.file.as_ref());
+                SourceWatch::File(FileWatch::new(files.map(|file| self.place(file))))
+            }
             Ok(Source::Oci(reference)) if reference.digest.is_none() => polled,
             Ok(Source::Url(_)) if spec.pin().is_none() => polled,
             Ok(Source::ConfigMap(source)) => {
@@ -65,30 +69,32 @@ impl SourceWatch {
 
 /// Polling works alike on every file system, and follows the symlinks of a mounted ConfigMap.
 pub struct FileWatch {
-    path: PathBuf,
-    seen: Version,
+    paths: Vec<PathBuf>,
+    seen: Vec<Version>,
 }
 
 type Version = Option<(u64, u64, i64, i64)>;
 
 impl FileWatch {
     /// Make it before reading the file, so that no change falls between the two.
-    pub fn new(path: &Path) -> Self {
-        Self { path: path.to_owned(), seen: version(path) }
+    pub fn new(paths: impl IntoIterator<Item = PathBuf>) -> Self {
+        let paths: Vec<PathBuf> = paths.into_iter().collect();
+        Self { seen: paths.iter().map(|path| version(path)).collect(), paths }
     }
 
-    /// Waits until the file has changed and then stopped changing. Safe to cancel.
+    /// Waits until a file has changed and then stopped changing. Safe to cancel.
     pub async fn changed(&mut self) {
-        let mut last = self.seen;
-        loop {
+        let mut last = self.seen.clone();
+        while !self.paths.is_empty() {
             tokio::time::sleep(POLL).await;
-            let current = version(&self.path);
+            let current: Vec<Version> = self.paths.iter().map(|path| version(path)).collect();
             if current != self.seen && current == last {
                 self.seen = current;
                 return;
             }
             last = current;
         }
+        std::future::pending().await
     }
 }
 

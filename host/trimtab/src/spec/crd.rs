@@ -22,9 +22,10 @@ pub fn crd() -> Value {
         "the group and kind are immutable",
     )]);
     spec["properties"]["plugin"]["x-kubernetes-validations"] = json!([
+        rule("!has(self.exec)", "exec works only in a file"),
         rule(
-            "[has(self.file), has(self.oci), has(self.url), has(self.configMap)].exists_one(set, set)",
-            "needs exactly one of file, oci, url and configMap"
+            "[has(self.file), has(self.oci), has(self.url), has(self.configMap), has(self.http)].exists_one(set, set)",
+            "needs exactly one of file, oci, url, configMap and http"
         ),
         rule("!has(self.verify) || has(self.oci)", "verify applies only to oci"),
     ]);

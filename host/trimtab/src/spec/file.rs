@@ -1,13 +1,15 @@
-//! Reads Reconcilers from a file.
+//! Reads files as people save them.
 
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 use serde_saphyr::Error;
-use trimtab_plan::text;
+use trimtab_plan::{Object, text};
 
 use super::Reconciler;
 
@@ -15,21 +17,55 @@ const MAX_BYTES: u64 = 4 << 20;
 
 /// Reads the file, or stdin for `-`.
 pub fn read_file(path: &Path) -> Result<Vec<Reconciler>> {
+    parse_file(path, &read_bytes(path)?).with_context(|| path.display().to_string())
+}
+
+/// Any documents of YAML or JSON, but for the empty ones.
+pub fn read_documents<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
+    parse_documents(&read_bytes(path)?).with_context(|| path.display().to_string())
+}
+
+/// The Kubernetes objects in these files, with lists taken apart.
+pub fn read_objects(paths: &[PathBuf]) -> Result<Vec<Value>> {
+    let mut objects = Vec::new();
+    for path in paths {
+        for (number, document) in (1..).zip(read_documents::<Value>(path)?) {
+            let is_list = document["kind"].text().ends_with("List") && document.get("items").is_some();
+            let items = if is_list { document["items"].items() } else { std::slice::from_ref(&document) };
+            let is_object = |item: &Value| {
+                [&item["apiVersion"], &item["kind"], &item.metadata()["name"]]
+                    .iter()
+                    .all(|field| !field.text().is_empty())
+            };
+            ensure!(
+                items.iter().all(is_object),
+                "{}: document {number}: an object needs apiVersion, kind and metadata.name",
+                path.display()
+            );
+            objects.extend_from_slice(items);
+        }
+    }
+    Ok(objects)
+}
+
+fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = if path == Path::new("-") {
         std::io::stdin().take(MAX_BYTES + 1).read_to_end(&mut bytes)
     } else {
         File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
     };
-    read.with_context(|| format!("cannot read {}", path.display()))?;
-    parse_file(path, &bytes).with_context(|| path.display().to_string())
+    read.with_context(|| format!("cannot read {}", path.display())).map(|_| bytes)
+}
+
+fn parse_documents<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>> {
+    ensure!(bytes.len() as u64 <= MAX_BYTES, "the file is larger than {}Mi", MAX_BYTES >> 20);
+    let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
+    serde_saphyr::from_str_multiple_with_options(&decode(bytes)?, options).map_err(explain)
 }
 
 fn parse_file(path: &Path, bytes: &[u8]) -> Result<Vec<Reconciler>> {
-    ensure!(bytes.len() as u64 <= MAX_BYTES, "the file is larger than {}Mi", MAX_BYTES >> 20);
-    let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
-    let mut reconcilers: Vec<Reconciler> =
-        serde_saphyr::from_str_multiple_with_options(&decode(bytes)?, options).map_err(explain)?;
+    let mut reconcilers: Vec<Reconciler> = parse_documents(bytes)?;
     // An editor may truncate a file before it writes, so an empty one must not read as a removal.
     ensure!(!reconcilers.is_empty(), "the file holds no Reconciler");
 
@@ -37,8 +73,7 @@ fn parse_file(path: &Path, bytes: &[u8]) -> Result<Vec<Reconciler>> {
     for reconciler in &mut reconcilers {
         reconciler.validate().with_context(|| format!("Reconciler {}", text::line(reconciler.name(), 100)))?;
         ensure!(names.insert(reconciler.name().to_owned()), "two Reconcilers are named {}", reconciler.name());
-        let plugin = &mut reconciler.spec.plugin;
-        plugin.file = plugin.file.as_ref().map(|file| path.parent().unwrap_or(path).join(file));
+        reconciler.spec.plugin.anchor(path.parent().unwrap_or(path));
     }
     Ok(reconcilers)
 }

@@ -3,6 +3,7 @@
 mod crd;
 mod file;
 mod gates;
+mod handler;
 mod name_path;
 mod plugin;
 mod status;
@@ -12,8 +13,9 @@ mod validate;
 use std::collections::BTreeMap;
 
 pub use crd::{API_VERSION, crd};
-pub use file::read_file;
+pub use file::{read_documents, read_file, read_objects};
 pub use gates::Gates;
+pub use handler::{Exec, Habits, Http, Tls};
 pub use name_path::NamePath;
 pub use plugin::{ConfigMapKey, PluginSpec, Source};
 use schemars::JsonSchema;
@@ -80,7 +82,7 @@ pub struct Metadata {
 pub struct Spec {
     /// The parents: the objects that the plugin is called for.
     pub resource: Resource,
-    /// The WebAssembly module.
+    /// The WebAssembly module, or a handler.
     pub plugin: PluginSpec,
     /// The only kinds that the plugin may return.
     #[serde(default, deserialize_with = "or_default")]
@@ -154,7 +156,7 @@ pub struct Resource {
     pub annotation_selector: Selector,
     /// By default `Controller` for custom resources, and `Decorator`, which sets no conditions, for built-in kinds.
     pub role: Option<Role>,
-    /// Paths that the plugin may set on the parent. By default `status`, or nothing for a Decorator.
+    /// Paths that the plugin may set on the parent, or `*` for any. By default `status`, or nothing for a Decorator.
     pub writable: Option<Vec<String>>,
     /// Paths of the parent's own that users' annotations may name, or `*` for any.
     #[serde(default, deserialize_with = "or_default")]
@@ -232,6 +234,14 @@ impl Spec {
         (&self.resource, self.observe, &self.dependents) == (&other.resource, other.observe, &other.dependents)
     }
 
+    /// The `apiVersion` and `kind` of the parents, then of the dependents, then of the references.
+    pub fn kinds(&self) -> Vec<(&str, &str)> {
+        std::iter::once((&*self.resource.api_version, &*self.resource.kind))
+            .chain(self.dependents.iter().map(|entry| (&*entry.api_version, &*entry.kind)))
+            .chain(self.references.iter().map(|entry| (&*entry.api_version, &*entry.kind)))
+            .collect()
+    }
+
     pub fn concurrency(&self) -> usize {
         self.concurrency.unwrap_or(16)
     }
@@ -253,6 +263,12 @@ impl Resource {
 
     pub fn selects(&self, parent: &Value) -> bool {
         self.selector.matches(|key| parent.label(key)) && self.annotation_selector.matches(|key| parent.annotation(key))
+    }
+
+    pub fn is_parent(&self, object: &Value) -> bool {
+        GroupKind::of(object) == self.group_kind()
+            && self.watches(object.metadata()["namespace"].text())
+            && self.selects(object)
     }
 
     pub fn watches(&self, namespace: &str) -> bool {

@@ -1,7 +1,9 @@
 //! Where a module comes from.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use schemars::JsonSchema;
@@ -9,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use trimtab_plan::or_default;
 
-use super::{ObjectName, Period};
+use super::handler::validate_environment;
+use super::{Exec, Habits, Http, ObjectName, Period};
 use crate::modules::{OciReference, PublicKey, is_digest, is_loopback};
 
 const MAX_KEYS: usize = 32;
@@ -25,6 +28,19 @@ pub struct PluginSpec {
     pub url: Option<String>,
     /// A key in a ConfigMap's `binaryData`. Outside the host's namespace it needs `sha256`.
     pub config_map: Option<ConfigMapKey>,
+    /// A program to run outside the sandbox. A Reconciler in the cluster cannot have one.
+    pub exec: Option<Exec>,
+    /// A service to call in place of a module.
+    pub http: Option<Http>,
+    /// The arguments of a module that is a WASI command.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<String>,
+    /// The environment of a module that is a WASI command.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    /// Hold each parent with a finalizer until a WASI command, `exec` or `http` has handled its deletion.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "std::ops::Not::not")]
+    pub finalize: bool,
     /// The digest that the module must have.
     #[serde(default, deserialize_with = "or_default")]
     pub sha256: String,
@@ -40,6 +56,8 @@ pub struct PluginSpec {
     pub verify: Option<Verify>,
     /// Any JSON, handed to the plugin.
     pub config: Option<Value>,
+    #[serde(skip)]
+    pub whitebox: Option<Box<Habits>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -66,17 +84,50 @@ pub enum Source<'s> {
     Oci(OciReference),
     Url(reqwest::Url),
     ConfigMap(&'s ConfigMapKey),
+    Exec(&'s Exec),
+    Http(&'s Http),
 }
 
 impl PluginSpec {
     pub fn source(&self) -> Result<Source<'_>> {
-        Ok(match (&self.file, &self.oci, &self.url, &self.config_map) {
-            (Some(file), None, None, None) => Source::File(file),
-            (None, Some(oci), None, None) => Source::Oci(oci.parse().context("oci")?),
-            (None, None, Some(url), None) => Source::Url(url.parse().context("url")?),
-            (None, None, None, Some(config_map)) => Source::ConfigMap(config_map),
-            _ => bail!("it needs exactly one of file, oci, url and configMap"),
-        })
+        let sources = [
+            self.file.as_deref().map(Source::File),
+            self.oci.as_ref().map(|oci| oci.parse().map(Source::Oci)).transpose().context("oci")?,
+            self.url.as_ref().map(|url| url.parse().map(Source::Url)).transpose().context("url")?,
+            self.config_map.as_ref().map(Source::ConfigMap),
+            self.exec.as_ref().map(Source::Exec),
+            self.http.as_ref().map(Source::Http),
+        ];
+        let mut given = sources.into_iter().flatten();
+        match (given.next(), given.next()) {
+            (Some(only), None) => Ok(only),
+            _ => bail!("it needs exactly one of file, oci, url, configMap, exec and http"),
+        }
+    }
+
+    /// Whether a call may have effects of its own, which no preview may cause.
+    pub fn is_unconfined(&self) -> bool {
+        self.exec.is_some() || self.http.is_some()
+    }
+
+    pub fn timeout(&self) -> Option<Duration> {
+        let (exec, http) =
+            (self.exec.as_ref().and_then(|exec| exec.timeout), self.http.as_ref().and_then(|http| http.timeout));
+        exec.or(http).or(self.whitebox.as_ref().and_then(|habits| habits.timeout)).map(|period| period.0)
+    }
+
+    pub fn debug(&self) -> bool {
+        self.exec.as_ref().is_some_and(|exec| exec.debug)
+            || self.http.as_ref().is_some_and(|http| http.debug)
+            || self.whitebox.as_ref().is_some_and(|habits| habits.debug)
+    }
+
+    /// Makes its paths relative to the folder of the file that it was read from.
+    pub(super) fn anchor(&mut self, folder: &Path) {
+        let tls = self.http.iter_mut().map(|http| &mut http.tls);
+        let files = tls.flat_map(|tls| [&mut tls.cert_file, &mut tls.key_file, &mut tls.ca_cert_file]);
+        let working_dir = self.exec.as_mut().map(|exec| exec.working_dir.get_or_insert_default());
+        files.chain([&mut self.file]).flatten().chain(working_dir).for_each(|path| *path = folder.join(&path));
     }
 
     /// The pinned digest, as `sha256:` and lower-case digits.
@@ -95,7 +146,14 @@ impl PluginSpec {
         Self { interval: None, pull_secrets: Vec::new(), config: None, ..self.clone() }
     }
 
-    pub(super) fn validate(&self) -> Result<()> {
+    pub fn validate(&self) -> Result<()> {
+        let in_range = |timeout| (Duration::from_millis(10)..=Duration::from_secs(3600)).contains(&timeout);
+        ensure!(self.timeout().is_none_or(in_range), "timeout must be from 10ms to 1h");
+        validate_environment(&self.env).context("env")?;
+        ensure!(
+            !self.is_unconfined() || (self.pin().is_none() && self.args.is_empty() && self.env.is_empty()),
+            "sha256, args and env apply only to a module"
+        );
         ensure!(self.pin().is_none_or(|pin| is_digest(&pin)), "sha256 must be 64 hexadecimal digits");
         let keys = self.public_keys()?.len();
         ensure!(
@@ -107,6 +165,8 @@ impl PluginSpec {
         match self.source()? {
             Source::Oci(_) => return Ok(()),
             Source::File(_) => {}
+            Source::Exec(exec) => exec.validate()?,
+            Source::Http(http) => http.validate()?,
             Source::Url(url) => {
                 ensure!(matches!(url.scheme(), "http" | "https"), "url must start with https:// or http://");
                 let protected = url.scheme() == "https" || self.pin().is_some() || is_loopback(&url);
@@ -129,6 +189,8 @@ impl fmt::Display for Source<'_> {
         match self {
             Self::File(path) => path.display().fmt(f),
             Self::Oci(reference) => reference.fmt(f),
+            Self::Exec(exec) => exec.command.fmt(f),
+            Self::Http(http) => http.url().map_or(Ok(()), |url| Source::Url(url).fmt(f)),
             // The user and the query may hold credentials.
             Self::Url(url) => write!(f, "{}{}", url.origin().ascii_serialization(), url.path()),
             Self::ConfigMap(ConfigMapKey { namespace, name, key }) => {

@@ -1,0 +1,4 @@
+apiVersion: examples.trimtab.dev/v1
+kind: Greeting
+metadata: {name: hello}
+spec: {to: world}

@@ -1,0 +1,139 @@
+//! Calls the hooks of a component that speaks the plugin contract.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use wasmtime::Store;
+use wasmtime::component::{Component, InstancePre, Linker, Resource};
+
+use crate::contract::exports::trimtab::plugin::finalizer::{self, Progress};
+use crate::contract::exports::trimtab::plugin::{mutator, reconciler, validator};
+use crate::host::State;
+use crate::workers::{fault, store};
+use crate::{Call, Effects, Hook, Inputs, Limits, Outcome, Reply};
+
+/// An interface of the contract that a plugin can export.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Export {
+    Reconciler,
+    Finalizer,
+    Validator,
+    Mutator,
+}
+
+impl Export {
+    fn named(name: &str) -> Option<Self> {
+        Some(match name.strip_prefix("trimtab:plugin/")?.split_once("@1.")?.0 {
+            "reconciler" => Self::Reconciler,
+            "finalizer" => Self::Finalizer,
+            "validator" => Self::Validator,
+            "mutator" => Self::Mutator,
+            _ => return None,
+        })
+    }
+}
+
+pub(crate) struct Hooks {
+    pub linked: InstancePre<State>,
+    pub exports: Vec<Export>,
+    reconciler: Option<reconciler::GuestIndices>,
+    finalizer: Option<finalizer::GuestIndices>,
+    validator: Option<validator::GuestIndices>,
+    mutator: Option<mutator::GuestIndices>,
+}
+
+impl Hooks {
+    pub fn link(linker: &Linker<State>, component: &Component) -> Result<Self> {
+        let mut exports = Vec::new();
+        for (name, _) in component.component_type().exports(linker.engine()) {
+            match Export::named(name) {
+                None if name.starts_with("trimtab:") => {
+                    bail!("it exports {name}, which this version of trimtab does not know")
+                }
+                known => exports.extend(known),
+            }
+        }
+        let has = |export| exports.contains(&export);
+        ensure!(
+            has(Export::Reconciler),
+            "it is not a trimtab plugin: it does not export trimtab:plugin/reconciler@1.0.0, and is no WASI command"
+        );
+        let linked = linker.instantiate_pre(component).map_err(lacking)?;
+        Ok(Self {
+            reconciler: has(Export::Reconciler).then(|| reconciler::GuestIndices::new(&linked)).transpose()?,
+            finalizer: has(Export::Finalizer).then(|| finalizer::GuestIndices::new(&linked)).transpose()?,
+            validator: has(Export::Validator).then(|| validator::GuestIndices::new(&linked)).transpose()?,
+            mutator: has(Export::Mutator).then(|| mutator::GuestIndices::new(&linked)).transpose()?,
+            exports,
+            linked,
+        })
+    }
+
+    /// With no request it only makes an instance, which shows whether the exports have the right types.
+    pub async fn call(&self, request: Option<(Hook, Arc<dyn Inputs>)>, limits: Limits) -> Call {
+        let (hook, inputs) = request.unzip();
+        let mut store = store(self.linked.engine(), State::new(&limits, inputs), &limits);
+        store.limiter(|state| &mut state.memory);
+        let ended = tokio::time::timeout(limits.timeout, self.enter(&mut store, hook)).await;
+        let last_words = store.data_mut().finish();
+        let mut effects = std::mem::take(&mut store.data_mut().effects);
+        let result = match ended {
+            Err(_) => Err(limits.out_of_time()),
+            Ok(Err(error)) => Err(fault(error, last_words, &limits)),
+            Ok(Ok(reply)) if output_bytes(&reply, &effects) > limits.output => Err(limits.too_much_output()),
+            Ok(Ok(reply)) => Ok(reply),
+        };
+        if result.is_err() {
+            // What a call asked for before it crashed may be half done.
+            effects = Effects { logs: effects.logs, ..Effects::default() };
+        }
+        Call { result, effects }
+    }
+
+    /// A hook that the plugin lacks has nothing to do.
+    async fn enter(&self, store: &mut Store<State>, hook: Option<Hook>) -> wasmtime::Result<Reply> {
+        let instance = self.linked.instantiate_async(&mut *store).await?;
+        macro_rules! load {
+            ($export:ident) => {
+                self.$export.as_ref().map(|indices| indices.load(&mut *store, &instance)).transpose()?
+            };
+        }
+        let context = Resource::new_borrow(0);
+        let reply = match hook {
+            None => {
+                let _ = (load!(reconciler), load!(finalizer), load!(validator), load!(mutator));
+                Ok(Reply::Done)
+            }
+            Some(Hook::Reconcile) if let Some(guest) = load!(reconciler) => {
+                guest.call_reconcile(store, context).await?.map(Reply::Outcome)
+            }
+            Some(Hook::Finalize) if let Some(guest) = load!(finalizer) => {
+                guest.call_finalize(store, context).await?.map(|progress| match progress {
+                    Progress::Done => Reply::Done,
+                    Progress::Pending(outcome) => Reply::Outcome(outcome),
+                })
+            }
+            Some(Hook::Validate(request)) if let Some(guest) = load!(validator) => {
+                guest.call_validate(store, context, &request).await?.map(|()| Reply::Done)
+            }
+            Some(Hook::Mutate(request)) if let Some(guest) = load!(mutator) => {
+                guest.call_mutate(store, context, &request).await?.map(Reply::Json)
+            }
+            Some(_) => Ok(Reply::Done),
+        };
+        Ok(reply.unwrap_or_else(Reply::Failed))
+    }
+}
+
+pub(crate) fn lacking(error: wasmtime::Error) -> anyhow::Error {
+    anyhow!("it needs what the host lacks: {error:#}")
+}
+
+fn output_bytes(reply: &Reply, effects: &Effects) -> u64 {
+    let returned = match reply {
+        Reply::Outcome(Outcome::Objects(objects)) => &objects[..],
+        Reply::Json(json) => std::slice::from_ref(json),
+        _ => &[],
+    };
+    returned.iter().chain(&effects.parent_fields).map(|json| json.len() as u64).sum()
+}

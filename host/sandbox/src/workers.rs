@@ -1,0 +1,81 @@
+//! Where plugin code runs: on threads of its own, so that it never holds up the caller's runtime.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::runtime::{self, Handle, Runtime};
+use tokio::sync::Semaphore;
+use tokio_util::task::AbortOnDropHandle;
+use wasmtime::{Engine, Store, Trap, UpdateDeadline};
+
+use crate::engine::{SLOTS, Ticker};
+use crate::limits::MAX_HANDLES;
+use crate::{Fault, Limits};
+
+pub(crate) struct Workers {
+    handle: Handle,
+    runtime: Option<Runtime>,
+    slots: Semaphore,
+    ticker: Ticker,
+}
+
+impl Workers {
+    pub fn start(engine: &Engine) -> Result<Arc<Self>> {
+        // Looking at new work and timers between any two time slices keeps a spinning plugin from delaying them.
+        let mut runtime = runtime::Builder::new_multi_thread();
+        let runtime = runtime.thread_name("plugin").event_interval(1).global_queue_interval(2).enable_all().build()?;
+        let (slots, ticker) = (Semaphore::new(SLOTS as usize), Ticker::start(engine)?);
+        Ok(Arc::new(Self { handle: runtime.handle().clone(), runtime: Some(runtime), slots, ticker }))
+    }
+
+    /// Runs one call once there is room for its instance. Dropping the future ends it.
+    pub async fn run<T: Send + 'static>(
+        self: &Arc<Self>,
+        call: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let workers = self.clone();
+        let task = AbortOnDropHandle::new(self.handle.spawn(async move {
+            let _slot = workers.slots.acquire().await;
+            let _ticking = workers.ticker.run();
+            call.await
+        }));
+        task.await.map_err(|error| Fault::Trapped(error.to_string()))
+    }
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        // A plain drop would wait for the threads, which async code may not do.
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+/// Its code yields at every epoch, so one timer around a call covers it and waiting host calls alike.
+pub(crate) fn store<T>(engine: &Engine, state: T, limits: &Limits) -> Store<T> {
+    let mut store = Store::new(engine, state);
+    // Stops the copying of an oversized value before it is done; the exact check comes afterwards.
+    store.set_hostcall_fuel(usize::try_from(limits.output).unwrap_or(usize::MAX).saturating_add(1 << 20));
+    store.set_max_component_handles(MAX_HANDLES);
+    store.set_epoch_deadline(1);
+    store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+    store
+}
+
+pub(crate) fn fault(error: wasmtime::Error, last_words: Option<String>, limits: &Limits) -> Fault {
+    let error = match error.downcast::<Fault>() {
+        Ok(fault) => return fault,
+        Err(error) => error,
+    };
+    let cause = error.root_cause().to_string();
+    // wasmtime does not export this error's type.
+    if cause.contains("fuel allocated for hostcalls") {
+        return limits.too_much_output();
+    }
+    Fault::Trapped(match (last_words, error.downcast_ref::<Trap>()) {
+        (Some(words), Some(Trap::UnreachableCodeReached)) => words,
+        (Some(words), _) => format!("{cause}, after: {words}"),
+        (None, _) => cause,
+    })
+}

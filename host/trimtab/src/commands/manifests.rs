@@ -1,0 +1,191 @@
+//! `trimtab manifests`
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use trimtab_plan::GroupKind;
+use trimtab_sandbox::Export;
+
+use super::output::{Format, print};
+use crate::cluster::{Api, Cluster, Connection, Snapshot};
+use crate::controller::{Rights, bind_policy};
+use crate::host::Files;
+use crate::manifests::rbac::Through;
+use crate::manifests::webhooks::{Address, Hook, rule};
+use crate::manifests::{Installation, whitebox};
+use crate::modules::{Modules, Origin};
+use crate::spec::{Reconciler, crd, is_dns_label, read_objects};
+use crate::webhooks::plugin_path;
+use crate::whitebox::Config;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Print what these Reconcilers need: their RBAC, and with --webhooks their webhooks; - is stdin
+    #[arg(short, long = "filename", value_name = "FILE", group = "subject")]
+    files: Vec<PathBuf>,
+    /// Print all that a Whitebox configuration needs to run in the cluster
+    #[arg(short, long, value_name = "FILE", group = "subject", requires = "image")]
+    config: Option<PathBuf>,
+    /// The name of the host's Deployment, service account and Service
+    #[arg(long, default_value = "trimtab")]
+    name: String,
+    /// The host's namespace [default: trimtab-system; with -c, default]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// The host's image
+    #[arg(long)]
+    image: Option<String>,
+    /// CRDs, for the scope and plural of their kinds, which are otherwise guessed
+    #[arg(long = "crd", value_name = "FILE")]
+    crds: Vec<PathBuf>,
+    /// Ask the cluster for those instead
+    #[arg(long, conflicts_with = "crds")]
+    discover: bool,
+    /// Also print webhook configurations for the host's Service
+    #[arg(long)]
+    webhooks: bool,
+    /// Also print webhook configurations for a host at this address
+    #[arg(long, value_name = "URL")]
+    webhook_url: Option<String>,
+    /// The authority of that host's certificate, in PEM
+    #[arg(long, value_name = "FILE", requires = "webhook_url")]
+    webhook_ca: Option<PathBuf>,
+    /// The format
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
+    output: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn manifests(arguments: Arguments) -> Result<()> {
+    let default_namespace = if arguments.config.is_some() { "default" } else { "trimtab-system" };
+    let host = Installation {
+        name: arguments.name.clone(),
+        namespace: arguments.namespace.clone().unwrap_or(default_namespace.into()),
+    };
+    for (flag, name) in [("--name", &host.name), ("--namespace", &host.namespace)] {
+        ensure!(is_dns_label(name), "{flag} must be at most 63 lower-case letters, digits and dashes");
+    }
+    let address = match &arguments.webhook_url {
+        Some(url) => Address::Url {
+            url: url.clone(),
+            authority: arguments.webhook_ca.as_deref().map(crate::pem::read).transpose()?,
+        },
+        None => Address::Service(host.clone()),
+    };
+    let hooked = (arguments.webhooks || arguments.webhook_url.is_some()).then_some(&address);
+    let objects = if let Some(path) = &arguments.config {
+        arguments.for_whitebox(&Config::read(path)?, &host, &address).await?
+    } else if !arguments.files.is_empty() {
+        arguments.for_reconcilers(&host, hooked).await?
+    } else {
+        let checks = hooked.iter().flat_map(|address| address.configurations(&host.name, &[Hook::check_reconcilers()]));
+        [crd()].into_iter().chain(checks).collect()
+    };
+    print(&arguments.output.render_objects(&objects)?)
+}
+
+impl Arguments {
+    /// The kinds that the cluster or the files define.
+    async fn defined(&self) -> Result<(Vec<Value>, Option<Arc<Cluster>>)> {
+        let cluster = if self.discover { Some(Cluster::new(Api::connect(&self.connection).await?)) } else { None };
+        Ok((read_objects(&self.crds)?, cluster))
+    }
+
+    async fn for_whitebox(&self, config: &Config, host: &Installation, address: &Address) -> Result<Vec<Value>> {
+        let (mut definitions, cluster) = self.defined().await?;
+        let served = match &cluster {
+            Some(cluster) => cluster.catalog.served().await?,
+            None => Arc::default(),
+        };
+        for info in served.iter().filter(|info| !info.kind.is_built_in()) {
+            let versions = config.kinds.iter().map(|(api_version, _)| api_version).chain([&info.api_version]);
+            let version =
+                |api_version: &String| json!({"name": api_version.rsplit('/').next(), "subresources": {"status": {}}});
+            definitions.push(json!({"kind": "CustomResourceDefinition", "spec": {
+                "group": info.kind.group, "scope": if info.namespaced { "Namespaced" } else { "Cluster" },
+                "names": {"kind": info.kind.kind, "plural": info.plural}, "versions": Value::from_iter(versions.map(version)),
+            }}));
+        }
+        let defines = |crd: &Value, kind: &GroupKind| {
+            crd["spec"]["group"] == kind.group && crd["spec"]["names"]["kind"] == kind.kind
+        };
+        let crds = whitebox::crds(config, |kind| definitions.iter().any(|crd| defines(crd, kind)));
+        let mut wanted: Vec<_> = config.reconcilers.iter().flat_map(|reconciler| reconciler.spec.kinds()).collect();
+        wanted.extend(config.kinds.iter().map(|(api_version, kind)| (api_version.as_str(), kind.as_str())));
+        let cluster = Cluster::new(Api::offline(Snapshot::new(definitions, &wanted)?));
+        let mut rights = Rights::default();
+        for reconciler in &config.reconcilers {
+            rights.0.extend(needs(&cluster, reconciler, true).await?.0.0);
+        }
+        let image = self.image.as_deref().unwrap_or_default();
+        Ok([crds, whitebox::host(config, host, image, address, rights, &cluster.catalog).await?].concat())
+    }
+
+    async fn for_reconcilers(&self, host: &Installation, address: Option<&Address>) -> Result<Vec<Value>> {
+        let reconcilers = Files::read(&self.files, None)?.reconcilers();
+        let wanted: Vec<_> = reconcilers.iter().flat_map(|reconciler| reconciler.spec.kinds()).collect();
+        let cluster = match self.defined().await? {
+            (_, Some(cluster)) => cluster,
+            (crds, None) => Cluster::new(Api::offline(Snapshot::new(crds, &wanted)?)),
+        };
+        let modules = Modules::new(cluster.clone(), Origin::File)?;
+        let mut objects = Vec::new();
+        for reconciler in &reconcilers {
+            let (name, spec) = (reconciler.name(), &reconciler.spec);
+            let unknown = |error: &_| {
+                tracing::warn!(reconciler = name, "{error:#}; it is taken to have finalize, and no admission hook")
+            };
+            let module = modules.offered(&spec.plugin).await.inspect_err(unknown).ok().map(|(_, module)| module);
+            let (mut rights, rules) =
+                needs(&cluster, reconciler, module.as_ref().is_none_or(|module| module.finalizes())).await?;
+            let role = format!("{}:{}:{name}", host.namespace, host.name);
+            if let Some(account) = &spec.service_account {
+                let account = Installation { name: account.name.clone(), namespace: account.namespace.clone() };
+                objects.extend(account.grant(
+                    &format!("{role}:account"),
+                    &std::mem::take(&mut rights),
+                    Through::Binding,
+                ));
+            }
+            rights.0.extend(Rights::to_host(spec).0);
+            objects.extend(host.grant(&role, &rights, Through::Aggregation));
+
+            let exported = [(Export::Mutator, "mutate"), (Export::Validator, "validate")].into_iter();
+            let exported = exported.filter(|(export, _)| module.as_ref().is_some_and(|module| module.exports(*export)));
+            let hook = |(export, verb)| Hook {
+                mutates: export == Export::Mutator,
+                path: plugin_path(name, verb),
+                rules: rules[..1].to_vec(),
+                namespaces: spec.resource.namespaces.clone(),
+                rest: json!({"objectSelector": spec.resource.selector}),
+            };
+            let mut hooks: Vec<_> = exported.map(hook).collect();
+            if address.is_none() && !hooks.is_empty() {
+                tracing::warn!(reconciler = name, "its plugin has admission hooks, which only --webhooks puts to use");
+            }
+            hooks.push(Hook::check_paths(rules));
+            objects.extend(
+                address.iter().flat_map(|address| address.configurations(&format!("{}.{name}", host.name), &hooks)),
+            );
+        }
+        Ok(objects)
+    }
+}
+
+/// Its rights, and webhook rules for its parents and then its dependents.
+async fn needs(cluster: &Cluster, reconciler: &Reconciler, finalizes: bool) -> Result<(Rights, Vec<Value>)> {
+    let (spec, named) = (&reconciler.spec, || format!("Reconciler {}", reconciler.name()));
+    let policy = bind_policy(reconciler, &cluster.catalog, false).await.with_context(named)?;
+    let infos = cluster.catalog.kinds(&spec.kinds()).await?;
+    if let Some(((api_version, kind), _)) = spec.kinds().iter().zip(&infos).find(|(_, info)| info.is_none()) {
+        return Err(anyhow::anyhow!("{kind} is not served in {api_version}")).with_context(named);
+    }
+    let (written, references) = infos.split_at(1 + spec.dependents.len());
+    Ok((
+        Rights::to_reconcile(spec, &policy, references, finalizes),
+        written.iter().flatten().map(|info| rule(info)).collect(),
+    ))
+}

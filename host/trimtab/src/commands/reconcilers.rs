@@ -1,0 +1,78 @@
+//! The flags that say where Reconcilers are.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use crate::cluster::Cluster;
+use crate::host::Files;
+use crate::modules::{Modules, Origin};
+use crate::spec::Reconciler;
+use crate::whitebox::Config;
+
+#[derive(clap::Args)]
+pub struct InFiles {
+    /// A file of Reconcilers; - is stdin
+    #[arg(short, long = "filename", value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// A Whitebox Controller configuration
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl InFiles {
+    pub fn are_given(&self) -> bool {
+        !self.files.is_empty() || self.config.is_some()
+    }
+
+    pub fn read(&self) -> Result<(Files, Option<Config>)> {
+        let config = self.config.as_deref().map(Config::read).transpose()?;
+        Ok((Files::read(&self.files, config.as_ref())?, config))
+    }
+}
+
+/// With no file, they are those in the cluster.
+#[derive(clap::Args)]
+pub struct Reconcilers {
+    #[command(flatten)]
+    pub files: InFiles,
+    /// The folder from which Reconcilers in the cluster may name a file
+    #[arg(long, value_name = "DIR")]
+    plugin_dir: Option<PathBuf>,
+    /// The namespace whose ConfigMaps need no sha256 [default: the pod's, else the context's]
+    #[arg(long, value_name = "NS")]
+    host_namespace: Option<String>,
+}
+
+impl Reconcilers {
+    pub fn host_namespace<'a>(&'a self, cluster: &'a Cluster) -> &'a str {
+        self.host_namespace.as_deref().unwrap_or(cluster.api.default_namespace())
+    }
+
+    pub fn modules(&self, cluster: &Arc<Cluster>) -> Result<Modules> {
+        let in_cluster = Origin::Cluster {
+            plugin_dir: self.plugin_dir.clone(),
+            host_namespace: self.host_namespace(cluster).into(),
+        };
+        Modules::new(cluster.clone(), if self.files.are_given() { Origin::File } else { in_cluster })
+    }
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Consent {
+    /// Call exec and http handlers, although they may have effects of their own
+    #[arg(long)]
+    call_handlers: bool,
+}
+
+impl Consent {
+    pub fn check(self, reconciler: &Reconciler) -> Result<()> {
+        let is_safe = self.call_handlers || !reconciler.spec.plugin.is_unconfined();
+        ensure!(
+            is_safe,
+            "its handler runs outside the sandbox, where a call may have effects; --call-handlers allows it"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,113 @@
+//! The rights that a Reconciler needs. `manifests` prints them, and the host checks them.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use trimtab_plan::{DeletionPolicy, KindInfo, Policy};
+
+use super::revision::scope;
+use crate::spec::{OnUnmatch, Spec};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Right {
+    /// Empty for the whole cluster.
+    pub namespace: String,
+    pub group: String,
+    /// With its subresource, as RBAC spells it.
+    pub resource: String,
+    /// Empty for every object.
+    pub name: String,
+    pub verb: &'static str,
+}
+
+impl fmt::Display for Right {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { namespace, group, resource, name, verb } = self;
+        let optional =
+            |before: &str, text: &str| if text.is_empty() { String::new() } else { format!("{before}{text}") };
+        write!(f, "{verb} {resource}{}{}{}", optional(" ", name), optional(" of ", group), optional(" in ", namespace))
+    }
+}
+
+#[derive(Default)]
+pub struct Rights(pub BTreeSet<Right>);
+
+impl Rights {
+    pub fn add(&mut self, namespace: &str, (group, resource): (&str, &str), name: &str, verbs: &[&'static str]) {
+        let right = |verb| Right {
+            namespace: namespace.into(),
+            group: group.into(),
+            resource: resource.into(),
+            name: name.into(),
+            verb,
+        };
+        self.0.extend(verbs.iter().copied().map(right));
+    }
+
+    pub fn add_kind(
+        &mut self,
+        info: &KindInfo,
+        namespaces: Option<BTreeSet<String>>,
+        subresource: &str,
+        verbs: &[&'static str],
+    ) {
+        for namespace in namespaces.filter(|_| info.namespaced).unwrap_or_else(|| [String::new()].into()) {
+            self.add(&namespace, (&info.kind.group, &format!("{}{subresource}", info.plural)), "", verbs);
+        }
+    }
+
+    /// Those of the identity that it runs as. `references` stand beside the spec's.
+    pub fn to_reconcile(spec: &Spec, policy: &Policy, references: &[Option<Arc<KindInfo>>], finalizes: bool) -> Self {
+        let (mut rights, parent) = (Self::default(), &policy.parent.info);
+        let mut holds_parents = finalizes || spec.resource.on_unmatch == OnUnmatch::Finalize;
+        for (kind, info) in policy.dependents.iter().filter_map(|kind| Some((kind, kind.info.as_ref()?))) {
+            let (namespaces, is_deleted) =
+                (scope(spec, kind.options.namespaces.as_ref()), kind.deletion_policy != DeletionPolicy::Retain);
+            let is_beyond_owner = parent.namespaced && (!info.namespaced || kind.options.namespaces.is_some());
+            holds_parents |= is_deleted && is_beyond_owner;
+            let deletes = kind.deletion_policy == DeletionPolicy::Delete || (is_deleted && holds_parents);
+            let verbs = ["list", "watch", "get", "create", "patch", "delete"];
+            rights.add_kind(info, namespaces, "", &verbs[..if spec.observe { 2 } else { 5 + usize::from(deletes) }]);
+        }
+        for (entry, info) in
+            spec.references.iter().zip(references).filter_map(|(entry, info)| Some((entry, info.as_ref()?)))
+        {
+            let verbs = &["list", "watch", "get"][..2 + usize::from(info.kind.is_secret())];
+            rights.add_kind(info, scope(spec, entry.namespaces.as_ref()), "", verbs);
+        }
+        let mut on_parents = |subresource, verbs: &[_]| rights.add_kind(parent, scope(spec, None), subresource, verbs);
+        on_parents("", &["list", "watch"]);
+        for (subresource, is_written) in
+            [("", holds_parents || policy.parent.is_written(false)), ("/status", policy.parent.is_written(true))]
+        {
+            if is_written && !spec.observe {
+                on_parents("", &["get"]);
+                on_parents(subresource, &["patch"]);
+            }
+        }
+        if policy.succeeds_whitebox && !spec.observe {
+            on_parents("", &["delete"]);
+        }
+        let of_parents = if parent.namespaced { scope(spec, None) } else { Some(["default".into()].into()) };
+        for namespace in of_parents.unwrap_or_else(|| [String::new()].into()) {
+            rights.add(&namespace, ("", "events"), "", &["create"]);
+        }
+        rights
+    }
+
+    /// Those that the host needs for it under its own name.
+    pub fn to_host(spec: &Spec) -> Self {
+        let mut rights = Self::default();
+        if let Some(source) = &spec.plugin.config_map {
+            rights.add(&source.namespace, ("", "configmaps"), &source.name, &["get", "list", "watch"]);
+        }
+        for secret in &spec.plugin.pull_secrets {
+            rights.add(&secret.namespace, ("", "secrets"), &secret.name, &["get"]);
+        }
+        if let Some(account) = &spec.service_account {
+            rights.add(&account.namespace, ("", "serviceaccounts"), &account.name, &["impersonate"]);
+        }
+        rights
+    }
+}

@@ -1,0 +1,63 @@
+//! Roles and bindings.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{Installation, object};
+use crate::controller::{Right, Rights};
+
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
+/// Its value is the host's `<namespace>.<name>`, so that two hosts do not share their rights.
+pub const AGGREGATE: &str = "trimtab.dev/aggregate-to";
+
+/// How the rights that hold in the whole cluster reach the account.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Through {
+    Aggregation,
+    Binding,
+}
+
+impl Installation {
+    pub fn aggregation_label(&self) -> Value {
+        json!({AGGREGATE: format!("{}.{}", self.namespace, self.name)})
+    }
+
+    /// Gives the rights to the service account of this name.
+    pub fn grant(&self, role: &str, rights: &Rights, through: Through) -> Vec<Value> {
+        let mut rules = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+        for Right { namespace, group, resource, name, verb } in &rights.0 {
+            rules.entry(namespace).or_default().entry((group, resource, name)).or_default().push(verb);
+        }
+        let mut objects = Vec::new();
+        for (namespace, rules) in rules {
+            let rules = rules.into_iter().map(|((group, resource, name), verbs)| {
+                let mut rule = json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
+                if !name.is_empty() {
+                    rule["resourceNames"] = json!([name]);
+                }
+                rule
+            });
+            let mut body = json!({"rules": Value::from_iter(rules)});
+            let aggregated = namespace.is_empty() && through == Through::Aggregation;
+            if aggregated {
+                body["metadata"] = json!({"labels": self.aggregation_label()});
+            }
+            objects.extend(self.role(namespace, role, body).into_iter().take(if aggregated { 1 } else { 2 }));
+        }
+        objects
+    }
+
+    /// A role and its binding.
+    pub fn role(&self, namespace: &str, name: &str, body: Value) -> [Value; 2] {
+        let kind = if namespace.is_empty() { "ClusterRole" } else { "Role" };
+        let binding = json!({
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name},
+            "subjects": [{"kind": "ServiceAccount", "namespace": self.namespace, "name": self.name}],
+        });
+        [
+            object((RBAC, kind), namespace, name, body),
+            object((RBAC, &format!("{kind}Binding")), namespace, name, binding),
+        ]
+    }
+}

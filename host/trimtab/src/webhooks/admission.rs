@@ -1,0 +1,173 @@
+//! Admission reviews, and the answers of plugins and handlers to them.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
+use http::Request;
+use http::header::CONTENT_TYPE;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use trimtab_plan::{Object, Problem, or_default, text};
+use trimtab_sandbox::{Hook, Reply};
+
+use crate::controller::{Setup, ask_plugin};
+use crate::modules::Code;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Step {
+    Validate,
+    Mutate,
+}
+
+impl Step {
+    pub fn named(verb: &str) -> Option<Self> {
+        [("validate", Self::Validate), ("mutate", Self::Mutate)]
+            .into_iter()
+            .find(|(name, _)| *name == verb)
+            .map(|(_, step)| step)
+    }
+
+    pub fn hook(self, request: &Value) -> Hook {
+        match self {
+            Self::Validate => Hook::Validate(request.to_string()),
+            Self::Mutate => Hook::Mutate(request.to_string()),
+        }
+    }
+
+    /// The hook gave no answer.
+    pub fn failure(self, message: &str) -> Verdict {
+        let message = format!("handler error: {message}");
+        match self {
+            // Whitebox's clients look for a validator's failure in the reason.
+            Self::Validate => Verdict::denying(json!({"code": 403, "reason": message, "message": message})),
+            Self::Mutate => Verdict::deny(500, &message),
+        }
+    }
+}
+
+/// An `AdmissionResponse`, as a handler may print it.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Verdict {
+    #[serde(deserialize_with = "or_default")]
+    allowed: bool,
+    #[serde(deserialize_with = "or_default")]
+    status: serde_json::Map<String, Value>,
+    /// In base64.
+    #[serde(deserialize_with = "or_default")]
+    patch: String,
+    #[serde(deserialize_with = "or_default")]
+    patches: Vec<Value>,
+    #[serde(deserialize_with = "or_default")]
+    pub warnings: Vec<String>,
+    audit_annotations: Option<std::collections::BTreeMap<String, String>>,
+}
+
+impl Verdict {
+    pub fn allow() -> Self {
+        Self { allowed: true, ..Self::default() }
+    }
+
+    pub fn deny(code: u16, message: &str) -> Self {
+        Self::denying(json!({"code": code, "message": text::line(message, 4096)}))
+    }
+
+    fn denying(status: Value) -> Self {
+        Self { status: status.as_object().cloned().unwrap_or_default(), ..Self::default() }
+    }
+
+    pub fn of_handler(step: Step, output: &[u8]) -> Self {
+        match serde_json::from_slice::<Value>(output)
+            .ok()
+            .filter(Value::is_object)
+            .map(serde_path_to_error::deserialize)
+        {
+            // The server refuses a patch from a validator.
+            Some(Ok(verdict)) if step == Step::Validate => {
+                Self { patch: String::new(), patches: Vec::new(), ..verdict }
+            }
+            Some(Ok(verdict)) => verdict,
+            Some(Err(error)) => step.failure(&format!("its output has a wrong {}", error.path())),
+            None => step.failure("its output is not a JSON object"),
+        }
+    }
+
+    pub fn of_plugin(step: Step, request: &Value, reply: Result<Reply, Problem>, warnings: Vec<String>) -> Self {
+        let verdict = match reply {
+            Err(problem) => step.failure(&problem.message),
+            Ok(Reply::Failed(failure)) => Self::deny(403, &failure.message),
+            Ok(Reply::Json(merge)) => match serde_json::from_str::<Value>(&merge) {
+                Ok(merge) if merge.is_object() && request["object"].is_object() => {
+                    let mut merged = request["object"].clone();
+                    json_patch::merge(&mut merged, &merge);
+                    Self {
+                        patches: json_patch::diff(&request["object"], &merged).iter().map(|step| json!(step)).collect(),
+                        ..Self::allow()
+                    }
+                }
+                Ok(merge) if merge.is_object() => Self::allow(),
+                _ => step.failure("its patch is not a JSON object"),
+            },
+            Ok(_) => Self::allow(),
+        };
+        Self { warnings, ..verdict }
+    }
+}
+
+pub struct Review {
+    api_version: Value,
+    pub request: Result<Value, Verdict>,
+}
+
+impl Review {
+    pub fn read(http: &Request<Bytes>) -> Self {
+        let is_json =
+            http.headers().get(CONTENT_TYPE).is_some_and(|given| given.as_bytes().starts_with(b"application/json"));
+        let review: Value = serde_json::from_slice(http.body()).unwrap_or_default();
+        let request = Some(review["request"].clone()).filter(|request| is_json && request.is_object());
+        Self {
+            api_version: review["apiVersion"].as_str().unwrap_or("admission.k8s.io/v1").into(),
+            request: request
+                .ok_or_else(|| Verdict::deny(400, "the body must be an AdmissionReview in application/json")),
+        }
+    }
+
+    pub fn answer(&self, mut verdict: Verdict) -> Value {
+        verdict.status.entry("code").or_insert(if verdict.allowed { 200 } else { 403 }.into());
+        let mut response = json!({
+            "uid": self.request.as_ref().map_or("", |request| request["uid"].text()),
+            "allowed": verdict.allowed,
+            "status": verdict.status,
+            "warnings": verdict.warnings,
+            "auditAnnotations": verdict.audit_annotations,
+        });
+        let patch = if verdict.patches.is_empty() {
+            verdict.patch
+        } else {
+            STANDARD.encode(json!(verdict.patches).to_string())
+        };
+        if verdict.allowed && !patch.is_empty() {
+            (response["patch"], response["patchType"]) = (patch.into(), "JSONPatch".into());
+        }
+        json!({"apiVersion": self.api_version, "kind": "AdmissionReview", "response": response})
+    }
+}
+
+/// The object that a request is about, and the cause that a plugin is told.
+pub fn subject(request: &Value) -> (&Value, &'static str) {
+    if request["object"].is_null() { (&request["oldObject"], "Deleted") } else { (&request["object"], "Changed") }
+}
+
+pub async fn ask_reconciler(setup: Option<Setup>, step: Step, request: &Value) -> Verdict {
+    let Some(Setup { revision, stable: Some(module), .. }) = setup else {
+        return step.failure("the Reconciler runs no plugin");
+    };
+    let (resource, (object, cause)) = (&revision.spec().resource, subject(request));
+    match &module.code {
+        Code::Component(plugin) if resource.is_parent(object) => {
+            let (reply, warnings) = ask_plugin(&revision, (&module, plugin), step.hook(request), object, cause).await;
+            Verdict::of_plugin(step, request, reply, warnings)
+        }
+        _ => Verdict::allow(),
+    }
+}

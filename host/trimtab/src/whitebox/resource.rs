@@ -1,0 +1,151 @@
+//! Turns an entry of `resources` into a Reconciler and webhooks.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use serde_json::{Value, json};
+use trimtab_plan::GroupKind;
+
+use super::handler::read_handler;
+use super::section::Section;
+use super::{Config, Purpose, Webhook};
+use crate::spec::Reconciler;
+
+/// The field manager that the server made of Whitebox's user agent.
+const MANAGER: &str = "whitebox-controller";
+/// What Whitebox lacks, and a configuration may have as a Reconciler does.
+const FIELD_RULES: [&str; 11] = [
+    "ignoreFieldDrift",
+    "ignoreFields",
+    "additiveMembers",
+    "ignorable",
+    "onConflict",
+    "yieldTo",
+    "writable",
+    "namespaces",
+    "adoptionPolicy",
+    "supersedes",
+    "onImmutable",
+];
+
+impl Config {
+    pub(super) fn add_resource(&mut self, mut entry: Section<'_>) -> Result<()> {
+        let mut resource = read_kind(&mut entry)?;
+        resource["writable"] = json!(["*"]);
+        copy(&mut entry, &["namespaces", "ignorable"], &mut resource);
+        let mut dependents =
+            entry.sections("dependents")?.into_iter().map(read_dependent).collect::<Result<Vec<_>>>()?;
+        dependents.dedup();
+        let references = entry.sections("references")?.into_iter().map(read_reference).collect::<Result<Vec<_>>>()?;
+        // The plugin stands in for the handler, which has more to it than a Reconciler's file can say.
+        let mut spec =
+            json!({"resource": resource, "plugin": {"file": ""}, "dependents": dependents, "references": references});
+        copy(&mut entry, &["concurrency", "limits"], &mut spec);
+        if let Some(period) = read_resync(&mut entry)? {
+            spec["resyncPeriod"] = format!("{}ms", period.as_millis()).into();
+        }
+        let checked = Reconciler::from_object(&json!({"metadata": {"name": "unnamed"}}), &spec);
+        let in_own_terms = |error| {
+            format!("{error:#}").replace("spec.resource: ", "").replace("spec.resource.", "").replace("spec.", "")
+        };
+        let mut reconciler = checked.map_err(|error| anyhow!("{}: {}", entry.path, in_own_terms(error)))?;
+
+        self.add_hooks(&mut entry, &reconciler)?;
+        let spec = &mut reconciler.spec;
+        self.kinds.push((spec.resource.api_version.clone(), spec.resource.kind.clone()));
+        let finalizer = entry.section("finalizer")?.map(|mut handler| read_handler(&mut handler)).transpose()?;
+        let Some(mut handler) = entry.section("reconciler")? else { return Ok(()) };
+        (spec.plugin, spec.observe) = (read_handler(&mut handler)?, handler.flag("observe")?);
+        let requeue_after = handler.duration("requeueAfter")?.filter(|delay| !delay.is_zero());
+        if spec.observe {
+            (spec.dependents, spec.references) = (Vec::new(), Vec::new());
+        } else {
+            let habits = spec.plugin.whitebox.get_or_insert_default();
+            (habits.finalizer, habits.requeue_after) = (finalizer, requeue_after);
+        }
+        // A configuration has no way to promote what is held.
+        spec.rollout.max_deletions = Some(usize::MAX);
+        reconciler.metadata.name = self.free_name(&spec.resource.group_kind(), spec.observe);
+        self.reconcilers.push(reconciler);
+        Ok(())
+    }
+
+    fn add_hooks(&mut self, entry: &mut Section<'_>, Reconciler { spec, .. }: &Reconciler) -> Result<()> {
+        for key in ["validator", "mutator", "injector"] {
+            let Some(mut handler) = entry.section(key)? else { continue };
+            let hook = Webhook {
+                purpose: match key {
+                    "validator" => Purpose::Validate,
+                    "mutator" => Purpose::Mutate,
+                    _ => Purpose::Inject { verify_key_file: handler.required("verifyKeyFile")?.into() },
+                },
+                api_version: spec.resource.api_version.clone(),
+                kind: spec.resource.kind.clone(),
+                namespaces: spec.resource.namespaces.clone(),
+                handler: read_handler(&mut handler)?,
+                limits: spec.limits(),
+            };
+            ensure!(
+                self.hooks.iter().all(|known| known.path() != hook.path()),
+                "{}: {} has a {key} already",
+                handler.path,
+                hook.kind
+            );
+            self.hooks.push(hook);
+        }
+        Ok(())
+    }
+
+    /// Dependents are marked with it, so it depends on nothing that an edit of the file is likely to change.
+    fn free_name(&self, kind: &GroupKind, observes: bool) -> String {
+        let stem = format!("{}-{kind}", if observes { "observer" } else { "whitebox" }).to_lowercase();
+        let numbered = (1..).map(|number| if number == 1 { stem.clone() } else { format!("{stem}-{number}") });
+        let mut names = numbered.map(|name| match name.len() {
+            0..=63 => name,
+            _ => format!(
+                "{}-{}",
+                name[..54].trim_end_matches(['.', '-']),
+                &trimtab_sandbox::digest(name.as_bytes())[7..15]
+            ),
+        });
+        names.find(|name| self.reconcilers.iter().all(|known| known.name() != name)).unwrap_or_default()
+    }
+}
+
+fn copy(section: &mut Section<'_>, keys: &[&'static str], target: &mut Value) {
+    for key in keys {
+        if let Some(value) = section.value(key) {
+            target[*key] = value;
+        }
+    }
+}
+
+fn read_kind(entry: &mut Section<'_>) -> Result<Value> {
+    let group = entry.text("group")?.map(|group| group + "/").unwrap_or_default();
+    Ok(json!({"apiVersion": group + &entry.required("version")?, "kind": entry.required("kind")?}))
+}
+
+fn read_dependent(mut entry: Section<'_>) -> Result<Value> {
+    let mut options = read_kind(&mut entry)?;
+    options["deletionPolicy"] = if entry.flag("orphan")? { "Retain" } else { "Delete" }.into();
+    (options["writable"], options["supersedes"]) = (json!(["*"]), json!([MANAGER]));
+    copy(&mut entry, &FIELD_RULES, &mut options);
+    Ok(options)
+}
+
+fn read_reference(mut entry: Section<'_>) -> Result<Value> {
+    let mut reference = read_kind(&mut entry)?;
+    reference["nameFieldPath"] = entry.required("nameFieldPath")?.into();
+    copy(&mut entry, &["namespaces"], &mut reference);
+    Ok(reference)
+}
+
+fn read_resync(entry: &mut Section<'_>) -> Result<Option<Duration>> {
+    const SHORTEST: Duration = Duration::from_secs(1);
+    let Some(period) = entry.duration("resyncPeriod")? else { return Ok(None) };
+    ensure!(!period.is_zero(), "{} must be above zero", entry.at("resyncPeriod"));
+    if period < SHORTEST {
+        entry.warn("resyncPeriod", "is raised to 1s");
+    }
+    Ok(Some(period.max(SHORTEST)))
+}
