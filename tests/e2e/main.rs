@@ -6,6 +6,7 @@ mod contract;
 mod diff;
 mod examples;
 mod explain;
+mod external;
 mod failures;
 mod handlers;
 mod harness;

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use trimtab_testbed::{build_plugins, cargo, kubernetes_tool, language_path, registry_tool, run};
+use trimtab_testbed::{build_plugins, cargo, kubernetes_tool, language_path, moto_server, registry_tool, run};
 
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
@@ -49,6 +49,7 @@ fn test(arguments: &[&str]) -> Result<()> {
     kubernetes_tool("kube-controller-manager")?;
     registry_tool("cosign")?;
     language_path()?;
+    moto_server()?;
     build_plugins()?;
     run(cargo()?.args(["test", "--locked", "--no-fail-fast"]).args(arguments))
 }

@@ -9,6 +9,7 @@ mod compare;
 mod compose;
 mod damper;
 mod dependent;
+pub mod external;
 mod field_set;
 mod finding;
 pub mod handler;
@@ -45,7 +46,7 @@ pub use pass::{Outcome, Pass, Pruning};
 pub use path::{Path, PathError};
 pub use policy::{
     AdoptionPolicy, ConflictPolicy, DeletionPolicy, DependentKind, DependentOptions, ImmutablePolicy, ParentKind,
-    Policy, or_default,
+    Policy, or_default, reconciler_rules,
 };
 pub use problem::{Problem, Reason};
 pub use quantity::Quantity;

@@ -57,11 +57,12 @@ fn is_left_by_whitebox(policy: &Policy, kind: &DependentKind, parent: &Parent, l
     }
 }
 
-/// Whether the parent controls the object, and this Reconciler has yet to take it over.
+/// Whether the object is as good as this parent's, and has yet to be taken over.
 pub fn is_inherited(policy: &Policy, parent: &Parent, live: &Value) -> bool {
-    let adoptable = |kind: &DependentKind| matches!(ownership(policy, kind, parent, live), Ownership::Adoptable);
-    controller(live).is_some_and(|controller| controller["uid"] == parent.object.uid())
-        && policy.dependent(&GroupKind::of(live)).is_some_and(|kind| adoptable(kind))
+    let Some(kind) = policy.dependent(&GroupKind::of(live)) else { return false };
+    let is_controlled = controller(live).is_some_and(|controller| controller["uid"] == parent.object.uid());
+    (is_controlled || (policy.succeeds_whitebox && is_left_by_whitebox(policy, kind, parent, live)))
+        && matches!(ownership(policy, kind, parent, live), Ownership::Adoptable)
 }
 
 /// Whether the object is a dependent of this parent, and not a copy of one.

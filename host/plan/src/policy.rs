@@ -130,16 +130,11 @@ impl DependentKind {
         if options.on_immutable == ImmutablePolicy::Recreate && self.deletion_policy != DeletionPolicy::Delete {
             return Err("onImmutable: Recreate deletes objects, so it needs deletionPolicy: Delete".into());
         }
-        for (effect, paths) in [
-            (Effect::IgnoreFieldDrift, &options.ignore_field_drift),
-            (Effect::IgnoreFields, &options.ignore_fields),
-            (Effect::AdditiveMembers, &options.additive_members),
-        ] {
-            for path in paths {
-                let rule = self.rule(effect, path, Source::Reconciler);
-                self.rules.push(rule.map_err(|error| format!("{}: {error}", effect.option()))?);
-            }
-        }
+        self.rules = reconciler_rules(
+            [&options.ignore_field_drift, &options.ignore_fields, &options.additive_members],
+            &self.kind,
+            &self.schema,
+        )?;
         self.ignorable = ignorable(&options.ignorable, &self.kind, &self.schema)?;
         self.writable = options.writable.as_ref().map(|paths| writable(paths, &self.kind, &self.schema)).transpose()?;
         Ok(())
@@ -188,6 +183,16 @@ impl ParentKind {
     }
 }
 
+/// From `ignoreFieldDrift`, `ignoreFields` and `additiveMembers`, in that order.
+pub fn reconciler_rules(options: [&[String]; 3], kind: &GroupKind, schema: &Schema) -> Result<Vec<Rule>, String> {
+    let effects = [Effect::IgnoreFieldDrift, Effect::IgnoreFields, Effect::AdditiveMembers].into_iter().zip(options);
+    let rule = |effect: Effect, path: &String| {
+        Rule::new(effect, path, Source::Reconciler, kind, schema)
+            .map_err(|error| format!("{}: {error}", effect.option()))
+    };
+    effects.flat_map(|(effect, paths)| paths.iter().map(move |path| rule(effect, path))).collect()
+}
+
 fn writable(paths: &[String], kind: &GroupKind, schema: &Schema) -> Result<Vec<Path>, String> {
     // The path with no steps covers everything.
     let checked = paths
@@ -210,6 +215,8 @@ pub struct Policy {
     pub dependents: Vec<Arc<DependentKind>>,
     /// It runs a Whitebox configuration: it takes over what Whitebox left, and its handlers rule the parent.
     pub succeeds_whitebox: bool,
+    /// For a resource outside the cluster, the Reconciler's rules on the parent's `spec`.
+    pub external: Option<Vec<Rule>>,
 }
 
 impl Policy {
@@ -220,6 +227,7 @@ impl Policy {
             parent,
             dependents,
             succeeds_whitebox: false,
+            external: None,
         }
     }
 

@@ -11,6 +11,7 @@ pub enum Reason {
     OutputRefused,
     InvalidPath,
     PathNotAllowed,
+    InvalidAnnotation,
     ObjectNotOwned,
     FieldConflict,
     ImmutableField,

@@ -1,9 +1,10 @@
 //! What goes into a call and what comes out.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Failure, Kind, Level, Outcome, ReadError};
+use crate::{Failure, Kind, Level, Outcome, ReadError, Request, Response};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Hook {
@@ -23,6 +24,29 @@ pub trait Inputs: Send + Sync {
     fn read(&self, kind: Kind, query: Query) -> Reading;
 }
 
+/// A hook of the `external` export, with its arguments as JSON.
+#[derive(Clone, Debug)]
+pub enum Operation {
+    Observe(String),
+    Create(String),
+    Update(String, String),
+    Delete(String),
+}
+
+/// What an operation may ask for.
+pub trait Outside: Send + Sync {
+    fn config(&self) -> String;
+    fn send(self: Arc<Self>, request: Request) -> Sending;
+}
+
+pub(crate) enum Entry {
+    /// Only makes an instance, which shows whether the exports have the right types, and asks for a description.
+    Load,
+    Hook(Hook, Arc<dyn Inputs>),
+    Operation(Operation, Arc<dyn Outside>),
+}
+
+pub type Sending = Pin<Box<dyn Future<Output = Result<Response, Failure>> + Send>>;
 pub type Reading = Pin<Box<dyn Future<Output = Result<Vec<String>, ReadError>> + Send>>;
 
 #[derive(Clone, Debug)]
@@ -42,9 +66,9 @@ pub struct Call {
 #[derive(Debug)]
 pub enum Reply {
     Outcome(Outcome),
-    /// `finalize` is done, or `validate` agrees.
+    /// The hook has nothing to return.
     Done,
-    /// The merge patch of `mutate`.
+    /// What `mutate`, `describe`, `observe` or `create` returned.
     Json(String),
     Failed(Failure),
 }

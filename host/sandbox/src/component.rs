@@ -1,16 +1,15 @@
 //! Calls the hooks of a component that speaks the plugin contract.
 
-use std::sync::Arc;
-
 use anyhow::{Result, anyhow, bail, ensure};
 use wasmtime::Store;
 use wasmtime::component::{Component, InstancePre, Linker, Resource};
 
+use crate::call::Entry;
 use crate::contract::exports::trimtab::plugin::finalizer::{self, Progress};
-use crate::contract::exports::trimtab::plugin::{mutator, reconciler, validator};
+use crate::contract::exports::trimtab::plugin::{external, mutator, reconciler, validator};
 use crate::host::State;
 use crate::workers::{fault, store};
-use crate::{Call, Effects, Hook, Inputs, Limits, Outcome, Reply};
+use crate::{Call, Effects, Hook, Limits, Operation, Outcome, Reply};
 
 /// An interface of the contract that a plugin can export.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +18,7 @@ pub enum Export {
     Finalizer,
     Validator,
     Mutator,
+    External,
 }
 
 impl Export {
@@ -28,6 +28,7 @@ impl Export {
             "finalizer" => Self::Finalizer,
             "validator" => Self::Validator,
             "mutator" => Self::Mutator,
+            "external" => Self::External,
             _ => return None,
         })
     }
@@ -40,6 +41,7 @@ pub(crate) struct Hooks {
     finalizer: Option<finalizer::GuestIndices>,
     validator: Option<validator::GuestIndices>,
     mutator: Option<mutator::GuestIndices>,
+    external: Option<external::GuestIndices>,
 }
 
 impl Hooks {
@@ -55,7 +57,11 @@ impl Hooks {
         }
         let has = |export| exports.contains(&export);
         ensure!(
-            has(Export::Reconciler),
+            !(has(Export::External) && (has(Export::Reconciler) || has(Export::Finalizer))),
+            "it exports external, which leaves no place for reconciler or finalizer"
+        );
+        ensure!(
+            has(Export::Reconciler) || has(Export::External),
             "it is not a trimtab plugin: it does not export trimtab:plugin/reconciler@1.0.0, and is no WASI command"
         );
         let linked = linker.instantiate_pre(component).map_err(lacking)?;
@@ -64,17 +70,16 @@ impl Hooks {
             finalizer: has(Export::Finalizer).then(|| finalizer::GuestIndices::new(&linked)).transpose()?,
             validator: has(Export::Validator).then(|| validator::GuestIndices::new(&linked)).transpose()?,
             mutator: has(Export::Mutator).then(|| mutator::GuestIndices::new(&linked)).transpose()?,
+            external: has(Export::External).then(|| external::GuestIndices::new(&linked)).transpose()?,
             exports,
             linked,
         })
     }
 
-    /// With no request it only makes an instance, which shows whether the exports have the right types.
-    pub async fn call(&self, request: Option<(Hook, Arc<dyn Inputs>)>, limits: Limits) -> Call {
-        let (hook, inputs) = request.unzip();
-        let mut store = store(self.linked.engine(), State::new(&limits, inputs), &limits);
+    pub async fn call(&self, entry: Entry, limits: Limits) -> Call {
+        let mut store = store(self.linked.engine(), State::new(&limits, &entry), &limits);
         store.limiter(|state| &mut state.memory);
-        let ended = tokio::time::timeout(limits.timeout, self.enter(&mut store, hook)).await;
+        let ended = tokio::time::timeout(limits.timeout, self.enter(&mut store, entry)).await;
         let last_words = store.data_mut().finish();
         let mut effects = std::mem::take(&mut store.data_mut().effects);
         let result = match ended {
@@ -91,7 +96,7 @@ impl Hooks {
     }
 
     /// A hook that the plugin lacks has nothing to do.
-    async fn enter(&self, store: &mut Store<State>, hook: Option<Hook>) -> wasmtime::Result<Reply> {
+    async fn enter(&self, store: &mut Store<State>, entry: Entry) -> wasmtime::Result<Reply> {
         let instance = self.linked.instantiate_async(&mut *store).await?;
         macro_rules! load {
             ($export:ident) => {
@@ -99,27 +104,46 @@ impl Hooks {
             };
         }
         let context = Resource::new_borrow(0);
-        let reply = match hook {
-            None => {
+        let reply = match entry {
+            Entry::Load => {
                 let _ = (load!(reconciler), load!(finalizer), load!(validator), load!(mutator));
-                Ok(Reply::Done)
+                match load!(external) {
+                    Some(guest) => Ok(Reply::Json(guest.call_describe(store).await?)),
+                    None => Ok(Reply::Done),
+                }
             }
-            Some(Hook::Reconcile) if let Some(guest) = load!(reconciler) => {
+            Entry::Operation(operation, _) if let Some(guest) = load!(external) => {
+                let session = Resource::new_borrow(0);
+                match operation {
+                    Operation::Observe(target) => guest
+                        .call_observe(store, session, &target)
+                        .await?
+                        .map(|found| found.map_or(Reply::Done, Reply::Json)),
+                    Operation::Create(target) => guest.call_create(store, session, &target).await?.map(Reply::Json),
+                    Operation::Update(target, observed) => {
+                        guest.call_update(store, session, &target, &observed).await?.map(|()| Reply::Done)
+                    }
+                    Operation::Delete(target) => {
+                        guest.call_delete(store, session, &target).await?.map(|()| Reply::Done)
+                    }
+                }
+            }
+            Entry::Hook(Hook::Reconcile, _) if let Some(guest) = load!(reconciler) => {
                 guest.call_reconcile(store, context).await?.map(Reply::Outcome)
             }
-            Some(Hook::Finalize) if let Some(guest) = load!(finalizer) => {
+            Entry::Hook(Hook::Finalize, _) if let Some(guest) = load!(finalizer) => {
                 guest.call_finalize(store, context).await?.map(|progress| match progress {
                     Progress::Done => Reply::Done,
                     Progress::Pending(outcome) => Reply::Outcome(outcome),
                 })
             }
-            Some(Hook::Validate(request)) if let Some(guest) = load!(validator) => {
+            Entry::Hook(Hook::Validate(request), _) if let Some(guest) = load!(validator) => {
                 guest.call_validate(store, context, &request).await?.map(|()| Reply::Done)
             }
-            Some(Hook::Mutate(request)) if let Some(guest) = load!(mutator) => {
+            Entry::Hook(Hook::Mutate(request), _) if let Some(guest) = load!(mutator) => {
                 guest.call_mutate(store, context, &request).await?.map(Reply::Json)
             }
-            Some(_) => Ok(Reply::Done),
+            _ => Ok(Reply::Done),
         };
         Ok(reply.unwrap_or_else(Reply::Failed))
     }

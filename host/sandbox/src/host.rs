@@ -8,18 +8,21 @@ use wasmtime::component::{Resource, ResourceTable};
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 
+use crate::call::Entry;
 use crate::contract::trimtab::plugin::host::{self, Context};
+use crate::contract::trimtab::plugin::outbound::{self, Session};
 use crate::contract::trimtab::plugin::types;
 use crate::limits::{
     MAX_BYTES_READ, MAX_CAPTURED_BYTES, MAX_EVENTS, MAX_HANDLES, MAX_HOST_CALLS, MAX_LOG_LINES, MAX_RANDOM_BYTES,
     MAX_TEXT_BYTES, MemoryBudget, exceeded,
 };
-use crate::{Effects, Event, Inputs, Kind, Level, Limits, Query, ReadError};
+use crate::{Effects, Event, Failure, Inputs, Kind, Level, Limits, Outside, Query, ReadError, Request, Response};
 
 pub(crate) struct State {
     pub memory: MemoryBudget,
     pub effects: Effects,
     inputs: Option<Arc<dyn Inputs>>,
+    outside: Option<Arc<dyn Outside>>,
     host_calls: usize,
     bytes_read: usize,
     /// The last thing that the plugin did, if that was to log an error, as a panic hook does.
@@ -36,10 +39,23 @@ struct Wasi {
 }
 
 impl State {
-    /// A trial instance has no inputs, and no context by which to ask for them.
-    pub fn new(limits: &Limits, inputs: Option<Arc<dyn Inputs>>) -> Self {
+    pub fn new(limits: &Limits, entry: &Entry) -> Self {
+        let (inputs, outside) = match entry {
+            Entry::Load => (None, None),
+            Entry::Hook(_, inputs) => (Some(inputs.clone()), None),
+            Entry::Operation(_, outside) => (None, Some(outside.clone())),
+        };
         let memory = MemoryBudget::new(limits.memory);
-        Self { memory, effects: Effects::default(), inputs, host_calls: 0, bytes_read: 0, last_words: None, wasi: None }
+        Self {
+            memory,
+            effects: Effects::default(),
+            inputs,
+            outside,
+            host_calls: 0,
+            bytes_read: 0,
+            last_words: None,
+            wasi: None,
+        }
     }
 
     /// Turns captured output into log lines, and returns what a crashing plugin said last.
@@ -64,12 +80,30 @@ impl State {
     }
 
     fn enter(&mut self) -> Result<&dyn Inputs> {
+        self.count_call()?;
+        self.inputs.as_deref().ok_or_else(|| wasmtime::Error::msg("this call has no context"))
+    }
+
+    fn session(&mut self) -> Result<Arc<dyn Outside>> {
+        self.count_call()?;
+        self.outside.clone().ok_or_else(|| wasmtime::Error::msg("this call has no session"))
+    }
+
+    fn log_line(&mut self, level: Level, message: String) -> Result<()> {
+        self.count_call()?;
+        let message = clipped(message);
+        self.last_words = (level == Level::Error).then(|| message.clone());
+        self.keep_log(level, message);
+        Ok(())
+    }
+
+    fn count_call(&mut self) -> Result<()> {
         self.host_calls += 1;
         self.last_words = None;
         if self.host_calls > MAX_HOST_CALLS {
             return Err(exceeded(format!("the plugin made more than {MAX_HOST_CALLS} host calls")));
         }
-        self.inputs.as_deref().ok_or_else(|| wasmtime::Error::msg("there is no call in progress"))
+        Ok(())
     }
 
     fn count(&mut self, bytes: usize) -> Result<()> {
@@ -193,11 +227,7 @@ impl host::HostContext for State {
     }
 
     fn log(&mut self, _: Resource<Context>, level: Level, message: String) -> Result<()> {
-        self.enter()?;
-        let message = clipped(message);
-        self.last_words = (level == Level::Error).then(|| message.clone());
-        self.keep_log(level, message);
-        Ok(())
+        self.log_line(level, message)
     }
 
     fn now(&mut self, _: Resource<Context>) -> Result<u64> {
@@ -217,6 +247,28 @@ impl host::HostContext for State {
     }
 
     fn drop(&mut self, _: Resource<Context>) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl outbound::Host for State {}
+
+impl outbound::HostSession for State {
+    fn config(&mut self, _: Resource<Session>) -> Result<String> {
+        let config = self.session()?.config();
+        self.count(config.len()).map(|()| config)
+    }
+
+    async fn send(&mut self, _: Resource<Session>, request: Request) -> Result<Result<Response, Failure>> {
+        let answer = self.session()?.send(request).await;
+        self.count(answer.as_ref().map_or(0, |response| response.body.len())).map(|()| answer)
+    }
+
+    fn log(&mut self, _: Resource<Session>, level: Level, message: String) -> Result<()> {
+        self.log_line(level, message)
+    }
+
+    fn drop(&mut self, _: Resource<Session>) -> Result<()> {
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
@@ -11,13 +11,16 @@ use wasmtime::Engine;
 use wasmtime::component::{HasSelf, Linker};
 
 use crate::cache::{Cache, Compiled};
+use crate::call::Entry;
 use crate::command::Command;
 use crate::compile::compile;
 use crate::component::Hooks;
 use crate::contract::Everything;
 use crate::host::State;
 use crate::workers::Workers;
-use crate::{Call, CommandLine, Effects, Export, Fault, Hook, Inputs, Limits, MAX_MEMORY, Ran, engine};
+use crate::{
+    Call, CommandLine, Effects, Export, Fault, Hook, Inputs, Limits, MAX_MEMORY, Operation, Outside, Ran, Reply, engine,
+};
 
 /// `sha256:` and the hex digits.
 pub fn digest(wasm: &[u8]) -> String {
@@ -74,10 +77,13 @@ impl Sandbox {
             }
             Compiled::Component(component) => Body::Hooks(Hooks::link(&self.linker, component)?),
         };
-        let plugin = Arc::new(Plugin { digest: digest.clone(), imports, exports, body, workers: self.workers.clone() });
+        let (description, workers) = (OnceLock::new(), self.workers.clone());
+        let plugin = Arc::new(Plugin { digest: digest.clone(), imports, exports, description, body, workers });
         if plugin.form() == Form::Component {
-            let trial = plugin.enter(None, Limits { memory: MAX_MEMORY, ..Limits::default() }).await;
-            trial.result.context("it does not start")?;
+            let trial = plugin.enter(Entry::Load, Limits { memory: MAX_MEMORY, ..Limits::default() }).await;
+            if let Reply::Json(description) = trial.result.context("it does not start")? {
+                plugin.description.get_or_init(|| description);
+            }
         }
         loaded.insert(digest, Arc::downgrade(&plugin));
         Ok(plugin)
@@ -118,6 +124,7 @@ pub struct Plugin {
     digest: String,
     imports: Vec<String>,
     exports: Vec<String>,
+    description: OnceLock<String>,
     body: Body,
     workers: Arc<Workers>,
 }
@@ -146,14 +153,23 @@ impl Plugin {
 
     /// Calls a hook of a component.
     pub async fn call(self: &Arc<Self>, hook: Hook, inputs: Arc<dyn Inputs>, limits: Limits) -> Call {
-        self.enter(Some((hook, inputs)), limits).await
+        self.enter(Entry::Hook(hook, inputs), limits).await
     }
 
-    async fn enter(self: &Arc<Self>, request: Option<(Hook, Arc<dyn Inputs>)>, limits: Limits) -> Call {
+    /// What its `external` export says of its resource.
+    pub fn description(&self) -> Option<&str> {
+        self.description.get().map(String::as_str)
+    }
+
+    pub async fn operate(self: &Arc<Self>, operation: Operation, outside: Arc<dyn Outside>, limits: Limits) -> Call {
+        self.enter(Entry::Operation(operation, outside), limits).await
+    }
+
+    async fn enter(self: &Arc<Self>, entry: Entry, limits: Limits) -> Call {
         let plugin = self.clone();
         let call = self.workers.run(async move {
             match &plugin.body {
-                Body::Hooks(hooks) => Ok(hooks.call(request, limits).await),
+                Body::Hooks(hooks) => Ok(hooks.call(entry, limits).await),
                 Body::Command(_) => Err(Fault::Trapped("a command has no hooks".into())),
             }
         });

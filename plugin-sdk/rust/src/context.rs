@@ -39,6 +39,22 @@ pub enum Level {
     Error,
 }
 
+impl Level {
+    pub(crate) fn wire(self) -> types::Level {
+        match self {
+            Self::Debug => types::Level::Debug,
+            Self::Info => types::Level::Info,
+            Self::Warning => types::Level::Warning,
+            Self::Error => types::Level::Error,
+        }
+    }
+}
+
+pub(crate) fn read_config<T: DeserializeOwned>(json: &str) -> Result<T> {
+    serde_json::from_str(json)
+        .map_err(|error| Error::terminal("InvalidConfig", format!("cannot read plugin.config: {error}")))
+}
+
 impl Context {
     /// Why the plugin is called.
     pub fn cause(&self) -> Cause {
@@ -52,8 +68,7 @@ impl Context {
 
     /// The Reconciler's `plugin.config`.
     pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
-        let unreadable = |error| Error::terminal("InvalidConfig", format!("cannot read plugin.config: {error}"));
-        serde_json::from_str(&self.0.config()).map_err(unreadable)
+        read_config(&self.0.config())
     }
 
     /// The fields of the parent that this plugin has set, ready to change and give to [`Context::set_parent`].
@@ -111,13 +126,7 @@ impl Context {
 
     /// Writes a line to the host's log.
     pub fn log(&self, level: Level, message: &str) {
-        let level = match level {
-            Level::Debug => types::Level::Debug,
-            Level::Info => types::Level::Info,
-            Level::Warning => types::Level::Warning,
-            Level::Error => types::Level::Error,
-        };
-        self.0.log(level, message);
+        self.0.log(level.wire(), message);
     }
 
     /// The time. `SystemTime::now` panics on `wasm32-unknown-unknown`.

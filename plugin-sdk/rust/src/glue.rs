@@ -10,8 +10,10 @@ pub use types::Outcome;
 
 pub use self::finalizing::exports::trimtab::plugin::finalizer;
 pub use self::mutating::exports::trimtab::plugin::mutator;
+pub(crate) use self::outside::trimtab::plugin::outbound;
 pub use self::plain::exports::trimtab::plugin::reconciler;
 pub use self::validating::exports::trimtab::plugin::validator;
+use crate::external::{External, Observed, Session};
 use crate::{Error, Output, Progress, Request, Result, Value};
 
 pub mod plain {
@@ -59,6 +61,64 @@ optional_world!(
     export_mutating = "export_mutating"
 );
 
+pub mod outside {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "external-plugin",
+        pub_export_macro: true,
+        export_macro_name: "export_outside",
+        with: { "trimtab:plugin/types@1.0.0": super::plain::trimtab::plugin::types },
+    });
+    pub use export_outside as export_world;
+}
+
+/// Makes an [`External`] the guest of that export.
+pub struct Exported<E>(std::marker::PhantomData<E>);
+
+impl<E: External> outside::exports::trimtab::plugin::external::Guest for Exported<E> {
+    fn describe() -> String {
+        E::describe().0.to_string()
+    }
+
+    fn observe(session: &outbound::Session, target: String) -> Reply<Option<String>> {
+        operate(session, &target, |session, target| {
+            let json = |Observed { spec, status }| {
+                Ok(serde_json::json!({"spec": serde_json::to_value::<E::Spec>(spec)?, "status": status}).to_string())
+            };
+            E::observe(session, target)?.map(json).transpose()
+        })
+    }
+
+    fn create(session: &outbound::Session, target: String) -> Reply<String> {
+        operate(session, &target, E::create).map(|status| status.to_string())
+    }
+
+    fn update(session: &outbound::Session, target: String, observed: String) -> Reply<()> {
+        operate(session, &target, |session, target| E::update(session, target, serde_json::from_str(&observed)?))
+    }
+
+    fn delete(session: &outbound::Session, target: String) -> Reply<()> {
+        operate(session, &target, E::delete)
+    }
+}
+
+fn operate<P: DeserializeOwned, T>(
+    session: &outbound::Session,
+    target: &str,
+    hook: impl FnOnce(&Session, P) -> Result<T>,
+) -> Reply<T> {
+    let handle = session.handle();
+    // SAFETY: as for the context.
+    let borrow = move || ManuallyDrop::new(unsafe { outbound::Session::from_handle(handle) });
+    std::panic::set_hook(Box::new(move |panic| borrow().log(types::Level::Error, &panic.to_string())));
+    read_parent(target).and_then(|target| hook(&Session(borrow()), target)).map_err(|error| error.0)
+}
+
+fn read_parent<P: DeserializeOwned>(json: &str) -> Result<P> {
+    serde_json::from_str(json)
+        .map_err(|error| Error::terminal("InvalidParent", format!("cannot read the parent: {error}")))
+}
+
 pub type Reply<T> = std::result::Result<T, types::Failure>;
 
 pub fn reconcile<P: DeserializeOwned>(cx: &Context, hook: fn(&crate::Context, P) -> Result<Output>) -> Reply<Outcome> {
@@ -99,7 +159,5 @@ fn call<P: DeserializeOwned, T>(cx: &Context, hook: impl FnOnce(&crate::Context,
     // The host takes an error logged just before a trap as the panic's message.
     std::panic::set_hook(Box::new(move |panic| borrow().log(types::Level::Error, &panic.to_string())));
 
-    let unreadable = |error| Error::terminal("InvalidParent", format!("cannot read the parent: {error}"));
-    let parent = serde_json::from_str(&cx.object()).map_err(unreadable);
-    parent.and_then(|parent| hook(&crate::Context(borrow()), parent)).map_err(|error| error.0)
+    read_parent(&cx.object()).and_then(|parent| hook(&crate::Context(borrow()), parent)).map_err(|error| error.0)
 }

@@ -27,6 +27,7 @@
 mod admission;
 mod context;
 mod error;
+pub mod external;
 #[doc(hidden)]
 pub mod glue;
 mod object;
@@ -49,8 +50,20 @@ pub use serde_json::{Value, json};
 /// | `finalize`, or the second if it has no name | `P` | [`Progress`] |
 /// | `validate` | [`Request<P>`](Request) | `()`; an error denies the request |
 /// | `mutate` | [`Request<P>`](Request) | A [`Value`]: a JSON merge patch for the object |
+///
+/// `export!(external = Type)` takes the place of the first, for a type that is [`External`](external::External).
 #[macro_export]
 macro_rules! export {
+    (external = $plugin:ty $(, $name:ident = $hook:expr)* $(,)?) => {
+        #[allow(dead_code, unsafe_code)]
+        const _: () = {
+            type __Plugin = $crate::glue::Exported<$plugin>;
+            const _: fn() -> $crate::external::Description = <$plugin as $crate::external::External>::describe;
+            #[cfg(target_arch = "wasm32")]
+            $crate::glue::outside::export_world!(__Plugin with_types_in $crate::glue::outside);
+        };
+        $($crate::export_hook!($name, $hook);)*
+    };
     ($reconcile:expr $(, $name:ident = $hook:expr)* $(,)?) => {
         $crate::export_hook!(reconcile, $reconcile);
         $($crate::export_hook!($name, $hook);)*

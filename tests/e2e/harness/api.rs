@@ -50,6 +50,8 @@ impl Api {
             "examples/bundle/crd.yaml",
             "examples/webapp/crd.yaml",
             "examples/whitebox/crd.yaml",
+            "examples/iam-role/crd.yaml",
+            "examples/rest-api/crd.yaml",
         ];
         crds.into_iter().flat_map(documents).for_each(|crd| api.install(&crd));
         let manifests = std::process::Command::new(env!("CARGO_BIN_EXE_trimtab")).arg("manifests").output().unwrap();

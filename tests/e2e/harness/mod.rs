@@ -2,6 +2,7 @@
 
 mod api;
 mod fields;
+mod iam;
 mod modules;
 mod registry;
 mod relay;
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 
 pub use api::Api;
 pub use fields::{edited, read};
+pub use iam::{Iam, Interference};
 pub use modules::{handmade, plugin, probe_version};
 pub use registry::Registry;
 use serde_json::Value;
@@ -27,8 +29,8 @@ pub use webhook::Webhook;
 pub use world::World;
 
 /// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(90);
-
+static PATIENCE: LazyLock<Duration> =
+    LazyLock::new(|| Duration::from_secs(std::env::var("PATIENCE").map_or(120, |seconds| seconds.parse().unwrap())));
 static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 
 pub fn repository(path: &str) -> PathBuf {
@@ -46,7 +48,7 @@ pub fn documents(path: &str) -> Vec<Value> {
 /// Polls until `check` passes, and fails with its last complaint.
 #[track_caller]
 pub fn eventually<T>(mut check: impl FnMut() -> Result<T, String>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + *PATIENCE;
     loop {
         match check() {
             Ok(value) => return value,

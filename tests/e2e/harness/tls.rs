@@ -11,7 +11,7 @@ use super::{RUNTIME, World};
 pub struct Identity(rcgen::CertifiedKey<rcgen::KeyPair>);
 
 #[expect(deprecated, reason = "ring is the provider that kube builds")]
-fn cryptography() -> rustls::crypto::CryptoProvider {
+pub(super) fn cryptography() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 

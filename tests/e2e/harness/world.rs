@@ -129,6 +129,7 @@ impl World {
 
     pub fn spawn(&self, command: &mut Command) {
         self.kill();
+        self.write("host.log", self.log().replace("listening on ", "listened on "));
         *self.host.lock() = Some(Process::spawn(command, &self.path("host.log")).unwrap());
     }
 

@@ -46,7 +46,7 @@ fn the_api_server_calls_a_validator_and_a_mutator() {
     let encoded = STANDARD.encode(add("encoded").to_string());
     for (output, stored) in [
         (json!({"allowed": true, "patch": encoded, "patchType": "JSONPatch"}), "encoded"),
-        (json!({"allowed": true, "patch": encoded, "patches": add("plain")}), "plain"),
+        (json!({"Allowed": true, "patch": encoded, "Patches": add("plain")}), "plain"),
     ] {
         let (applied, told) = world.kubectl_apply(&greeting(json!({"mutate": print(output)})), &[]);
         assert!(applied, "{told}");

@@ -44,7 +44,7 @@ fn what_whitebox_left_is_taken_over_without_being_recreated() {
 fn bug_1_an_orphan_is_in_the_input_has_no_owner_and_stays() {
     let world = World::new();
     let before = left_by_whitebox(&world, "a", json!([]));
-    world.run_whitebox("dependents: [{version: v1, kind: ConfigMap, orphan: true}]");
+    world.run_whitebox("{dependents: [{version: v1, kind: ConfigMap, orphan: true}], finalizer: $finalizer}");
     world.program("p", "jq", ONE);
     world.until(|| {
         require(world.last_input("p")["dependents"]["configmap.v1"][0].uid() == before.uid(), || {
@@ -53,7 +53,10 @@ fn bug_1_an_orphan_is_in_the_input_has_no_owner_and_stays() {
     });
     world.program("p", "jq", ".dependents = null");
     world.expect_reason("Greeting/p", "Synced", &[]);
-    world.expect("ConfigMap/a", "metadata.ownerReferences: null");
+    world.expect("ConfigMap/a", "{metadata.ownerReferences: null, data: {old: '1', kept: '1'}}");
+    world.program("p", "last", r#".requeue = (.dependents["configmap.v1"] != [])"#);
+    world.delete("Greeting/p");
+    world.expect("Greeting/p", "null");
 }
 
 #[test]

@@ -229,3 +229,28 @@ fn bug_8_references_of_one_kind_add_up_in_a_fixed_order() {
         (vec!["a", "b", "c"], &json!([]), &json!({"configmap.v1": []}))
     );
 }
+
+#[test]
+fn the_parent_records_a_step_only_once_its_dependents_are_written() {
+    let world = World::new();
+    world.add("ConfigMap/a", "{}");
+    world.run_whitebox("{}");
+    let once = r#"if .object.status.phase then . else .object.status.phase = "Launched" | .dependents["configmap.v1"] = [map_named("a")] end"#;
+    answer(&world, "jq", once, "ObjectNotOwned");
+    assert!(world.get("Greeting/p")["status"]["phase"].is_null());
+    world.delete("ConfigMap/a");
+    world.expect("Greeting/p", "status.phase: Launched");
+    world.expect("ConfigMap/a", "{}");
+}
+
+#[test]
+fn an_echo_that_drops_others_status_and_the_servers_defaults_does_no_harm() {
+    let world = World::new();
+    world.add("Service/p", "spec.ports: [{port: 80}]");
+    world.api.must("PATCH", &format!("{}/status", world.url("Service/p")), &json!({"status": {"conditions": [{"type": "Theirs", "status": "True", "reason": "R", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"}]}}));
+    let lossy = "echo jq >> p.calls; jq 'del(.object.status, .object.spec.internalTrafficPolicy)'";
+    world.run_whitebox(&json!({"group": null, "kind": "Service", "reconciler": {"requeueAfter": "100ms", "exec": {"command": "sh", "args": ["-c", lossy]}}}).to_string());
+    world.until(|| require(world.calls("p", "jq") > 4, || "too few calls".into()));
+    assert!(world.relay.take_writes().len() <= 1);
+    world.expect("Service/p", "'status.conditions[type=Theirs].status': 'True'");
+}

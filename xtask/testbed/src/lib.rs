@@ -11,4 +11,4 @@ pub use control_plane::ControlPlane;
 pub use plugins::build_plugins;
 pub use process::{Process, Scratch, run, wait_for};
 pub use rustix::process::Signal;
-pub use tools::{kubernetes_tool, language_path, language_tool, registry_tool};
+pub use tools::{kubernetes_tool, language_path, language_tool, moto_server, registry_tool};

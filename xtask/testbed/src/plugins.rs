@@ -11,7 +11,7 @@ use crate::run;
 use crate::tools::wasm_toolchain;
 
 const TARGET: &str = "wasm32-unknown-unknown";
-const PLUGINS: &[&str] = &["webapp", "webapp-next", "bundle", "probe", "command"];
+const PLUGINS: &[&str] = &["webapp", "webapp-next", "bundle", "iam-role", "rest-api", "probe", "command", "caller"];
 
 /// Leaves each plugin at `target/plugins/<name>.wasm`, where the examples look, and returns that folder.
 pub fn build_plugins() -> Result<PathBuf> {

@@ -16,6 +16,7 @@ const REGISTRY: &[&str] = &["cosign=3.0.4", "crane=0.21.6", "oras=1.2.3"];
 const SHELL: &[&str] = &["jq=1.8.2", "shellcheck=0.11.0"];
 const GO: &[&str] = &["go-nocgo=1.26.3"];
 const PYTHON: &[&str] = &["python=3.11", "pip", "ruff=0.16.9", "mypy=2.3.0"];
+const MOTO: &[&str] = &["moto=5.1.22", "flask", "flask-cors"];
 const WASM_TOOLCHAIN: &[&str] = &["rust=1.96.0", "rust-std-wasm32-unknown-unknown=1.96.0"];
 
 /// The path of `etcd`, `kube-apiserver`, `kube-controller-manager` or `kubectl`.
@@ -30,6 +31,11 @@ pub fn kubernetes_tool(name: &str) -> Result<PathBuf> {
 /// The path of `cosign`, `crane` or `oras`.
 pub fn registry_tool(name: &str) -> Result<PathBuf> {
     Ok(installed(REGISTRY)?.join(name))
+}
+
+/// A stand-in for AWS.
+pub fn moto_server() -> Result<PathBuf> {
+    Ok(installed(MOTO)?.join("moto_server"))
 }
 
 /// A `PATH` that starts with the toolchains and linters of the other languages.

@@ -13,6 +13,7 @@ mod shared;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub(crate) use claim::Stance;
+pub(crate) use pairing::pair;
 pub(crate) use place::Place;
 use serde_json::{Map, Value, json};
 

@@ -27,7 +27,7 @@ impl Member<'_> {
 
 /// For each declared member, the position of its live twin. `earlier` has what each live member was declared as.
 /// If the list is `untouched` since our write, whatever was added to a member is the server's doing.
-pub(super) fn pair<'v>(
+pub(crate) fn pair<'v>(
     list: &Place<'_>,
     declared: &'v [Value],
     live: &'v [Value],

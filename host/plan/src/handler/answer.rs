@@ -53,7 +53,7 @@ fn refused(fault: impl std::fmt::Display) -> Problem {
 }
 
 /// Go matches the names of fields in any case.
-fn member<'v>(object: &'v Value, name: &str) -> Option<&'v Value> {
+pub fn member<'v>(object: &'v Value, name: &str) -> Option<&'v Value> {
     object.get(name).or_else(|| Some(object.members().find(|(key, _)| key.eq_ignore_ascii_case(name))?.1))
 }
 
@@ -168,6 +168,7 @@ impl OfType<'_> {
                 id.namespace = self.parent.own_namespace().unwrap_or_default().to_owned();
             }
             claimed.push(match shown.get(&id) {
+                Some(live) if live.is_terminating() => self.keep(live),
                 Some(live) => self.edit(item, live),
                 None => Claim { object: self.without_owners(self.with_name(item.clone(), index)), echoed: false },
             });

@@ -5,7 +5,7 @@ mod summary;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 pub use summary::Summary;
 
 use self::conditions::Merge;
@@ -185,17 +185,16 @@ impl ParentWriter<'_> {
         plan
     }
 
-    /// A JSON patch that removes what a handler took out of its `echo`, and others hold.
-    pub fn removals(&self, part: Part, echo: &Value, live: &Value) -> Option<Value> {
+    /// The steps of a JSON patch that removes what a handler took out of its `echo`, and others hold.
+    pub fn removals(&self, echo: &Value, live: &Value) -> Option<Vec<Value>> {
         let kind = &self.policy.parent;
-        let managers = Managers::of(live, &self.policy.manager, part.subresource());
+        let managers = Managers::of(live, &self.policy.manager, "");
         let root = Place::root(&kind.info.schema, &self.users.own, Some(&managers));
         let shown = self.policy.without_host_conditions(self.parent.object.clone());
-        let mut patch = crate::handler::removals(&root, &kind.writable, [&shown, echo, live]);
-        let in_status = |step: &Value| kind.info.status_subresource && step["path"].text().starts_with("/status/");
-        patch.retain(|step| in_status(step) == (part == Part::Status));
-        let guard = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": live.resource_version()});
-        (!patch.is_empty()).then(|| patch.into_iter().chain([guard]).collect())
+        let mut steps = crate::handler::removals(&root, &kind.writable, [&shown, echo, live]);
+        // Whitebox could not write such a status, so its handlers drop others' fields of it without meaning to.
+        steps.retain(|step| !(kind.info.status_subresource && step["path"].text().starts_with("/status/")));
+        Some(steps).filter(|steps| !steps.is_empty())
     }
 
     /// Whether someone has edited the parent since the plugin saw it, so that forcing could undo their edit.

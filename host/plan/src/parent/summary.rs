@@ -12,8 +12,8 @@ pub struct Summary {
     pub problems: Vec<Problem>,
     pub(crate) unready: Vec<String>,
     pub(crate) held_prunes: String,
-    /// Otherwise no dependent was looked at, and `Drifted` stays as it is.
-    pub(crate) drift_is_known: bool,
+    /// Otherwise nothing was looked at, and `Drifted` stays as it is.
+    pub drift_is_known: bool,
     ignored: Vec<String>,
     yielded: Vec<String>,
 }

@@ -8,8 +8,10 @@ use crate::{
     marks, text,
 };
 
-const ANNOTATIONS: [(&str, Effect); 2] =
-    [(marks::IGNORE_FIELD_DRIFT, Effect::IgnoreFieldDrift), (marks::IGNORE_FIELDS, Effect::IgnoreFields)];
+fn annotations(external: bool) -> impl Iterator<Item = (&'static str, Effect)> {
+    let effects = [Effect::IgnoreFieldDrift, Effect::IgnoreFields].into_iter().cycle();
+    marks::IGNORE_ANNOTATIONS.into_iter().zip(effects).take(if external { 4 } else { 2 })
+}
 
 /// What the annotations on one parent ask for.
 #[derive(Debug, Default)]
@@ -25,14 +27,15 @@ pub struct UserRules {
 impl UserRules {
     /// Whether [`UserRules::read`] needs the kinds that the cluster serves.
     pub fn names_undeclared_kind(policy: &Policy, parent: &Parent) -> bool {
-        let lists = ANNOTATIONS.iter().filter_map(|(key, _)| entries(parent.object.annotation(key)?).ok());
+        let lists =
+            annotations(policy.external.is_some()).filter_map(|(key, _)| entries(parent.object.annotation(key)?).ok());
         let mut targets = lists.flatten().filter_map(|entry| entry.target?.parse::<Target>().ok());
         targets.any(|target| !policy.dependents.iter().any(|declared| target.names_kind(&declared.kind)))
     }
 
     pub fn read(policy: &Policy, parent: &Parent, served: &[GroupKind]) -> Self {
         let mut rules = Self::default();
-        for (key, effect) in ANNOTATIONS {
+        for (key, effect) in annotations(policy.external.is_some()) {
             let mut add = |entry: Entry<'_>| match entry.target {
                 None => rules.add_own(policy, effect, entry),
                 Some(target) => rules.add_targeted(policy, served, effect, target, entry),
@@ -115,7 +118,7 @@ pub fn rules_on_dependent(
     shown: &str,
 ) -> Result<(Vec<Rule>, Vec<Problem>), Problem> {
     let (mut rules, mut refused) = (Vec::new(), Vec::new());
-    for (key, effect) in ANNOTATIONS {
+    for (key, effect) in annotations(false) {
         let checked = match entries(live.annotation(key).unwrap_or_default()) {
             Err(error) => vec![Err(error)],
             Ok(entries) => {

@@ -118,6 +118,10 @@ impl<'s> Node<'s> {
         matches!(self.this.shape, Shape::Struct { .. })
     }
 
+    pub fn is_map(self) -> bool {
+        matches!(self.this.shape, Shape::Map(_))
+    }
+
     pub fn is_free_form(self) -> bool {
         self.this.shape == Shape::FreeForm
     }

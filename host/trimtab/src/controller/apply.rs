@@ -116,6 +116,7 @@ impl Work<'_> {
             // A handler may take one step for each call, and rely on its edit of the parent to bring the next.
             next.read_own_write |= if *id == self.view.parent.id {
                 self.module.is_some_and(Module::is_handler)
+                    && response.resource_version() != self.latest.lock().resource_version()
             } else {
                 self.view.kinds_read.lock().contains(&id.kind)
             };

@@ -11,7 +11,7 @@ use trimtab_plan::{
     DependentKind, Desired, GroupKind, KindInfo, Object, ObjectId, Parent, Policy, Problem, Reason, UserRules, admit,
     admit_parent_fields, parse_output, parse_parent_fields, text,
 };
-use trimtab_sandbox::{Call, Fault, Hook, Level, Outcome, Reply};
+use trimtab_sandbox::{Call, Failure, Fault, Hook, Level, Outcome, Reply};
 
 use super::interests::Interests;
 use super::reads::{Reads, View};
@@ -119,6 +119,10 @@ impl View {
         Problem { message: self.said(&problem.message), ..problem }
     }
 
+    pub fn failed_with(&self, failure: &Failure) -> Problem {
+        Problem { retry: !failure.terminal, ..Reason::PluginError.because(self.said(&failure.message)) }
+    }
+
     async fn interpret(&self, call: Call) -> Evaluation {
         let said = |text: &str| self.said(text);
         let mut failure_reason = None;
@@ -126,7 +130,7 @@ impl View {
             Err(fault) => Err(self.stopped_by(fault)),
             Ok(Reply::Failed(failure)) => {
                 failure_reason = Some(said(&failure.reason));
-                Err(Problem { retry: !failure.terminal, ..Reason::PluginError.because(said(&failure.message)) })
+                Err(self.failed_with(&failure))
             }
             Ok(Reply::Outcome(Outcome::Wait(why))) => Err(Reason::Waiting.because(said(&why))),
             Ok(Reply::Outcome(Outcome::Objects(_))) if self.revision.spec().observe => Ok(Output::Objects(Vec::new())),

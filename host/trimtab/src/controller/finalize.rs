@@ -1,5 +1,6 @@
 //! The end of a parent that holds our finalizer.
 
+use serde_json::Value;
 use trimtab_plan::{DeletionPolicy, Object, Problem, Reason, is_orphaned, is_removable, marks};
 use trimtab_sandbox::Hook;
 
@@ -17,7 +18,13 @@ impl Work<'_> {
             && (self.memory.lock().orphaning || live.values().any(|object| is_orphaned(policy, parent, object)));
 
         let holds = self.view.revision.holds(&parent.object);
-        if (self.has_finalize_hook || (deleted && self.reconciles_terminating())) && !skipped {
+        if let Some(hooks) = self.external_hooks() {
+            if !skipped {
+                self.delete_external(&hooks)
+                    .await
+                    .inspect_err(|_| report.wishes.failure_reason = hooks.failure_reason.lock().take())?;
+            }
+        } else if (self.has_finalize_hook || (deleted && self.reconciles_terminating())) && !skipped {
             let hook = if self.has_finalize_hook { Hook::Finalize } else { Hook::Reconcile };
             let called = self.call_for_the_end(hook, orphaning, report).await;
             if self.has_finalize_hook || !holds {
@@ -47,6 +54,9 @@ impl Work<'_> {
         }
         if !deleted {
             self.withdraw().await?;
+            if self.policy().external.is_some() {
+                self.store_claim(None, &mut Value::Null, &Value::Null).await?;
+            }
         }
         self.set_finalizer(false).await.map(|()| true)
     }
@@ -62,11 +72,14 @@ impl Work<'_> {
         };
         report.users = self.view.user_rules().await?;
         // An apply would give orphaned dependents their owner back, or fight a foreground deletion.
-        if !orphaning && !parent.has_finalizer("foregroundDeletion") {
+        let applies = !orphaning && !parent.has_finalizer("foregroundDeletion");
+        if applies {
             self.apply(&desired, report).await;
         }
         if !report.wishes.finished {
-            return Err(Reason::Waiting.because("the plugin's finalize is not done"));
+            let caveat =
+                if applies { "" } else { ", and its output is not applied in an orphan or foreground deletion" };
+            return Err(Reason::Waiting.because(format!("the plugin's finalize is not done{caveat}")));
         }
         if !report.has_failed_write() {
             self.write_parent(report).await;

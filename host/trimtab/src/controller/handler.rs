@@ -2,9 +2,11 @@
 
 use std::collections::btree_map::Entry;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use trimtab_plan::handler::{self, Answer, ByType, ParentAnswer, Said, type_key};
-use trimtab_plan::{Problem, Reason, admit_parent_fields};
+use trimtab_plan::{
+    DeletionPolicy, Desired, Object, Problem, Reason, admit_parent_fields, is_inherited, is_orphaned, is_removable,
+};
 use trimtab_sandbox::{Hook, Kind, MAX_EVENTS, Query};
 
 use super::evaluate::{Evaluation, Output, Wishes};
@@ -48,7 +50,16 @@ impl View {
         }
         let dependents = spec.dependents.iter().map(|entry| (&entry.api_version, &entry.kind)).collect();
         let references = spec.references.iter().map(|entry| (&entry.api_version, &entry.kind)).collect();
-        Ok((self.read_all(dependents, Query::Dependents).await?, self.read_all(references, Query::References).await?))
+        let mut dependents = self.read_all(dependents, Query::Dependents).await?;
+        if self.parent.object.is_terminating() {
+            // A finalizer may wait for its dependents to go, which these never will.
+            let (policy, parent) = (&self.revision.policy, &self.parent);
+            let stays = |live: &Value| {
+                is_orphaned(policy, parent, live) || is_removable(policy, parent, live) == Some(DeletionPolicy::Retain)
+            };
+            dependents.values_mut().for_each(|objects| objects.retain(|live| !stays(live)));
+        }
+        Ok((dependents, self.read_all(references, Query::References).await?))
     }
 
     async fn read_all(&self, kinds: Vec<(&String, &String)>, query: Query) -> Result<ByType, Problem> {
@@ -67,6 +78,26 @@ impl View {
         Ok(all)
     }
 
+    /// Nothing but a handler's output tells whose an orphan of Whitebox's is.
+    async fn with_orphans_named(&self, shown: &ByType, desired: &[Desired]) -> Result<Option<ByType>, Problem> {
+        let (policy, mut widened) = (&self.revision.policy, None::<ByType>);
+        let is_new_orphan = |desired: &&Desired| {
+            policy.succeeds_whitebox && !desired.echoed && desired.kind.deletion_policy == DeletionPolicy::Retain
+        };
+        for (id, info) in
+            desired.iter().filter(is_new_orphan).filter_map(|desired| Some((&desired.id, desired.kind.info.as_ref()?)))
+        {
+            if let Some(live) = self.fetch(info, id).await?.filter(|live| is_inherited(policy, &self.parent, live)) {
+                widened
+                    .get_or_insert_with(|| shown.clone())
+                    .entry(type_key(&info.api_version, &info.kind.kind))
+                    .or_default()
+                    .push(live);
+            }
+        }
+        Ok(widened)
+    }
+
     async fn read_answer(&self, shown: &ByType, output: &[u8]) -> Result<Evaluation, Problem> {
         let policy = &self.revision.policy;
         let Answer { parent, dependents, events, requeue, requeue_after } =
@@ -81,6 +112,13 @@ impl View {
         let mut desired = self.admit(objects).await?;
         desired.iter_mut().zip(echoed).for_each(|(desired, echoed)| desired.echoed = echoed);
 
+        if let Some(with_orphans) = self.with_orphans_named(shown, &desired).await? {
+            // The handler has not seen them, and may have made up a new password. It is asked again once they are ours.
+            return Ok(Evaluation {
+                wishes: Wishes { retry: true, ..Wishes::default() },
+                ..Box::pin(self.read_answer(&with_orphans, b"")).await?
+            });
+        }
         let event = |said: &Said| Event {
             warning: said.warning,
             reason: self.said(&said.reason),

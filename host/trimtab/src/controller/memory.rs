@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::Value;
+use trimtab_plan::external::Claim;
 use trimtab_plan::{Damper, ObjectId, Reason, Settled};
 
 use crate::cluster::Cached;
@@ -21,6 +22,10 @@ pub struct Memory {
     /// The garbage collector drops the `orphan` finalizer when it is done, perhaps before our turn.
     pub orphaning: bool,
     pub was_selected: bool,
+    /// What a handler takes out of the parent, and the server puts back.
+    pub futile_removal: Option<Vec<Value>>,
+    /// A copy of what is stored on the parent, which a tool may drop with the other annotations.
+    pub claim: Option<Claim>,
     pub reported: Option<(Reason, String)>,
     pub reported_drift: Option<&'static str>,
     /// Fingerprints of the drift that has been logged.

@@ -3,6 +3,7 @@
 mod admission;
 mod apply;
 mod evaluate;
+mod external;
 mod finalize;
 mod handler;
 mod interests;

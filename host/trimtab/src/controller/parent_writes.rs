@@ -14,6 +14,10 @@ impl Work<'_> {
     pub async fn write_parent(&self, report: &mut Report) -> bool {
         let now = format!("{:.0}", jiff::Timestamp::now());
         let shown = self.view.parent.id.to_string();
+        if report.has_failed_write() && report.wishes.echo.take().is_some() {
+            // A handler may note in the parent that it has made an object, and never ask for it again.
+            report.wishes.parent_fields = None;
+        }
         if !report.users.own.is_empty() {
             // Drift under `status` goes into a condition of the same write, so it is needed first.
             for part in [Part::Main, Part::Status] {
@@ -55,7 +59,7 @@ impl Work<'_> {
     fn writer<'w>(&'w self, report: &'w Report, now: &'w str) -> ParentWriter<'w> {
         ParentWriter {
             policy: self.policy(),
-            parent: &self.view.parent,
+            parent: report.edited_parent.as_ref().unwrap_or(&self.view.parent),
             users: &report.users,
             fields: report.wishes.parent_fields.as_ref(),
             summary: Some(&report.summary),
@@ -65,8 +69,16 @@ impl Work<'_> {
     }
 
     async fn remove_from_parent(&self, echo: &Value, writer: &ParentWriter<'_>) -> Result<(), Problem> {
-        for part in [Part::Status, Part::Main] {
-            self.patch_parent(part, |live| writer.removals(part, echo, live)).await?;
+        let steps = |live: &Value| {
+            writer.removals(echo, live).filter(|steps| self.memory.lock().futile_removal.as_ref() != Some(steps))
+        };
+        let before = self.latest.lock().clone();
+        self.patch_parent(|live| Some(guarded(steps(live)?, live))).await?;
+        // The server puts its defaults back.
+        if let Some(steps) =
+            steps(&before).filter(|_| self.latest.lock().resource_version() == before.resource_version())
+        {
+            self.memory.lock().futile_removal = Some(steps);
         }
         Ok(())
     }
@@ -114,19 +126,19 @@ impl Work<'_> {
 
     pub async fn set_finalizer(&self, wanted: bool) -> Result<(), Problem> {
         let names = &self.view.revision.finalizers;
-        match self.patch_parent(Part::Main, |live| finalizer_patch(live, names, wanted)).await? {
+        match self.patch_parent(|live| finalizer_patch(live, names, wanted)).await? {
             false if wanted => Err(Reason::Waiting.because("the parent is gone")),
             _ => Ok(()),
         }
     }
 
     /// Sends a JSON patch or a merge patch, by its shape. Returns false if the parent is gone.
-    async fn patch_parent(&self, part: Part, patch: impl Fn(&Value) -> Option<Value>) -> Result<bool, Problem> {
+    pub async fn patch_parent(&self, patch: impl Fn(&Value) -> Option<Value>) -> Result<bool, Problem> {
         for _ in 0..ATTEMPTS {
             let Some(patch) = patch(&self.latest.lock()) else { return Ok(true) };
             let request =
                 if patch.is_array() { WriteRequest::JsonPatch(&patch) } else { WriteRequest::MergePatch(&patch) };
-            match self.send_to_parent(part.subresource(), request).await? {
+            match self.send_to_parent("", request).await? {
                 Sent::Written(_) => return Ok(true),
                 Sent::Gone => return Ok(false),
                 Sent::Outdated => {}
@@ -161,6 +173,14 @@ impl Work<'_> {
             .because(format!("{} changed under each of {ATTEMPTS} writes in a row", self.view.parent.id))
             .retried()
     }
+}
+
+/// A JSON patch that reaches no other version than the live one.
+pub fn guarded(steps: impl IntoIterator<Item = Value>, live: &Value) -> Value {
+    steps
+        .into_iter()
+        .chain([json!({"op": "replace", "path": "/metadata/resourceVersion", "value": live.resource_version()})])
+        .collect()
 }
 
 enum Sent {

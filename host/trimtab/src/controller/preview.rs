@@ -11,6 +11,7 @@ use trimtab_plan::{
 use trimtab_sandbox::Hook;
 
 use super::evaluate::Output;
+use super::external::Hooks;
 use super::reads::View;
 use super::{Module, Revision};
 
@@ -56,7 +57,13 @@ pub async fn preview(revision: &Arc<Revision>, module: &Module, parent: Value) -
         stopped: false,
         secrets: Redactor::default(),
     };
-    if let Err(problem) = preview.fill(&view, module).await {
+    let fits = module.fits(&revision.policy).map_err(|fault| Reason::OutputRefused.because(fault));
+    if let Err(problem) = async {
+        fits?;
+        preview.fill(&view, module).await
+    }
+    .await
+    {
         let untouched = |id: &ObjectId| PreviewedObject {
             id: id.clone(),
             intent: Intent::Blocked(problem.clone()),
@@ -83,6 +90,15 @@ impl Preview {
         users.invalid.first().cloned().map_or(Ok(()), Err)?;
         self.summary.problems.extend(users.not_allowed.iter().cloned());
 
+        if let Some(hooks) = Hooks::of(view, module, None) {
+            let resource = hooks.preview(view, &users).await?;
+            self.summary.add_drift(&parent.id.to_string(), &resource.findings);
+            if let Intent::Blocked(problem) = &resource.intent {
+                self.summary.problems.push(problem.clone());
+            }
+            self.dependents.push(resource);
+            return Ok(());
+        }
         let evaluation = view.evaluate(module, Hook::Reconcile, "Changed").await;
         self.plan_parent(view, &users, evaluation.wishes.parent_fields.as_ref());
         if evaluation.wishes.deletes_parent {

@@ -7,12 +7,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_plan::{
-    DeletionPolicy, Desired, Object, ObjectId, Policy, Problem, Reason, Summary, UserRules, is_removable, marks,
+    DeletionPolicy, Desired, Object, ObjectId, Parent, Policy, Problem, Reason, Summary, UserRules, is_removable, marks,
 };
 use trimtab_sandbox::Hook;
 
 use super::apply::PARALLEL_WRITES;
 use super::evaluate::{Output, Wishes};
+use super::external::Hooks;
 use super::memory::Memory;
 use super::queue::{LONGEST_RETRY, Next};
 use super::reads::View;
@@ -31,6 +32,7 @@ pub(super) struct Work<'a> {
     /// Absent while no module can run; then only deletions are seen to.
     pub module: Option<&'a Module>,
     pub has_finalize_hook: bool,
+    pub only_deletions: bool,
     pub metrics: &'a Metrics,
     pub memory: Mutex<Memory>,
     pub next: Mutex<Next>,
@@ -44,6 +46,8 @@ pub(super) struct Report {
     pub summary: Summary,
     pub users: UserRules,
     pub wishes: Wishes,
+    /// The parent with the spec that this reconcile gave it, of which the conditions then speak.
+    pub edited_parent: Option<Parent>,
     /// Fingerprints of the drift seen.
     pub drift: std::collections::HashSet<u64>,
 }
@@ -68,6 +72,7 @@ pub(super) async fn reconcile(shared: &Shared, setup: &Setup, key: &Key) -> Next
         latest: Mutex::new(parent.clone()),
         module,
         has_finalize_hook: module.map_or(setup.has_finalize_hook, Module::finalizes),
+        only_deletions: setup.only_deletions,
         view: View::new(revision.clone(), parent, unwatched, Some(shared.interests.clone())),
         metrics: &shared.metrics,
         memory: Mutex::new(memory),
@@ -113,7 +118,9 @@ pub(super) async fn reconcile(shared: &Shared, setup: &Setup, key: &Key) -> Next
     if !memory.unwatched.is_empty() {
         next.retry = Some(LONGEST_UNWATCHED);
     }
-    next.resync = revision.spec().resync_period.map(|period| period.0);
+    // A service that has refused for good is not asked the same again.
+    let is_refused = revision.spec().external.is_some() && reason == Reason::PluginError && next.retry.is_none();
+    next.resync = revision.spec().resync_period().filter(|_| !is_refused);
     shared.memories.lock().insert(key.clone(), memory);
     shared.metrics.count_reconcile(&reason.to_string());
     shared.metrics.reconcile_seconds.observe(started.elapsed().as_secs_f64());
@@ -165,7 +172,7 @@ impl Work<'_> {
                 Ok(true) => return None,
                 other => other.map(drop),
             }
-        } else if !selected || self.module.is_none() {
+        } else if !selected || self.module.is_none() || self.only_deletions {
             return None;
         } else if paused {
             Err(Reason::Paused.because(format!("{} is \"true\"", marks::PAUSED)))
@@ -189,6 +196,11 @@ impl Work<'_> {
         report.summary.problems.extend(report.users.invalid.iter().chain(&report.users.not_allowed).cloned());
         if !report.users.invalid.is_empty() {
             return Ok(());
+        }
+        if let Some(hooks) = self.external_hooks() {
+            let synced = self.sync_external(&hooks, report).await;
+            report.wishes.failure_reason = hooks.failure_reason.into_inner();
+            return synced;
         }
         let desired = match self.call(Hook::Reconcile, "Changed", report).await {
             Output::Objects(desired) => desired,
@@ -218,6 +230,10 @@ impl Work<'_> {
     /// A handler may keep a finalizer of its own on the parent, and needs calls to take it off.
     pub fn reconciles_terminating(&self) -> bool {
         !self.has_finalize_hook && self.module.is_some_and(Module::is_handler)
+    }
+
+    pub fn external_hooks(&self) -> Option<Hooks<'_>> {
+        Hooks::of(&self.view, self.module?, Some(self.metrics))
     }
 
     fn always_finalizes(&self) -> bool {

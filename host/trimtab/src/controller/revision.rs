@@ -5,9 +5,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use trimtab_plan::{DependentKind, DependentOptions, GroupKind, KindInfo, Object, ObjectId, ParentKind, Policy, marks};
+use trimtab_plan::{
+    DependentKind, DependentOptions, GroupKind, KindInfo, Object, ObjectId, ParentKind, Policy, marks, reconciler_rules,
+};
 
 use crate::cluster::{ApiError, Catalog, Cluster, Filter, Url, WatchSet};
+use crate::outbound::Granted;
 use crate::spec::{Reconciler, Reference, Role, Spec, dependents_fault};
 use crate::whitebox;
 
@@ -30,6 +33,7 @@ pub struct Revision {
     pub dependents: Vec<WatchSet>,
     /// Beside the spec's references. `None` while the kind is not served.
     pub references: Vec<Option<WatchSet>>,
+    pub endpoints: Arc<[Granted]>,
     /// Ours, then one that it replaces.
     pub finalizers: Vec<String>,
     /// What Whitebox left, by the UID of its parent. It has no label, so no watch sees it.
@@ -66,7 +70,13 @@ impl Revision {
         };
         let served = kinds.iter().filter_map(|kind| Some((kind.info.as_ref()?, &kind.options.namespaces)));
         let former = succeeds_whitebox.then(|| whitebox::finalizer(&parent.kind));
+        let endpoints = spec.external.iter().flat_map(|external| &external.endpoints).map(|endpoint| {
+            Granted::new(endpoint).map_err(|error| {
+                BindError::Invalid(format!("spec.external: the endpoint {}: {error:#}", endpoint.name))
+            })
+        });
         let revision = Self {
+            endpoints: endpoints.collect::<Result<_, _>>()?,
             finalizers: [marks::finalizer(reconciler.name())].into_iter().chain(former).collect(),
             leftovers: Mutex::default(),
             parents: open(&parent, &None, Filter::Everything),
@@ -166,10 +176,12 @@ pub async fn bind_policy(reconciler: &Reconciler, catalog: &Catalog, running: bo
     if resource.namespaces.is_some() && !parent.namespaced {
         return Err(invalid(format!("{} is cluster-scoped, so namespaces does not apply", resource.kind)));
     }
+    let rules = |_| reconciler_rules(resource.rules(), &parent.kind, &parent.schema).map_err(invalid);
+    let external = reconciler.spec.external.as_ref().map(rules).transpose()?;
     let controller = resource.role() == Role::Controller;
     let parent =
         ParentKind::new(parent, controller, resource.writable.as_deref(), &resource.ignorable).map_err(invalid)?;
-    Ok(Policy { succeeds_whitebox, ..Policy::new(reconciler.name(), parent, kinds) })
+    Ok(Policy { succeeds_whitebox, external, ..Policy::new(reconciler.name(), parent, kinds) })
 }
 
 /// The namespaces to watch, where they can be listed. That needs no cluster-wide rights.

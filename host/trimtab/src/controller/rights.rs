@@ -76,6 +76,12 @@ impl Rights {
             let verbs = &["list", "watch", "get"][..2 + usize::from(info.kind.is_secret())];
             rights.add_kind(info, scope(spec, entry.namespaces.as_ref()), "", verbs);
         }
+        let tokens = spec
+            .external
+            .iter()
+            .flat_map(|external| &external.endpoints)
+            .filter_map(|endpoint| endpoint.auth.bearer_token.as_ref());
+        tokens.for_each(|token| rights.add(&token.namespace, ("", "secrets"), &token.name, &["get"]));
         let mut on_parents = |subresource, verbs: &[_]| rights.add_kind(parent, scope(spec, None), subresource, verbs);
         on_parents("", &["list", "watch"]);
         for (subresource, is_written) in

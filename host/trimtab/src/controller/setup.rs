@@ -15,6 +15,8 @@ pub struct Setup {
     pub canary: Option<Module>,
     /// Whether the absent module would have something to say before a parent goes.
     pub has_finalize_hook: bool,
+    /// Its preview gate is off, which never stands in the way of clean-up.
+    pub only_deletions: bool,
 }
 
 impl Setup {

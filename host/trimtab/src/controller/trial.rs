@@ -10,6 +10,7 @@ use trimtab_plan::{
 use trimtab_sandbox::Hook;
 
 use super::evaluate::Output;
+use super::external::Hooks;
 use super::reads::View;
 use super::{Module, Revision};
 use crate::cluster::Key;
@@ -106,6 +107,9 @@ async fn judge((revision, module): Subject<'_>, key: &Key) -> Verdict {
         return Ok(BTreeSet::new());
     };
     let view = View::new(revision.clone(), parent, Vec::new(), None);
+    if let Some(hooks) = Hooks::of(&view, module, None) {
+        return hooks.preview(&view, &view.user_rules().await.unwrap_or_default()).await.map(|_| BTreeSet::new());
+    }
     match view.evaluate(module, Hook::Reconcile, "Changed").await.output {
         Output::Objects(desired) if !revision.spec().observe => {
             let wanted: HashSet<&ObjectId> = desired.iter().map(|desired| &desired.id).collect();

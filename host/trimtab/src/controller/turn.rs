@@ -6,7 +6,7 @@ use std::time::Instant;
 use serde_json::Value;
 use trimtab_plan::{
     Action, Desired, KindInfo, Object, Observed, Outcome, Plan, Problem, Reason, Refusal, UserRules, Verdict, Write,
-    plan_dependent,
+    marks, plan_dependent,
 };
 use trimtab_sandbox::Level;
 
@@ -138,7 +138,8 @@ impl Turn<'_> {
     fn accept(&mut self, plan: &Plan, response: Value) -> Step {
         let (work, shown) = (self.work, &self.desired.shown);
         work.view.secrets.lock().learn(&response);
-        let created = self.live.replace(response).is_none();
+        let before = self.live.replace(response);
+        let created = before.is_none();
         let (Some(response), false) =
             (&self.live, matches!(plan.action, Action::Supersede(_) | Action::Update(Write { first: Some(_), .. })))
         else {
@@ -150,6 +151,11 @@ impl Turn<'_> {
             self.memory.damper.record(&plan.findings, Instant::now());
         }
 
+        if before.is_some_and(|before| before.annotation(marks::PARENT).is_none()) && !plan.repairs {
+            // Neither the missing marks nor the defaults that its old manager held are news.
+            work.log(Level::Info, &format!("took over {shown}"));
+            return Step::Finished;
+        }
         let corrected: Vec<_> = plan.findings.iter().filter(|finding| finding.verdict == Verdict::Correct).collect();
         corrected.iter().for_each(|_| work.metrics.count_drift("corrected"));
         let fields = trimtab_plan::text::first_few(

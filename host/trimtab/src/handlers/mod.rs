@@ -67,6 +67,9 @@ fn presentable(mut document: Value) -> Value {
         value.as_array_mut().into_iter().flatten().for_each(strip);
     }
     strip(&mut document);
+    if let Some(body) = document.get_mut("body") {
+        *body = trimtab_plan::text::HIDDEN.into();
+    }
     Redactor::default().hide_in(&document)
 }
 

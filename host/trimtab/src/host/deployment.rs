@@ -135,13 +135,22 @@ impl Deployment {
                 "spec.resource cannot change from {old}; give the Reconciler another name"
             )));
         }
-        self.host.gates.check(&wanted, accepted).map_err(|message| Fault { reason: "PreviewRequired", message })?;
+        if spec.external.is_none() && accepted.is_some_and(|old| old.external.is_some()) {
+            return Err(Fault::invalid("spec.external cannot be taken out, which would abandon the resources; give the Reconciler another name".into()));
+        }
+        if let Err(message) = self.host.gates.check(&wanted, accepted) {
+            if spec.external.is_some() && accepted.is_none() {
+                self.wind_down(wanted).await;
+            }
+            return Err(Fault { reason: "PreviewRequired", message });
+        }
         self.host.modules.check(&spec.plugin).map_err(|error| Fault::invalid(error.to_string()))?;
         let (running, cluster) = (accepted == Some(spec), self.host.cluster.clone());
         let (offered, revision) =
             tokio::join!(self.offered(&spec.plugin), Revision::bind(wanted.clone(), &cluster, running));
         let ((record, module), revision) = (offered?, revision?);
 
+        module.fits(&revision.policy).map_err(Fault::invalid)?;
         let mut approvals = wanted.annotation(PROMOTE).into_iter().chain(self.promoted.as_deref());
         let promoted =
             approvals.any(|digest| record.digest.trim_start_matches("sha256:") == digest.trim_start_matches("sha256:"));
@@ -159,6 +168,26 @@ impl Deployment {
         self.install(revision, Some(module)).await
     }
 
+    /// Sees to the deletion of the parents that still hold resources from a time when the gate was on.
+    async fn wind_down(&mut self, wanted: Arc<Reconciler>) -> Option<()> {
+        let revision = Revision::bind(wanted, &self.host.cluster, false).await.ok()?;
+        revision.parents.list(None).iter().filter_map(|parent| parent.value()).find(|parent| revision.holds(parent))?;
+        self.host.modules.check(&revision.spec().plugin).ok()?;
+        let (_, module) = self
+            .offered(&revision.spec().plugin)
+            .await
+            .ok()
+            .filter(|(_, module)| module.fits(&revision.policy).is_ok())?;
+        self.controller.install(Some(Setup {
+            revision,
+            stable: Some(module),
+            canary: None,
+            has_finalize_hook: true,
+            only_deletions: true,
+        }));
+        Some(())
+    }
+
     async fn try_out(
         &mut self,
         revision: &Arc<Revision>,
@@ -173,7 +202,7 @@ impl Deployment {
         if module.source.is_unconfined() {
             return Ok(None);
         }
-        let old = self.controller.setup();
+        let old = self.controller.setup().filter(|old| !old.only_deletions);
         let old = old.as_ref().and_then(|old| Some((&old.revision, old.stable.as_ref()?)));
         let baseline = match old.filter(|(_, old)| !old.source.is_unconfined()) {
             Some(old) if is_running => Baseline::SameModule(old),
@@ -241,6 +270,7 @@ impl Deployment {
             stable: stable.clone().unwrap_or_default(),
             canary: canary.clone().unwrap_or_default(),
             has_finalize_hook: record.is_none_or(|record| record.finalizes),
+            only_deletions: false,
         };
         self.stable.clone_from(&setup.stable);
 
@@ -267,7 +297,7 @@ impl Deployment {
 /// The main difference between two setups, if they have one.
 fn news(old: Option<&Setup>, new: &Setup) -> Option<String> {
     let digest = |setup: &Setup| setup.stable.as_ref().map(|module| module.digest().to_owned());
-    Some(match (old, old.and_then(digest), digest(new)) {
+    Some(match (old, old.filter(|old| !old.only_deletions).and_then(digest), digest(new)) {
         (_, None, Some(new)) => format!("running plugin {new}"),
         (_, Some(old), Some(new)) if old != new => format!("swapped plugin {old} for {new}"),
         (None, ..) | (_, Some(_), None) => "running no plugin; only deletions are seen to".into(),

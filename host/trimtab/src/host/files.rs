@@ -48,7 +48,8 @@ impl Files {
                 continue;
             };
             let state = state.wait_for(Option::is_some).await?.clone();
-            if let Some(refusal) = state.map(|state| state.told).filter(|told| told.is_refusal()) {
+            let winds_down = host.setup_of(reconciler.name()).flatten().is_some_and(|setup| setup.only_deletions);
+            if let Some(refusal) = state.map(|state| state.told).filter(|told| told.is_refusal() && !winds_down) {
                 bail!("{}: Reconciler {}: {}: {}", path.display(), reconciler.name(), refusal.reason, refusal.message);
             }
         }

@@ -192,7 +192,7 @@ impl Task {
         let logged_by_watch = self.deployment.fault.is_none() || self.deployment.blind.is_some();
         match before {
             Some(before) if before == state => {}
-            None if self.quiet_start && state.told.is_refusal() => {}
+            None if self.quiet_start && state.told.is_refusal() && self.deployment.controller.setup().is_none() => {}
             _ if state.told.is_refusal() => error!(reconciler, "{reason}: {message}"),
             // Each watch logs its own failure.
             _ if message.is_empty() || (*reason == "WatchFailed" && logged_by_watch) => {}
@@ -207,8 +207,11 @@ impl Task {
     fn assess(&self) -> State {
         let Deployment { status, fault, outage, stalled, controller, .. } = &self.deployment;
         let setup = controller.setup();
-        let runs_on =
-            if setup.as_ref().is_some_and(|setup| setup.stable.is_some()) { "; the last good one runs on" } else { "" };
+        let runs_on = match &setup {
+            Some(Setup { only_deletions: true, .. }) => "; only deletions are seen to",
+            Some(Setup { stable: Some(_), .. }) => "; the last good one runs on",
+            _ => "",
+        };
         let revision = setup.as_ref().map(|setup| &setup.revision);
         let blind = revision.iter().flat_map(|revision| revision.watches()).find_map(|watches| watches.failure(None));
         let candidate =

@@ -44,9 +44,8 @@ impl Hook {
     }
 
     pub fn check_paths(rules: Vec<Value>) -> Self {
-        let [drift, fields] = [marks::IGNORE_FIELD_DRIFT, marks::IGNORE_FIELDS]
-            .map(|key| format!("'{key}' in object.metadata.annotations"));
-        let annotated = format!("has(object.metadata.annotations) && ({drift} || {fields})");
+        let any = marks::IGNORE_ANNOTATIONS.map(|key| format!("'{key}' in object.metadata.annotations")).join(" || ");
+        let annotated = format!("has(object.metadata.annotations) && ({any})");
         Self::check(rules, json!({"matchConditions": [{"name": "annotated", "expression": annotated}]}))
     }
 }

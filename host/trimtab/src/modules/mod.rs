@@ -89,7 +89,7 @@ impl Modules {
     async fn load(&self, spec: &PluginSpec, source: &Source<'_>) -> Result<(Module, PluginSpec)> {
         let unconfined = |handler| {
             let digest = digest(&serde_json::to_vec(&(&spec.exec, &spec.http))?);
-            Ok((Module::new(Code::Handler(handler), &digest, spec), spec.clone()))
+            Ok((Module::new(Code::Handler(handler), &digest, spec)?, spec.clone()))
         };
         let mut pinned = spec.clone();
         let wasm = match source {
@@ -121,7 +121,7 @@ impl Modules {
         };
         let digest = digest(&wasm);
         ensure!(spec.pin().is_none_or(|pin| pin == digest), "its digest is {digest}, which is not spec.plugin.sha256");
-        let module = Module::new(self.sandbox.load(&wasm).await?.into(), &digest, spec);
+        let module = Module::new(self.sandbox.load(&wasm).await?.into(), &digest, spec)?;
         // A file's own Reconciler never needs an earlier version of it.
         if !matches!((&self.origin, source), (Origin::File, Source::File(_))) {
             self.shelf.keep(spec, &Record { digest, finalizes: module.finalizes(), source: pinned.clone() }, &wasm);
@@ -132,7 +132,7 @@ impl Modules {
     /// A module that was offered earlier: from the cache, or else from its source if that still has it.
     pub async fn recall(&self, record: &Record) -> Result<Module> {
         match self.shelf.module(&record.digest).filter(|_| record.source.whitebox.is_none()) {
-            Some(wasm) => Ok(Module::new(self.sandbox.load(&wasm).await?.into(), &record.digest, &record.source)),
+            Some(wasm) => Module::new(self.sandbox.load(&wasm).await?.into(), &record.digest, &record.source),
             None => Ok(self.offered(&record.source).await?.1),
         }
     }

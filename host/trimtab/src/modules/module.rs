@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use anyhow::{Result, anyhow};
+use trimtab_plan::Policy;
+use trimtab_plan::external::Description;
 use trimtab_sandbox::{Export, Form, Plugin};
 
 use crate::handlers::Handler;
@@ -25,12 +28,38 @@ pub struct Module {
     pub source: Arc<PluginSpec>,
     /// A Whitebox configuration has a handler of its own for that.
     pub(super) finalizer: Option<Arc<Module>>,
+    pub description: Option<Arc<Description>>,
     digest: Arc<str>,
 }
 
 impl Module {
-    pub(super) fn new(code: Code, digest: &str, source: &PluginSpec) -> Self {
-        Self { code, digest: digest.into(), source: Arc::new(source.clone()), finalizer: None }
+    pub(super) fn new(code: Code, digest: &str, source: &PluginSpec) -> Result<Self> {
+        let described = if let Code::Component(plugin) = &code { plugin.description() } else { None };
+        let description = described
+            .map(Description::parse)
+            .transpose()
+            .map_err(|fault| anyhow!("its description is wrong: {fault}"))?;
+        Ok(Self {
+            code,
+            digest: digest.into(),
+            source: Arc::new(source.clone()),
+            finalizer: None,
+            description: description.map(Arc::new),
+        })
+    }
+
+    /// Whether it suits the Reconciler.
+    pub fn fits(&self, policy: &Policy) -> Result<(), String> {
+        match (&self.description, &policy.external) {
+            (Some(description), Some(_)) => description
+                .check(&policy.parent.info)
+                .map_err(|fault| format!("the plugin's description does not fit the kind: {fault}")),
+            (Some(_), None) => {
+                Err("the plugin manages a resource outside the cluster, so it needs spec.external".into())
+            }
+            (None, Some(_)) => Err("spec.external needs a plugin that exports external".into()),
+            (None, None) => Ok(()),
+        }
     }
 
     pub fn with_settings_of(&self, source: &PluginSpec) -> Self {
@@ -55,7 +84,10 @@ impl Module {
     }
 
     pub fn finalizes(&self) -> bool {
-        self.finalizer.is_some() || self.exports(Export::Finalizer) || (self.is_handler() && self.source.finalize)
+        self.finalizer.is_some()
+            || self.description.is_some()
+            || self.exports(Export::Finalizer)
+            || (self.is_handler() && self.source.finalize)
     }
 
     pub fn finalizer(&self) -> &Self {

@@ -17,6 +17,7 @@ pub struct Gate {
 
 pub(super) const GATES: &[Gate] = &[
     Gate { name: "CanaryRollout", fields: &["/rollout/canary"] },
+    Gate { name: "ExternalResources", fields: &["/external"] },
     Gate { name: "IgnoreFieldDrift", fields: &[] },
     Gate { name: "SelectiveReconciliation", fields: &[] },
 ];

@@ -1,6 +1,7 @@
 //! The Reconciler document.
 
 mod crd;
+mod external;
 mod file;
 mod gates;
 mod handler;
@@ -11,8 +12,10 @@ mod units;
 mod validate;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 pub use crd::{API_VERSION, crd};
+pub use external::{AwsScope, Endpoint, External, SecretKey};
 pub use file::{read_documents, read_file, read_objects};
 pub use gates::Gates;
 pub use handler::{Exec, Habits, Http, Tls};
@@ -90,10 +93,12 @@ pub struct Spec {
     /// The only other kinds that the plugin may read.
     #[serde(default, deserialize_with = "or_default")]
     pub references: Vec<Reference>,
+    /// For a plugin that manages a resource outside the cluster.
+    pub external: Option<External>,
     /// Call the plugin, deletions included, and apply nothing.
     #[serde(default, deserialize_with = "or_default")]
     pub observe: bool,
-    /// Call the plugin this often even if nothing has changed, such as `10m`.
+    /// Call the plugin this often even if nothing has changed, such as `10m`, which is the default with `external`.
     pub resync_period: Option<Period>,
     /// How many parents are reconciled at once. By default 16.
     #[schemars(range(min = 1, max = validate::MAX_CONCURRENCY))]
@@ -161,6 +166,15 @@ pub struct Resource {
     /// Paths of the parent's own that users' annotations may name, or `*` for any.
     #[serde(default, deserialize_with = "or_default")]
     pub ignorable: Vec<String>,
+    /// With `external`: paths that are set at creation, and afterwards left as they are.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub ignore_field_drift: Vec<String>,
+    /// With `external`: paths that are never set and never reported.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub ignore_fields: Vec<String>,
+    /// With `external`: lists in which only the declared members are added and removed.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub additive_members: Vec<String>,
     /// Whether a parent that stops matching is left alone or treated as deleted.
     #[serde(default, deserialize_with = "or_default")]
     pub on_unmatch: OnUnmatch,
@@ -234,6 +248,11 @@ impl Spec {
         (&self.resource, self.observe, &self.dependents) == (&other.resource, other.observe, &other.dependents)
     }
 
+    /// No watch tells of a change outside the cluster.
+    pub fn resync_period(&self) -> Option<Duration> {
+        self.resync_period.map(|period| period.0).or(self.external.as_ref().map(|_| Duration::from_secs(600)))
+    }
+
     /// The `apiVersion` and `kind` of the parents, then of the dependents, then of the references.
     pub fn kinds(&self) -> Vec<(&str, &str)> {
         std::iter::once((&*self.resource.api_version, &*self.resource.kind))
@@ -259,6 +278,10 @@ impl Spec {
 impl Resource {
     pub fn group_kind(&self) -> GroupKind {
         GroupKind::new(&self.api_version, &self.kind)
+    }
+
+    pub fn rules(&self) -> [&[String]; 3] {
+        [&self.ignore_field_drift, &self.ignore_fields, &self.additive_members]
     }
 
     pub fn selects(&self, parent: &Value) -> bool {

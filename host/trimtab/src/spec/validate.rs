@@ -31,6 +31,24 @@ impl Reconciler {
             );
             canary.selector.validate().map_err(|fault| anyhow!("spec.rollout.canary.selector: {fault}"))?;
         }
+        let rules = spec.resource.rules().concat();
+        match &spec.external {
+            Some(external) => {
+                external.validate().context("spec.external")?;
+                ensure!(
+                    spec.dependents.is_empty() && spec.references.is_empty() && !spec.observe,
+                    "spec.external leaves no place for dependents, references or observe"
+                );
+                ensure!(
+                    rules.iter().all(|path| path.starts_with("spec")),
+                    "spec.resource: rules on an external resource name paths under spec"
+                );
+            }
+            None => ensure!(
+                rules.is_empty(),
+                "spec.resource: ignoreFieldDrift, ignoreFields and additiveMembers need spec.external here; for a dependent they go into its entry"
+            ),
+        }
         validate_amounts(spec)
     }
 }

@@ -7,6 +7,7 @@ use http::Request;
 use http::header::CONTENT_TYPE;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use trimtab_plan::handler::member;
 use trimtab_plan::{Object, Problem, or_default, text};
 use trimtab_sandbox::{Hook, Reply};
 
@@ -77,9 +78,14 @@ impl Verdict {
     }
 
     pub fn of_handler(step: Step, output: &[u8]) -> Self {
+        let keys = ["allowed", "status", "patch", "patches", "warnings", "auditAnnotations"];
+        let respelt = |output: Value| {
+            Value::from_iter(keys.into_iter().filter_map(|key| Some((key, member(&output, key)?.clone()))))
+        };
         match serde_json::from_slice::<Value>(output)
             .ok()
             .filter(Value::is_object)
+            .map(respelt)
             .map(serde_path_to_error::deserialize)
         {
             // The server refuses a patch from a validator.

@@ -18,9 +18,9 @@ pub async fn check(host: &Host, request: &Value) -> Verdict {
             .await
             .map_or_else(|fault| Verdict::deny(422, &fault), |()| Verdict::allow());
     }
-    let annotations = [marks::IGNORE_FIELD_DRIFT, marks::IGNORE_FIELDS];
+
     let mut problems = Vec::new();
-    if annotations.iter().any(|key| object.annotation(key) != old.annotation(key)) {
+    if marks::IGNORE_ANNOTATIONS.iter().any(|key| object.annotation(key) != old.annotation(key)) {
         for setup in host.setups() {
             let known = path_problems(&setup.revision, old).await;
             problems.extend(

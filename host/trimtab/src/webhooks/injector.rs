@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use http::{Request, Response, StatusCode};
 use serde_json::{Value, json};
+use trimtab_plan::handler::member;
 use trimtab_plan::text::Redactor;
 use trimtab_sandbox::Level;
 
@@ -38,7 +39,7 @@ async fn create(host: &Host, injector: &Configured, namespace: &str, request: &R
     let output: Value = serde_json::from_slice(&output.map_err(|_| anyhow!("the handler failed"))?)
         .context("the handler's output is not JSON")?;
     ensure!(output.is_object() || output.is_null(), "the handler's output is not a JSON object");
-    let mut object = output["object"].clone();
+    let mut object = member(&output, "object").cloned().unwrap_or_default();
     if object.is_null() {
         return Ok(false);
     }

@@ -1,7 +1,13 @@
-//! What all HTTP clients share, but for that of the API server.
+//! HTTP to all but the API server: what those clients share, and the requests of plugins.
+
+mod aws;
+mod endpoint;
+mod session;
 
 use anyhow::{Result, anyhow};
+pub use endpoint::Granted;
 use reqwest::{Client, ClientBuilder, Response};
+pub use session::Session;
 
 pub fn client() -> ClientBuilder {
     // reqwest takes the process's default.

@@ -1,0 +1,244 @@
+//! The state machine: one step at a time, each decided afresh from the parent and the last observation.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::claim::{Adoption, adoption, is_read_only};
+use super::compare::Comparator;
+use super::delta::Delta;
+use super::{Claim, Description};
+use crate::compose::Place;
+use crate::{Effect, Finding, Object, Policy, Problem, Reason, Rule, Source, UserRules, Verdict, marks, text};
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Observation {
+    pub spec: serde_json::Map<String, Value>,
+    pub status: Option<serde_json::Map<String, Value>>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Step {
+    Rest,
+    /// Store the claim with the finalizer, and the spec if it has changed.
+    Store(Claim, Value),
+    /// Store the claim, then create the resource with this spec.
+    Create(Claim, Value),
+    Update(Value),
+    /// A creation may have worked, and not show yet.
+    Await(std::time::Duration),
+    Stop(Problem),
+}
+
+pub struct Decision {
+    pub step: Step,
+    pub findings: Vec<Finding>,
+}
+
+/// What this reconcile has done so far.
+#[derive(Clone, Copy, Default)]
+pub struct Progress {
+    pub created: bool,
+    /// Unix seconds.
+    pub now: i64,
+}
+
+pub struct Lifecycle<'a> {
+    policy: &'a Policy,
+    description: &'a Description,
+    rules: Vec<Rule>,
+    adoption: Option<Adoption>,
+}
+
+/// What a hook is given. It has no annotations, since kubectl keeps a copy of the declared spec in one.
+pub fn target(policy: &Policy, parent: &Value, spec: &Value, status: Option<&Value>) -> Value {
+    let metadata = Value::from_iter(["name", "namespace", "uid"].map(|key| (key, parent.metadata()[key].clone())));
+    let stored = || policy.without_host_conditions(json!({"status": parent["status"]}))["status"].clone();
+    json!({"metadata": metadata, "spec": spec, "status": status.cloned().unwrap_or_else(stored)})
+}
+
+/// The spec to observe by. A claim goes before the parent's, so that no edit abandons a resource.
+pub fn query(description: &Description, parent: &Value, claim: Option<&Claim>) -> Value {
+    claim.map_or_else(|| description.identity_of(&parent["spec"]), |claim| claim.identity.clone())
+}
+
+impl<'a> Lifecycle<'a> {
+    /// Fails on all that must stop a reconcile before any request.
+    pub fn new(
+        policy: &'a Policy,
+        description: &'a Description,
+        parent: &Value,
+        users: &UserRules,
+    ) -> Result<Self, Problem> {
+        let own = users.own.iter().filter(|rule| rule.path.starts_with(&["spec"]));
+        let rules: Vec<Rule> = policy.external.iter().flatten().chain(own).cloned().collect();
+        for (rule, field) in
+            rules.iter().flat_map(|rule| description.identity.iter().map(move |field| (rule, &field.path)))
+        {
+            if rule.path.covers(field) || field.covers(&rule.path) {
+                return Err(Reason::InvalidPath
+                    .because(format!("`{}` covers {field}, and identity cannot be ignored", rule.path)));
+            }
+        }
+        Ok(Self { policy, description, rules, adoption: adoption(parent)? })
+    }
+
+    pub fn decide(
+        &self,
+        parent: &Value,
+        claim: Option<&Claim>,
+        observed: Option<&Observation>,
+        progress: Progress,
+    ) -> Decision {
+        let Some(observed) = observed else { return self.when_missing(parent, claim, progress) };
+        let only = |step| Decision { step, findings: Vec::new() };
+        let mut observed = Value::from(observed.spec.clone());
+        // A service may spell a name in another case.
+        self.description.identity.iter().for_each(|field| field.set(&mut observed, field.get(&parent["spec"])));
+        let claim = match (claim, self.adoption) {
+            // Stored again first, if a tool has dropped it.
+            (Some(claim), _) if Claim::stored_on(parent).is_none() => {
+                return only(Step::Store(claim.clone(), parent["spec"].clone()));
+            }
+            (Some(claim), _) if let Some(problem) = self.renamed(parent, claim) => return only(Step::Stop(problem)),
+            (Some(claim), _) if !is_read_only(parent) => claim,
+            (None, Some(Adoption::Adopt)) => {
+                return only(self.adopt(parent, &self.as_observed(&parent["spec"], &observed)));
+            }
+            _ if is_read_only(parent) => return self.only_look(&parent["spec"], &observed),
+            (_, Some(_)) => return only(self.adopt(parent, &parent["spec"])),
+            (_, None) => {
+                let message = format!(
+                    "{} exists already; the annotation trimtab.dev/adoption-policy takes it over",
+                    self.name(parent)
+                );
+                return only(Step::Stop(Reason::ObjectNotOwned.because(message)));
+            }
+        };
+        let spec = self.late_initialized(&parent["spec"], &observed);
+        let unfinished = claim.creating_since.is_some() && !progress.created;
+        let (merged, Delta { findings, members, .. }) =
+            self.delta(&self.rules, &spec, &observed, &claim.members, unfinished);
+        let changes: Vec<&Finding> = findings.iter().filter(|finding| finding.verdict.writes()).collect();
+        let frozen = changes.iter().find(|found| {
+            self.description.immutable.iter().any(|path| path.covers(&found.path) || found.path.covers(path))
+        });
+        // A member is remembered from before it is added until after it is removed.
+        let (members, creating_since) = match changes.is_empty() {
+            true => (members, None),
+            false => (&members | &claim.members, claim.creating_since.filter(|_| unfinished)),
+        };
+        let updated = Claim { members, creating_since, ..claim.clone() };
+        let is_stored = Claim::stored_on(parent).as_ref() == Some(&updated)
+            && parent.has_finalizer(&marks::finalizer(&self.policy.reconciler));
+        let step = match frozen {
+            _ if !is_stored || spec != parent["spec"] => Step::Store(updated, spec),
+            Some(Finding { path, .. }) => Step::Stop(
+                Reason::ImmutableField
+                    .because(format!("{path} differs from that of {}, where it cannot change", self.name(parent))),
+            ),
+            None if changes.is_empty() => Step::Rest,
+            None => Step::Update(merged),
+        };
+        Decision { step, findings }
+    }
+
+    fn when_missing(&self, parent: &Value, claim: Option<&Claim>, progress: Progress) -> Decision {
+        let is_anothers = is_read_only(parent)
+            || match self.adoption {
+                Some(Adoption::AdoptOrCreate) => false,
+                adoption => claim.map_or(adoption.is_some(), |claim| claim.adopted),
+            };
+        let none = BTreeSet::new();
+        let (spec, Delta { findings, members, .. }) =
+            self.delta(&self.rules, &parent["spec"], &Value::Null, &none, true);
+        let step = match claim {
+            Some(claim) if let Some(left) = claim.may_yet_appear(progress.now) => Step::Await(left),
+            _ if is_anothers => {
+                let message = format!(
+                    "{} does not exist, and one that is adopted or read-only is not created",
+                    self.name(parent)
+                );
+                Step::Stop(Reason::Waiting.because(message).retried())
+            }
+            _ => {
+                let claim =
+                    Claim { creating_since: Some(progress.now), members, ..Claim::new(parent, self.description) };
+                let whole =
+                    self.at_spec(&self.rules, |at| at.rules.without(Effect::IgnoreFields, &parent["spec"], at.schema));
+                Step::Create(claim, whole.filter(Value::is_object).unwrap_or(spec))
+            }
+        };
+        Decision { step, findings }
+    }
+
+    /// For messages.
+    pub fn name(&self, parent: &Value) -> String {
+        let values =
+            self.description.identity.iter().filter_map(|field| crate::object::scalar_text(field.get(&parent["spec"])));
+        text::line(&format!("the resource {}", Vec::from_iter(values).join("/")), 200)
+    }
+
+    fn renamed(&self, parent: &Value, claim: &Claim) -> Option<Problem> {
+        let field =
+            self.description.identity.iter().find(|field| field.get(&parent["spec"]) != field.get(&claim.identity))?;
+        let before = text::line(&field.get(&claim.identity).to_string(), 200);
+        Some(
+            Reason::ImmutableField
+                .because(format!("{} names the resource, and must be changed back to {before}", field.path)),
+        )
+    }
+
+    fn adopt(&self, parent: &Value, spec: &Value) -> Step {
+        Step::Store(Claim { adopted: true, ..Claim::new(parent, self.description) }, spec.clone())
+    }
+
+    fn only_look(&self, spec: &Value, observed: &Value) -> Decision {
+        let mut findings = self.delta(&self.rules, spec, observed, &BTreeSet::new(), false).1.findings;
+        for finding in findings.iter_mut().filter(|finding| finding.verdict.writes()) {
+            finding.verdict = if finding.declared.is_some() { Verdict::Drifted } else { Verdict::Ignored };
+        }
+        Decision { step: Step::Rest, findings }
+    }
+
+    /// The observed spec, but for what no observation may replace. It is a merge with the two sides exchanged.
+    fn as_observed(&self, spec: &Value, observed: &Value) -> Value {
+        let write_only =
+            self.description.comparators.iter().filter(|(_, comparator)| *comparator == Comparator::WriteOnly);
+        let kept = self.rules.iter().map(|rule| &rule.path).chain(write_only.map(|(path, _)| path));
+        let rules: Vec<_> = kept
+            .map(|path| Rule { effect: Effect::IgnoreFields, path: path.clone(), source: Source::Reconciler })
+            .collect();
+        self.delta(&rules, observed, spec, &BTreeSet::new(), false).0
+    }
+
+    fn late_initialized(&self, spec: &Value, observed: &Value) -> Value {
+        let allowed = self
+            .at_spec(&self.rules, |at| at.rules.without(Effect::IgnoreFields, observed, at.schema))
+            .unwrap_or_default();
+        let mut initialized = spec.clone();
+        for field in self.description.late_initialized.iter().filter(|field| field.get(spec).is_null()) {
+            field.set(&mut initialized, field.get(&allowed));
+        }
+        initialized
+    }
+
+    fn delta<'d>(
+        &'d self,
+        rules: &[Rule],
+        declared: &Value,
+        observed: &Value,
+        ours: &'d BTreeSet<String>,
+        unfinished: bool,
+    ) -> (Value, Delta<'d>) {
+        let mut delta =
+            Delta { description: self.description, ours, unfinished, findings: Vec::new(), members: BTreeSet::new() };
+        let merged = self.at_spec(rules, |at| delta.merge(at, declared, observed));
+        (if merged.is_null() { json!({}) } else { merged }, delta)
+    }
+
+    fn at_spec<T>(&self, rules: &[Rule], work: impl FnOnce(&Place<'_>) -> T) -> T {
+        work(&Place::root(&self.policy.parent.info.schema, rules, None).field("spec"))
+    }
+}

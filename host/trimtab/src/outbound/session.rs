@@ -1,0 +1,153 @@
+//! Sends the requests of one call, with credentials that the plugin never sees.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Context, Result};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http::header::{AUTHORIZATION, HeaderValue};
+use serde_json::Value;
+use tokio::runtime::Handle;
+use tokio::sync::OnceCell;
+use tokio_util::task::AbortOnDropHandle;
+use trimtab_plan::text;
+use trimtab_sandbox::{Failure, Outside, Request, Response, Sending};
+
+use super::{Granted, aws, cause};
+use crate::cluster::{Api, Url};
+use crate::spec::SecretKey;
+
+const MAX_REQUESTS: usize = 1000;
+const MAX_ANSWER_BYTES: u64 = 16 << 20;
+
+pub struct Session {
+    endpoints: Arc<[Granted]>,
+    /// Beside the endpoints. A token is read once for each call.
+    tokens: Vec<OnceCell<String>>,
+    api: Api,
+    config: String,
+    runtime: Handle,
+    requests: AtomicUsize,
+    /// Those that were sent and not plainly refused.
+    effective: AtomicUsize,
+}
+
+impl Outside for Session {
+    fn config(&self) -> String {
+        self.config.clone()
+    }
+
+    fn send(self: Arc<Self>, request: Request) -> Sending {
+        // Connections belong on the host's runtime, where no plugin can delay them.
+        let task = AbortOnDropHandle::new(self.runtime.clone().spawn(async move { self.exchange(request).await }));
+        Box::pin(async { task.await.unwrap_or_else(|error| Err(failure("Unreachable", error.to_string()))) })
+    }
+}
+
+fn failure(reason: &str, message: String) -> Failure {
+    Failure { reason: reason.into(), message, terminal: reason == "NotGranted" }
+}
+
+impl Session {
+    pub fn new(endpoints: &Arc<[Granted]>, api: &Api, config: String) -> Arc<Self> {
+        Arc::new(Self {
+            tokens: endpoints.iter().map(|_| OnceCell::new()).collect(),
+            endpoints: endpoints.clone(),
+            api: api.clone(),
+            config,
+            runtime: Handle::current(),
+            requests: AtomicUsize::new(0),
+            effective: AtomicUsize::new(0),
+        })
+    }
+
+    /// If not, the call has certainly changed nothing.
+    pub fn may_have_had_effect(&self) -> bool {
+        self.effective.load(Ordering::Relaxed) > 0
+    }
+
+    async fn exchange(&self, request: Request) -> Result<Response, Failure> {
+        let refused = |fault: String| {
+            failure("NotGranted", format!("a request to {} is refused: {fault}", text::line(&request.endpoint, 100)))
+        };
+        let found =
+            self.endpoints.iter().zip(&self.tokens).find(|(endpoint, _)| endpoint.spec.name == request.endpoint);
+        let (endpoint, token) = found.ok_or_else(|| refused("it is not in external.endpoints".into()))?;
+        let mut head = endpoint.admit(&request).map_err(refused)?;
+        if self.requests.fetch_add(1, Ordering::Relaxed) >= MAX_REQUESTS {
+            return Err(refused(format!("a call may send {MAX_REQUESTS}")));
+        }
+        let name = &endpoint.spec.name;
+        let authenticated = self.authenticate(endpoint, token, &mut head, &request.body).await;
+        authenticated.map_err(|error| failure("NoCredentials", format!("no credentials for {name}: {error:#}")))?;
+        let secrets = [head.headers.get(AUTHORIZATION), head.headers.get("x-amz-security-token")].into_iter().flatten();
+        let secrets: Vec<String> = secrets
+            .filter_map(|value| {
+                Some(value.to_str().ok()?.rsplit([' ', '\t']).next()?.trim_start_matches("Signature=").into())
+            })
+            .collect();
+
+        let unreachable = |error: reqwest::Error| {
+            failure("Unreachable", format!("cannot reach {name}: {}", cause(&error.without_url())))
+        };
+        let is_read = head.method.is_safe();
+        let outgoing = http::Request::from_parts(head, request.body).try_into().map_err(unreachable)?;
+        // Counted first, since a timeout may end the call at any point from here.
+        self.effective.fetch_add(1, Ordering::Relaxed);
+        let sent = endpoint.client.execute(outgoing).await;
+        let was_refused =
+            sent.as_ref().map_or_else(reqwest::Error::is_connect, |response| response.status().is_client_error());
+        self.effective.fetch_sub(usize::from(is_read || was_refused), Ordering::Relaxed);
+
+        let response = sent.map_err(unreachable)?;
+        let header = |(name, value): (&http::HeaderName, &HeaderValue)| {
+            (name.to_string(), String::from_utf8_lossy(&without(value.as_bytes().into(), &secrets)).into())
+        };
+        let (status, headers) = (response.status().as_u16(), response.headers().iter().map(header).collect());
+        let body = super::body(response, MAX_ANSWER_BYTES).await.map_err(unreachable)?;
+        let body = body.ok_or_else(|| {
+            failure("Unreachable", format!("the answer of {name} is larger than {}Mi", MAX_ANSWER_BYTES >> 20))
+        })?;
+        Ok(Response { status, headers, body: without(body, &secrets) })
+    }
+
+    async fn authenticate(
+        &self,
+        endpoint: &Granted,
+        token: &OnceCell<String>,
+        head: &mut http::request::Parts,
+        body: &[u8],
+    ) -> Result<()> {
+        if let Some(source) = &endpoint.spec.auth.bearer_token {
+            let token = token.get_or_try_init(|| self.read_token(source)).await?;
+            head.headers.insert(
+                AUTHORIZATION,
+                format!("Bearer {token}").parse().context("the token cannot stand in a header")?,
+            );
+        }
+        match &endpoint.spec.auth.aws_sig_v4 {
+            Some(scope) => aws::sign(scope, head, body).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn read_token(&self, SecretKey { namespace, name, key }: &SecretKey) -> Result<String> {
+        let url = Url::group("v1").segment("namespaces").segment(namespace).segment("secrets").segment(name);
+        let secret: Value = self.api.get(&url).await?.unwrap_or_default();
+        let token =
+            secret["data"][key].as_str().and_then(|encoded| String::from_utf8(STANDARD.decode(encoded).ok()?).ok());
+        let token = token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
+        token.with_context(|| format!("there is no Secret/{name} with the key {key} in {namespace}"))
+    }
+}
+
+/// Services quote a request in their errors, AWS among them. Short tokens are left, or they would garble data.
+fn without(mut bytes: Vec<u8>, secrets: &[String]) -> Vec<u8> {
+    for secret in secrets.iter().filter(|secret| secret.len() >= 8) {
+        if let Some(text) = str::from_utf8(&bytes).ok().filter(|text| text.contains(secret)) {
+            bytes = text.replace(secret, text::HIDDEN).into();
+        }
+    }
+    bytes
+}
