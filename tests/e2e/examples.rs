@@ -8,7 +8,7 @@ use trimtab_testbed::{Signal, cargo};
 use crate::harness::{Api, World, documents, edited, eventually, plugin, read, repository, require};
 
 /// The example's Reconciler, kept to the test's namespace, with the example's objects.
-fn run_example(name: &str) -> World {
+pub fn run_example(name: &str) -> World {
     let world = World::on(Api::collecting());
     let reconciler = documents(&format!("examples/{name}/reconciler.yaml")).remove(0);
     let module = repository(&format!("examples/{name}")).join(reconciler["spec"]["plugin"]["file"].as_str().unwrap());

@@ -1,6 +1,7 @@
 //! The built binary, real modules and a real API server. One test binary, because each takes long to link.
 
 mod admission;
+mod authoring;
 mod cases;
 mod contract;
 mod diff;
@@ -13,6 +14,7 @@ mod harness;
 mod in_cluster;
 mod kinds;
 mod lifecycle;
+mod plugins;
 mod random_edits;
 mod rivals;
 mod rollout;

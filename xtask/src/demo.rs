@@ -67,7 +67,7 @@ fn step(story: &str) {
 impl Demo {
     fn start(host: &Path, plugins: &Path, example: &Path) -> Result<Self> {
         println!("Starting etcd, kube-apiserver, kube-controller-manager and trimtab on loopback.");
-        let (plane, folder) = (ControlPlane::start()?, Scratch::new()?);
+        let (plane, folder) = (trimtab_testbed::control_plane(&[])?, Scratch::new()?);
         plane.ask(&["apply", "-f", &example.join("crd.yaml").display().to_string()])?;
         wait_for("the CRD", || Ok(plane.ask(&["get", "webapps"]).ok()))?;
         // Started after the CRD, the garbage collector knows WebApps at once.

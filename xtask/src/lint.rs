@@ -16,6 +16,9 @@ pub fn lint() -> Result<()> {
     check(top, "ruff check --quiet --no-cache", &[])?;
     check(top, "ruff format --quiet --no-cache --diff", &[])?;
     check(top, "mypy", &[])?;
+    check(top, "npm ci --silent --no-audit --no-fund --ignore-scripts", &[])?;
+    check(top, "npx --no -- eslint --max-warnings=0", &[])?;
+    check(top, "npx --no -- tsc", &[])?;
     for module in tracked("*go.mod")? {
         check(Path::new(&module).parent().unwrap_or(top), "go vet ./...", &[])?;
     }

@@ -8,7 +8,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use trimtab_testbed::{build_plugins, cargo, kubernetes_tool, language_path, moto_server, registry_tool, run};
+use trimtab_testbed::{
+    build_plugins, cargo, language_path, moto_server, operations_tool, programs, registry_tool, run,
+};
 
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
@@ -46,7 +48,8 @@ fn main() -> ExitCode {
 
 fn test(arguments: &[&str]) -> Result<()> {
     // The tests would do this themselves, but one after the other it is quicker and its progress shows.
-    kubernetes_tool("kube-controller-manager")?;
+    programs()?;
+    operations_tool("helm")?;
     registry_tool("cosign")?;
     language_path()?;
     moto_server()?;

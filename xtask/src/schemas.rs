@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use trimtab_testbed::{ControlPlane, workspace_root};
+use trimtab_testbed::workspace_root;
 
 const FILE: &str = "host/trimtab/src/cluster/built-in.json";
 const CREDIT: &str = "Derived from the OpenAPI documents of Kubernetes, by The Kubernetes Authors, under Apache-2.0";
@@ -12,7 +12,7 @@ const CREDIT: &str = "Derived from the OpenAPI documents of Kubernetes, by The K
 const KEYWORDS: [&str; 3] = ["type", "default", "nullable"];
 
 pub fn write() -> Result<()> {
-    let plane = ControlPlane::start()?;
+    let plane = trimtab_testbed::control_plane(&[])?;
     let get = |path: &str| anyhow::Ok(serde_json::from_str::<Value>(&plane.ask(&["get", "--raw", path])?)?);
     let (mut kinds, mut schemas) = (BTreeMap::new(), BTreeMap::new());
     for api_version in plane.ask(&["api-versions"])?.lines() {

@@ -23,11 +23,9 @@ mod path;
 mod policy;
 mod problem;
 mod quantity;
-mod readiness;
 mod refusal;
 mod rules;
 mod schema;
-mod selector;
 mod state;
 mod supersede;
 mod target;
@@ -39,20 +37,18 @@ pub use dependent::{Action, Observed, Plan, Settled, Write, plan_dependent};
 pub use field_set::FieldSet;
 pub use finding::{Finding, Verdict};
 pub use identity::{GroupKind, KindInfo, ObjectId, Parent};
-pub use object::Object;
 pub use ownership::{is_inherited, is_marked_for, is_orphaned, is_ours, is_removable};
 pub use parent::{ParentPlan, ParentWriter, Part, Summary};
 pub use pass::{Outcome, Pass, Pruning};
 pub use path::{Path, PathError};
 pub use policy::{
     AdoptionPolicy, ConflictPolicy, DeletionPolicy, DependentKind, DependentOptions, ImmutablePolicy, ParentKind,
-    Policy, or_default, reconciler_rules,
+    Policy, reconciler_rules,
 };
 pub use problem::{Problem, Reason};
 pub use quantity::Quantity;
-pub use readiness::{Readiness, readiness};
 pub use refusal::{Cause, Refusal};
 pub use rules::{Effect, Rule, Source, UserRules, rules_on_dependent};
 pub use schema::{OpenApi, Schema};
-pub use selector::Selector;
 pub use target::{Entry, Target, entries};
+pub use trimtab_object::{Object, Readiness, Selector, or_default, readiness};

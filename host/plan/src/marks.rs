@@ -28,7 +28,7 @@ pub fn finalizer(reconciler: &str) -> String {
     format!("finalizer.trimtab.dev/{reconciler}")
 }
 
-pub(crate) fn is_host_annotation(key: &str) -> bool {
+pub fn is_host_annotation(key: &str) -> bool {
     key == PARENT || key.starts_with("state.trimtab.dev/")
 }
 

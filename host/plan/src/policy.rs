@@ -3,17 +3,12 @@
 use std::sync::Arc;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use crate::rules::Ignorable;
 use crate::schema::Purpose;
-use crate::{Effect, GroupKind, KindInfo, Parent, Path, PathError, Rule, Schema, Source, marks};
-
-/// Reads a key with nothing after it, as commenting out its entries leaves it, like a missing one.
-pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
-}
+use crate::{Effect, GroupKind, KindInfo, Parent, Path, PathError, Rule, Schema, Source, marks, or_default};
 
 /// A kind that the plugin may return, and the rules for its objects.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]

@@ -14,7 +14,7 @@ use crate::component::lacking;
 use crate::host::confined;
 use crate::limits::{MAX_CAPTURED_BYTES, MAX_HANDLES, MemoryBudget};
 use crate::workers::{fault, store};
-use crate::{Fault, Limits};
+use crate::{Chance, Fault, Limits};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CommandLine {
@@ -72,11 +72,11 @@ impl Command {
         }
     }
 
-    pub async fn run(&self, line: &CommandLine, stdin: Vec<u8>, limits: Limits) -> Ran {
+    pub async fn run(&self, line: &CommandLine, stdin: Vec<u8>, limits: Limits, chance: Chance) -> Ran {
         // One byte more than is allowed tells a full output from one that is too large.
         let stdout = MemoryOutputPipe::new(usize::try_from(limits.output).unwrap_or(usize::MAX).saturating_add(1));
         let stderr = MemoryOutputPipe::new(MAX_CAPTURED_BYTES);
-        let mut wasi = confined(&stdout, &stderr);
+        let mut wasi = confined(&stdout, &stderr, chance);
         wasi.stdin(MemoryInputPipe::new(stdin))
             .arg("plugin")
             .args(&line.arguments)

@@ -34,6 +34,11 @@ pub fn compile_stdin(destination: &Path) -> Result<()> {
     Ok(())
 }
 
+/// A command or a component as it is, and any other core module as a component.
+pub fn in_stable_form(wasm: Vec<u8>) -> Result<Vec<u8>> {
+    if is_preview1_command(&wasm) { Ok(wasm) } else { as_component(wasm) }
+}
+
 fn is_preview1_command(wasm: &[u8]) -> bool {
     let starts = |payload| match payload {
         Payload::ExportSection(exports) => exports.into_iter().flatten().any(|export| export.name == "_start"),

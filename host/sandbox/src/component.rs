@@ -9,7 +9,7 @@ use crate::contract::exports::trimtab::plugin::finalizer::{self, Progress};
 use crate::contract::exports::trimtab::plugin::{external, mutator, reconciler, validator};
 use crate::host::State;
 use crate::workers::{fault, store};
-use crate::{Call, Effects, Hook, Limits, Operation, Outcome, Reply};
+use crate::{Call, Chance, Effects, Hook, Limits, Operation, Outcome, Reply};
 
 /// An interface of the contract that a plugin can export.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,8 +76,8 @@ impl Hooks {
         })
     }
 
-    pub async fn call(&self, entry: Entry, limits: Limits) -> Call {
-        let mut store = store(self.linked.engine(), State::new(&limits, &entry), &limits);
+    pub async fn call(&self, entry: Entry, limits: Limits, chance: Chance) -> Call {
+        let mut store = store(self.linked.engine(), State::new(&limits, &entry, chance), &limits);
         store.limiter(|state| &mut state.memory);
         let ended = tokio::time::timeout(limits.timeout, self.enter(&mut store, entry)).await;
         let last_words = store.data_mut().finish();

@@ -1,7 +1,7 @@
 //! The host's side of the contract: the state of one call, and the functions that a plugin imports.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use wasmtime::Result;
 use wasmtime::component::{Resource, ResourceTable};
@@ -16,13 +16,17 @@ use crate::limits::{
     MAX_BYTES_READ, MAX_CAPTURED_BYTES, MAX_EVENTS, MAX_HANDLES, MAX_HOST_CALLS, MAX_LOG_LINES, MAX_RANDOM_BYTES,
     MAX_TEXT_BYTES, MemoryBudget, exceeded,
 };
-use crate::{Effects, Event, Failure, Inputs, Kind, Level, Limits, Outside, Query, ReadError, Request, Response};
+use crate::{
+    Chance, Effects, Event, Failure, Inputs, Kind, Level, Limits, Outside, Query, ReadError, Request, Response,
+};
 
 pub(crate) struct State {
     pub memory: MemoryBudget,
     pub effects: Effects,
     inputs: Option<Arc<dyn Inputs>>,
     outside: Option<Arc<dyn Outside>>,
+    chance: Chance,
+    random_bytes: usize,
     host_calls: usize,
     bytes_read: usize,
     /// The last thing that the plugin did, if that was to log an error, as a panic hook does.
@@ -39,7 +43,7 @@ struct Wasi {
 }
 
 impl State {
-    pub fn new(limits: &Limits, entry: &Entry) -> Self {
+    pub fn new(limits: &Limits, entry: &Entry, chance: Chance) -> Self {
         let (inputs, outside) = match entry {
             Entry::Load => (None, None),
             Entry::Hook(_, inputs) => (Some(inputs.clone()), None),
@@ -51,6 +55,8 @@ impl State {
             effects: Effects::default(),
             inputs,
             outside,
+            chance,
+            random_bytes: 0,
             host_calls: 0,
             bytes_read: 0,
             last_words: None,
@@ -135,8 +141,9 @@ fn clipped(mut text: String) -> String {
 }
 
 /// WASI with no folder, variable, argument or socket.
-pub(crate) fn confined(stdout: &MemoryOutputPipe, stderr: &MemoryOutputPipe) -> WasiCtxBuilder {
+pub(crate) fn confined(stdout: &MemoryOutputPipe, stderr: &MemoryOutputPipe, chance: Chance) -> WasiCtxBuilder {
     let mut wasi = WasiCtx::builder();
+    chance.apply_to(&mut wasi);
     wasi.stdout(stdout.clone()).stderr(stderr.clone()).max_random_size(MAX_RANDOM_BYTES.into());
     wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
     wasi
@@ -146,7 +153,7 @@ impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         let wasi = self.wasi.get_or_insert_with(|| {
             let [stdout, stderr] = [(); 2].map(|()| MemoryOutputPipe::new(MAX_CAPTURED_BYTES));
-            let context = confined(&stdout, &stderr).build();
+            let context = confined(&stdout, &stderr, self.chance).build();
             let mut table = ResourceTable::new();
             table.set_max_capacity(MAX_HANDLES);
             Wasi { context, table, stdout, stderr }
@@ -232,7 +239,7 @@ impl host::HostContext for State {
 
     fn now(&mut self, _: Resource<Context>) -> Result<u64> {
         self.enter()?;
-        Ok(u64::try_from(SystemTime::UNIX_EPOCH.elapsed()?.as_millis())?)
+        Ok(u64::try_from(self.chance.now()?.as_millis())?)
     }
 
     fn random(&mut self, _: Resource<Context>, bytes: u32) -> Result<Vec<u8>> {
@@ -240,9 +247,9 @@ impl host::HostContext for State {
         if bytes > MAX_RANDOM_BYTES {
             return Err(exceeded(format!("the plugin asked for more than {MAX_RANDOM_BYTES} random bytes at once")));
         }
-        let mut random = vec![0; bytes as usize];
+        let random = self.chance.random(self.random_bytes, bytes as usize)?;
+        self.random_bytes += random.len();
         self.count(random.len())?;
-        getrandom::fill(&mut random)?;
         Ok(random)
     }
 

@@ -2,6 +2,7 @@
 
 mod cache;
 mod call;
+mod chance;
 mod command;
 mod compile;
 mod component;
@@ -12,8 +13,9 @@ mod plugin;
 mod workers;
 
 pub use call::{Call, Effects, Event, Fault, Hook, Inputs, Operation, Outside, Query, Reading, Reply, Sending};
+pub use chance::Chance;
 pub use command::{CommandLine, Ran};
-pub use compile::{MAX_MODULE_BYTES, compile_stdin};
+pub use compile::{MAX_MODULE_BYTES, compile_stdin, in_stable_form};
 pub use component::Export;
 pub use contract::trimtab::plugin::outbound::{Request, Response};
 pub use contract::trimtab::plugin::types::{Failure, Kind, Level, Outcome, ReadError};

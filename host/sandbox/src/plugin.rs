@@ -19,7 +19,8 @@ use crate::contract::Everything;
 use crate::host::State;
 use crate::workers::Workers;
 use crate::{
-    Call, CommandLine, Effects, Export, Fault, Hook, Inputs, Limits, MAX_MEMORY, Operation, Outside, Ran, Reply, engine,
+    Call, Chance, CommandLine, Effects, Export, Fault, Hook, Inputs, Limits, MAX_MEMORY, Operation, Outside, Ran,
+    Reply, engine,
 };
 
 /// `sha256:` and the hex digits.
@@ -35,17 +36,18 @@ pub struct Sandbox {
     /// Held while loading, so that one module compiles at a time.
     loaded: Mutex<HashMap<String, Weak<Plugin>>>,
     workers: Arc<Workers>,
+    chance: Chance,
 }
 
 impl Sandbox {
     /// `compiler` gives a command that calls [`crate::compile_stdin`] with one more argument.
-    pub fn new(cache_folder: Option<&Path>, compiler: fn() -> tokio::process::Command) -> Result<Self> {
+    pub fn new(cache_folder: Option<&Path>, compiler: fn() -> tokio::process::Command, chance: Chance) -> Result<Self> {
         let engine = engine::for_running()?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         Everything::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
         let (cache, workers) = (Cache::open(cache_folder, &engine)?, Workers::start(&engine)?);
-        Ok(Self { engine, linker, cache, compiler, loaded: Mutex::default(), workers })
+        Ok(Self { engine, linker, cache, compiler, loaded: Mutex::default(), workers, chance })
     }
 
     /// A private folder. Files in it that end in `.wasm` are evicted along with the compiled ones.
@@ -78,7 +80,15 @@ impl Sandbox {
             Compiled::Component(component) => Body::Hooks(Hooks::link(&self.linker, component)?),
         };
         let (description, workers) = (OnceLock::new(), self.workers.clone());
-        let plugin = Arc::new(Plugin { digest: digest.clone(), imports, exports, description, body, workers });
+        let plugin = Arc::new(Plugin {
+            digest: digest.clone(),
+            imports,
+            exports,
+            description,
+            body,
+            workers,
+            chance: self.chance,
+        });
         if plugin.form() == Form::Component {
             let trial = plugin.enter(Entry::Load, Limits { memory: MAX_MEMORY, ..Limits::default() }).await;
             if let Reply::Json(description) = trial.result.context("it does not start")? {
@@ -127,6 +137,7 @@ pub struct Plugin {
     description: OnceLock<String>,
     body: Body,
     workers: Arc<Workers>,
+    chance: Chance,
 }
 
 impl Plugin {
@@ -169,7 +180,7 @@ impl Plugin {
         let plugin = self.clone();
         let call = self.workers.run(async move {
             match &plugin.body {
-                Body::Hooks(hooks) => Ok(hooks.call(entry, limits).await),
+                Body::Hooks(hooks) => Ok(hooks.call(entry, limits, plugin.chance).await),
                 Body::Command(_) => Err(Fault::Trapped("a command has no hooks".into())),
             }
         });
@@ -181,7 +192,7 @@ impl Plugin {
         let plugin = self.clone();
         let ran = self.workers.run(async move {
             match &plugin.body {
-                Body::Command(command) => Ok(command.run(&line, stdin, limits).await),
+                Body::Command(command) => Ok(command.run(&line, stdin, limits, plugin.chance).await),
                 Body::Hooks(_) => Err(Fault::Trapped("the plugin is no command".into())),
             }
         });

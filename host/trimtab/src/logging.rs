@@ -1,6 +1,6 @@
-//! Log lines on stderr. Each is one line of plain text, whatever a user or a plugin put into it.
+//! Log lines on stderr. Each is one line of plain text or JSON, whatever a user or a plugin put into it.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Subscriber};
@@ -10,20 +10,58 @@ use tracing_subscriber::util::SubscriberInitExt;
 use trimtab_plan::text;
 
 const MAX_LINE_BYTES: usize = 8192;
+/// The target of the line that sums up a reconcile.
+pub const SUMMARIES: &str = "summaries";
 
-pub fn start(level: Level) {
-    // Libraries stay silent: they repeat what the host reports, and may quote what it would not.
-    tracing_subscriber::registry().with(Lines.with_filter(Targets::new().with_target("trimtab", level))).init();
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Style {
+    Text,
+    Json,
+    /// Short, with one line for each reconcile.
+    #[value(skip)]
+    Dev,
 }
 
-struct Lines;
+pub fn start(level: Level, style: Style) {
+    // Libraries stay silent: they repeat what the host reports, and may quote what it would not.
+    let targets =
+        Targets::new().with_target("trimtab", level).with_targets((style == Style::Dev).then_some((SUMMARIES, level)));
+    tracing_subscriber::registry().with(targets).with(style).init();
+}
 
-impl<S: Subscriber> Layer<S> for Lines {
+pub fn shows_summaries() -> bool {
+    tracing::enabled!(target: SUMMARIES, Level::INFO)
+}
+
+impl<S: Subscriber> Layer<S> for Style {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut parts = Parts::default();
         event.record(&mut parts);
-        let said = text::line(&format!("{}{}", parts.subject, parts.message), MAX_LINE_BYTES);
-        let line = format!("{:.3} {:5} {said}\n", jiff::Timestamp::now(), event.metadata().level());
+        let (now, level) = (jiff::Timestamp::now(), *event.metadata().level());
+        let said = || {
+            let subject = parts.subject.iter().filter(|(name, _)| *self == Self::Text || *name != "reconciler");
+            text::line(
+                &(String::from_iter(subject.map(|(name, value)| format!("{name}={value} "))) + &parts.message),
+                MAX_LINE_BYTES,
+            )
+        };
+        let line = match self {
+            Self::Text => format!("{now:.3} {level:5} {}\n", said()),
+            Self::Dev if level == Level::INFO => format!("{} {}\n", now.strftime("%T"), said()),
+            Self::Dev => format!("{} {level} {}\n", now.strftime("%T"), said()),
+            Self::Json => {
+                let fixed = [
+                    ("time", format!("{now:.3}")),
+                    ("level", level.as_str().to_lowercase()),
+                    ("message", parts.message),
+                ];
+                let fields = fixed
+                    .into_iter()
+                    .chain(parts.subject)
+                    .map(|(name, value)| (name, text::line(&value, MAX_LINE_BYTES)));
+                format!("{}\n", serde_json::Value::from_iter(fields))
+            }
+        };
         // A closed stderr must not stop the host.
         let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
     }
@@ -31,7 +69,7 @@ impl<S: Subscriber> Layer<S> for Lines {
 
 #[derive(Default)]
 struct Parts {
-    subject: String,
+    subject: Vec<(&'static str, String)>,
     message: String,
 }
 
@@ -41,10 +79,10 @@ impl Visit for Parts {
     }
 
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        let _ = match field.name() {
-            "message" => write!(self.message, "{value:?}"),
-            name => write!(self.subject, "{name}={value:?} "),
-        };
+        match field.name() {
+            "message" => self.message = format!("{value:?}"),
+            name => self.subject.push((name, format!("{value:?}"))),
+        }
     }
 }
 

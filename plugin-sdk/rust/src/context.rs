@@ -5,12 +5,30 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::glue::{self, types};
-use crate::{Error, Result};
+use crate::{Error, Result, Selector};
 
 /// The host, for the length of one call.
 ///
 /// Whatever is read through it, a miss too, triggers another call when it changes.
-pub struct Context(pub(crate) ManuallyDrop<glue::Context>);
+pub struct Context(pub(crate) Host<glue::Context>);
+
+pub(crate) enum Host<Handle> {
+    Real(ManuallyDrop<Handle>),
+    #[cfg(not(target_arch = "wasm32"))]
+    Fake(std::rc::Rc<crate::testing::Fake>),
+}
+
+/// The fake has the methods of the generated handles.
+macro_rules! on_host {
+    ($holder:expr, $($call:tt)*) => {
+        match &$holder.0 {
+            $crate::context::Host::Real(host) => host.$($call)*,
+            #[cfg(not(target_arch = "wasm32"))]
+            $crate::context::Host::Fake(host) => host.$($call)*,
+        }
+    };
+}
+pub(crate) use on_host;
 
 /// An `apiVersion` and a `kind`: `("apps/v1", "Deployment")`.
 pub type Kind<'a> = (&'a str, &'a str);
@@ -58,7 +76,7 @@ pub(crate) fn read_config<T: DeserializeOwned>(json: &str) -> Result<T> {
 impl Context {
     /// Why the plugin is called.
     pub fn cause(&self) -> Cause {
-        match self.0.cause().as_str() {
+        match on_host!(self, cause()).as_str() {
             "Changed" => Cause::Changed,
             "Deleted" => Cause::Deleted,
             "Unmatched" => Cause::Unmatched,
@@ -68,39 +86,50 @@ impl Context {
 
     /// The Reconciler's `plugin.config`.
     pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
-        read_config(&self.0.config())
+        read_config(&on_host!(self, config()))
     }
 
     /// The fields of the parent that this plugin has set, ready to change and give to [`Context::set_parent`].
     pub fn managed<T: DeserializeOwned>(&self) -> Result<T> {
-        Ok(serde_json::from_str(&self.0.managed())?)
+        Ok(serde_json::from_str(&on_host!(self, managed()))?)
     }
 
     /// This parent's live dependents of one kind, by namespace and name.
     pub fn dependents<T: DeserializeOwned>(&self, kind: Kind<'_>) -> Result<Vec<T>> {
-        parse(self.0.dependents(&wire(kind)))
+        parse(on_host!(self, dependents(&wire(kind))))
     }
 
     /// The objects that the parent names at the reference's `nameFieldPath`, if they exist.
     pub fn references<T: DeserializeOwned>(&self, kind: Kind<'_>) -> Result<Vec<T>> {
-        parse(self.0.references(&wire(kind)))
+        parse(on_host!(self, references(&wire(kind))))
     }
 
     /// One object. No namespace means the parent's, or cluster scope.
     pub fn get<T: DeserializeOwned>(&self, kind: Kind<'_>, namespace: Option<&str>, name: &str) -> Result<Option<T>> {
-        Ok(parse(self.0.get(&wire(kind), namespace, name).map(Vec::from_iter))?.pop())
+        Ok(parse(on_host!(self, get(&wire(kind), namespace, name)).map(Vec::from_iter))?.pop())
     }
 
     /// The objects that match a label selector such as `tier in (web, db)`. The namespace `*` is all that are granted.
     pub fn find<T: DeserializeOwned>(&self, kind: Kind<'_>, namespace: Option<&str>, selector: &str) -> Result<Vec<T>> {
-        parse(self.0.find(&wire(kind), namespace, selector))
+        parse(on_host!(self, find(&wire(kind), namespace, selector)))
+    }
+
+    /// [`Context::find`] with a selector from a parent. An absent one selects nothing, and `{}` everything.
+    pub fn select<T: DeserializeOwned>(
+        &self,
+        kind: Kind<'_>,
+        namespace: Option<&str>,
+        selector: Option<&Selector>,
+    ) -> Result<Vec<T>> {
+        let Some(selector) = selector else { return Ok(Vec::new()) };
+        self.find(kind, namespace, &selector.to_text().map_err(|fault| Error::terminal("InvalidSelector", fault))?)
     }
 
     /// Sets all the fields that the plugin manages on the parent, even if the call then fails.
     ///
     /// Not calling it leaves them as they are, and `{}` withdraws them.
     pub fn set_parent(&self, fields: impl Serialize) -> Result<()> {
-        self.0.set_parent(&serde_json::to_string(&fields)?);
+        on_host!(self, set_parent(&serde_json::to_string(&fields)?));
         Ok(())
     }
 
@@ -111,32 +140,32 @@ impl Context {
 
     /// Records a Normal Event on the parent.
     pub fn event(&self, reason: &str, message: &str) {
-        self.0.event(false, reason, message);
+        on_host!(self, event(false, reason, message));
     }
 
     /// Records a Warning Event on the parent.
     pub fn warning(&self, reason: &str, message: &str) {
-        self.0.event(true, reason, message);
+        on_host!(self, event(true, reason, message));
     }
 
     /// Asks for another call. The shortest delay wins.
     pub fn requeue_after(&self, delay: Duration) {
-        self.0.requeue_after(delay.as_millis().try_into().unwrap_or(u64::MAX));
+        on_host!(self, requeue_after(delay.as_millis().try_into().unwrap_or(u64::MAX)));
     }
 
     /// Writes a line to the host's log.
     pub fn log(&self, level: Level, message: &str) {
-        self.0.log(level.wire(), message);
+        on_host!(self, log(level.wire(), message));
     }
 
     /// The time. `SystemTime::now` panics on `wasm32-unknown-unknown`.
     pub fn now(&self) -> SystemTime {
-        SystemTime::UNIX_EPOCH + Duration::from_millis(self.0.now())
+        SystemTime::UNIX_EPOCH + Duration::from_millis(on_host!(self, now()))
     }
 
     /// Secure random bytes.
     pub fn random(&self, bytes: u32) -> Vec<u8> {
-        self.0.random(bytes)
+        on_host!(self, random(bytes))
     }
 }
 

@@ -22,6 +22,11 @@ impl Error {
         Self(Failure { terminal: true, ..Self::new(reason, message).0 })
     }
 
+    /// Whether it waits for a change.
+    pub fn is_terminal(&self) -> bool {
+        self.0.terminal
+    }
+
     /// For a failed read: `NotDeclared`, `Forbidden`, `NotServed`, `Unavailable` or `InvalidQuery`; more may come.
     pub fn reason(&self) -> &str {
         &self.0.reason

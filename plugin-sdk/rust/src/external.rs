@@ -1,12 +1,10 @@
 //! Plugins for resources outside the cluster. The host decides which hook to call, and enforces the field rules.
 
-use std::mem::ManuallyDrop;
-
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::context::read_config;
+use crate::context::{Host, on_host, read_config};
 use crate::glue::outbound;
 use crate::{Error, Level, Object, Result};
 
@@ -89,7 +87,7 @@ impl Description {
 }
 
 /// The way out, for the length of one call.
-pub struct Session(pub(crate) ManuallyDrop<outbound::Session>);
+pub struct Session(pub(crate) Host<outbound::Session>);
 
 /// A request that has yet to be sent.
 pub struct Request<'s>(&'s Session, outbound::Request);
@@ -116,12 +114,12 @@ impl Session {
 
     /// The Reconciler's `plugin.config`.
     pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
-        read_config(&self.0.config())
+        read_config(&on_host!(self, config()))
     }
 
     /// Writes a line to the host's log.
     pub fn log(&self, level: Level, message: &str) {
-        self.0.log(level.wire(), message);
+        on_host!(self, log(level.wire(), message));
     }
 }
 
@@ -145,7 +143,7 @@ impl Request<'_> {
 
     /// Fails only if there is no answer.
     pub fn send(self) -> Result<Response> {
-        let outbound::Response { status, headers, body } = self.0.0.send(&self.1).map_err(Error)?;
+        let outbound::Response { status, headers, body } = on_host!(self.0, send(&self.1)).map_err(Error)?;
         Ok(Response { status, headers, body })
     }
 }

@@ -13,6 +13,7 @@ pub use self::mutating::exports::trimtab::plugin::mutator;
 pub(crate) use self::outside::trimtab::plugin::outbound;
 pub use self::plain::exports::trimtab::plugin::reconciler;
 pub use self::validating::exports::trimtab::plugin::validator;
+use crate::context::Host;
 use crate::external::{External, Observed, Session};
 use crate::{Error, Output, Progress, Request, Result, Value};
 
@@ -111,10 +112,10 @@ fn operate<P: DeserializeOwned, T>(
     // SAFETY: as for the context.
     let borrow = move || ManuallyDrop::new(unsafe { outbound::Session::from_handle(handle) });
     std::panic::set_hook(Box::new(move |panic| borrow().log(types::Level::Error, &panic.to_string())));
-    read_parent(target).and_then(|target| hook(&Session(borrow()), target)).map_err(|error| error.0)
+    read_parent(target).and_then(|target| hook(&Session(Host::Real(borrow())), target)).map_err(|error| error.0)
 }
 
-fn read_parent<P: DeserializeOwned>(json: &str) -> Result<P> {
+pub(crate) fn read_parent<P: DeserializeOwned>(json: &str) -> Result<P> {
     serde_json::from_str(json)
         .map_err(|error| Error::terminal("InvalidParent", format!("cannot read the parent: {error}")))
 }
@@ -159,5 +160,7 @@ fn call<P: DeserializeOwned, T>(cx: &Context, hook: impl FnOnce(&crate::Context,
     // The host takes an error logged just before a trap as the panic's message.
     std::panic::set_hook(Box::new(move |panic| borrow().log(types::Level::Error, &panic.to_string())));
 
-    read_parent(&cx.object()).and_then(|parent| hook(&crate::Context(borrow()), parent)).map_err(|error| error.0)
+    read_parent(&cx.object())
+        .and_then(|parent| hook(&crate::Context(Host::Real(borrow())), parent))
+        .map_err(|error| error.0)
 }

@@ -21,24 +21,36 @@
 //! trimtab_sdk::export!(reconcile);
 //! ```
 //!
-//! Build it as a `cdylib` for `wasm32-unknown-unknown`.
+//! `trimtab plugin new` makes such a project. [`Dependent`] steers the host for one object, and [`testing`] calls a
+//! plugin under `cargo test`.
 #![deny(missing_docs)]
 
 mod admission;
+mod condition;
 mod context;
+#[cfg(feature = "crd")]
+mod crd;
+mod dependent;
 mod error;
 pub mod external;
 #[doc(hidden)]
 pub mod glue;
 mod object;
 mod output;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod testing;
 
 pub use admission::Request;
+pub use condition::Condition;
 pub use context::{Cause, Context, Kind, Level};
+#[cfg(feature = "crd")]
+pub use crd::Crd;
+pub use dependent::{DeletionPolicy, Dependent};
 pub use error::{Error, Result};
 pub use object::{Metadata, Object};
 pub use output::{Output, Progress};
 pub use serde_json::{Value, json};
+pub use trimtab_object::{Readiness, Selector, readiness};
 
 /// Makes the crate a plugin: `export!(reconcile)`, or with more hooks `export!(reconcile, validate = check)`.
 ///

@@ -18,12 +18,12 @@ impl Output {
         Self(Outcome::Wait(why.into()))
     }
 
-    /// Adds a `k8s-openapi` object, a JSON value, or anything else that serialises as an object.
+    /// Adds a [`Dependent`](crate::Dependent), a `k8s-openapi` object, a JSON value, or anything else that serialises as an object.
     pub fn with(self, object: impl Serialize) -> Result<Self> {
         self.with_all([object])
     }
 
-    /// Adds several objects.
+    /// Adds several objects, or with an `Option` perhaps one.
     pub fn with_all(mut self, objects: impl IntoIterator<Item = impl Serialize>) -> Result<Self> {
         if let Outcome::Objects(known) = &mut self.0 {
             for object in objects {

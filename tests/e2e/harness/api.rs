@@ -36,7 +36,7 @@ impl Api {
     }
 
     fn start() -> Self {
-        let plane = ControlPlane::start().unwrap();
+        let plane = trimtab_testbed::control_plane(&[]).unwrap();
         let client = RUNTIME.block_on(async {
             let kubeconfig = Kubeconfig::read_from(plane.kubeconfig()).unwrap();
             let mut config =
@@ -52,6 +52,8 @@ impl Api {
             "examples/whitebox/crd.yaml",
             "examples/iam-role/crd.yaml",
             "examples/rest-api/crd.yaml",
+            "examples/secret-sync/crd.yaml",
+            "examples/database/crd.yaml",
         ];
         crds.into_iter().flat_map(documents).for_each(|crd| api.install(&crd));
         let manifests = std::process::Command::new(env!("CARGO_BIN_EXE_trimtab")).arg("manifests").output().unwrap();

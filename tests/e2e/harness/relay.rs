@@ -38,7 +38,7 @@ struct State {
 }
 
 fn is_to_parent(request: &str) -> bool {
-    ["/bundles/", "/probes/", "/webapps/", "/greetings/", "/sites/", "/reconcilers/"]
+    ["/bundles/", "/probes/", "/webapps/", "/greetings/", "/sites/", "/reconcilers/", "/databases/"]
         .iter()
         .any(|plural| request.contains(plural))
 }

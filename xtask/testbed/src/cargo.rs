@@ -16,7 +16,7 @@ pub fn workspace_root() -> Result<PathBuf> {
     root.map(Path::to_owned).context("run this inside the trimtab repository")
 }
 
-pub(crate) fn target_dir() -> Result<PathBuf> {
+pub fn target_dir() -> Result<PathBuf> {
     Ok(workspace_root()?.join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into())))
 }
 

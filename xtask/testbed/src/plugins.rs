@@ -1,17 +1,30 @@
 //! Builds the plugins of this workspace.
 
-use std::fs;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 
-use crate::cargo::{cargo, cargo_at, target_dir, workspace_root};
+use crate::cargo::{cargo_at, target_dir, workspace_root};
 use crate::run;
 use crate::tools::wasm_toolchain;
 
 const TARGET: &str = "wasm32-unknown-unknown";
-const PLUGINS: &[&str] = &["webapp", "webapp-next", "bundle", "iam-role", "rest-api", "probe", "command", "caller"];
+const PLUGINS: &[&str] = &[
+    "webapp",
+    "webapp-next",
+    "bundle",
+    "iam-role",
+    "secret-sync",
+    "service-per-pod",
+    "database",
+    "rest-api",
+    "probe",
+    "command",
+    "caller",
+];
 
 /// Leaves each plugin at `target/plugins/<name>.wasm`, where the examples look, and returns that folder.
 pub fn build_plugins() -> Result<PathBuf> {
@@ -34,16 +47,24 @@ pub fn build_plugins() -> Result<PathBuf> {
 }
 
 fn wasm_cargo() -> Result<Command> {
+    let mut command = cargo_at("cargo")?;
+    wasm_environment(&mut command, &env::var_os("PATH").unwrap_or_default())?;
+    Ok(command)
+}
+
+/// Gives the command this `PATH`, and in it a `cargo` that can build for WebAssembly.
+pub fn wasm_environment(command: &mut Command, path: &OsStr) -> Result<()> {
+    command.env("PATH", path);
     if has_wasm_target() || rustup_adds_wasm_target() {
-        return cargo();
+        return Ok(());
     }
     let toolchain = wasm_toolchain()?;
-    let mut command = cargo_at(toolchain.join("cargo"))?;
     // The outer Cargo's library path would load the wrong compiler's libraries.
     command.env("RUSTC", toolchain.join("rustc")).env_remove("LD_LIBRARY_PATH");
+    command.env("PATH", env::join_paths([toolchain].into_iter().chain(env::split_paths(path)))?);
     // That toolchain defaults to a C compiler of its own; build scripts link with the machine's.
-    command.args(["--config", r#"target.'cfg(unix)'.linker="cc""#]);
-    Ok(command)
+    command.env(format!("CARGO_TARGET_{}_UNKNOWN_LINUX_GNU_LINKER", env::consts::ARCH.to_uppercase()), "cc");
+    Ok(())
 }
 
 fn has_wasm_target() -> bool {

@@ -7,25 +7,35 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use trimtab_local::{ControlPlane, KUBERNETES, Programs, tools_prefix};
 
 use crate::cargo::{build_binary, target_dir};
 use crate::run;
 
-const KUBERNETES: &[&str] = &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"];
 const REGISTRY: &[&str] = &["cosign=3.0.4", "crane=0.21.6", "oras=1.2.3"];
 const SHELL: &[&str] = &["jq=1.8.2", "shellcheck=0.11.0"];
 const GO: &[&str] = &["go-nocgo=1.26.3"];
 const PYTHON: &[&str] = &["python=3.11", "pip", "ruff=0.16.9", "mypy=2.3.0"];
+const NODE: &[&str] = &["nodejs=24.16.0"];
+const OPERATIONS: &[&str] = &["kubernetes-helm=4.2.0", "prometheus=2.34.0"];
 const MOTO: &[&str] = &["moto=5.1.22", "flask", "flask-cors"];
 const WASM_TOOLCHAIN: &[&str] = &["rust=1.96.0", "rust-std-wasm32-unknown-unknown=1.96.0"];
 
-/// The path of `etcd`, `kube-apiserver`, `kube-controller-manager` or `kubectl`.
-pub fn kubernetes_tool(name: &str) -> Result<PathBuf> {
-    let supplied = env::var_os("KUBEBUILDER_ASSETS").map(|folder| PathBuf::from(folder).join(name));
-    match supplied.filter(|tool| tool.is_file()) {
-        Some(tool) => Ok(tool),
-        None => Ok(installed(KUBERNETES)?.join(name)),
-    }
+pub fn programs() -> Result<Programs> {
+    let supplied = env::var_os("KUBEBUILDER_ASSETS").and_then(|_| Programs::find().ok());
+    supplied
+        .filter(|programs| programs.controllers.is_some())
+        .map_or_else(|| installed(KUBERNETES).and_then(|_| Programs::find()), Ok)
+}
+
+/// An API server with no controllers.
+pub fn control_plane(server_flags: &[&str]) -> Result<ControlPlane> {
+    ControlPlane::start(&programs()?, server_flags)
+}
+
+/// The path of `helm` or `promtool`.
+pub fn operations_tool(name: &str) -> Result<PathBuf> {
+    Ok(installed(OPERATIONS)?.join(name))
 }
 
 /// The path of `cosign`, `crane` or `oras`.
@@ -40,7 +50,7 @@ pub fn moto_server() -> Result<PathBuf> {
 
 /// A `PATH` that starts with the toolchains and linters of the other languages.
 pub fn language_path() -> Result<OsString> {
-    let mut folders = [SHELL, GO, PYTHON].into_iter().map(installed).collect::<Result<Vec<_>>>()?;
+    let mut folders = [SHELL, GO, PYTHON, NODE].into_iter().map(installed).collect::<Result<Vec<_>>>()?;
     folders.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
     Ok(env::join_paths(folders)?)
 }
@@ -61,19 +71,13 @@ pub(crate) fn wasm_toolchain() -> Result<PathBuf> {
     installed(WASM_TOOLCHAIN)
 }
 
-fn tools_dir() -> Result<PathBuf> {
-    let cache = env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
-    Ok(cache.context("set HOME or XDG_CACHE_HOME")?.join("trimtab-tools"))
-}
-
 fn installed(packages: &[&str]) -> Result<PathBuf> {
-    let tools = tools_dir()?;
-    fs::create_dir_all(&tools).with_context(|| format!("cannot create {}", tools.display()))?;
+    let prefix = tools_prefix(packages)?;
+    let tools = prefix.parent().context("the tools have no folder")?;
+    fs::create_dir_all(tools).with_context(|| format!("cannot create {}", tools.display()))?;
     let lock = File::create(tools.join("lock"))?;
     lock.lock()?;
 
-    let prefix = tools.join(packages[0].replace('=', "-"));
     // Written last, so that an interrupted installation starts over.
     let receipt = prefix.join("installed");
     let wanted = packages.join(" ");

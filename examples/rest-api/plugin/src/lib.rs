@@ -41,3 +41,13 @@ impl External for Monitor {
 }
 
 trimtab_sdk::export!(external = Monitor);
+
+#[test]
+fn only_a_404_means_that_there_is_no_monitor() {
+    let scene = |status| {
+        trimtab_sdk::testing::Scene::new(trimtab_sdk::json!({"metadata": {}, "spec": {"name": "a/b"}}))
+            .service(move |_, path, _| (if path == "/monitors/a%2Fb" { status } else { 400 }, "{}".into()))
+    };
+    assert!(scene(404).call_external(Monitor::observe).unwrap().is_none());
+    assert!(!scene(503).call_external(Monitor::observe).unwrap_err().is_terminal());
+}

@@ -141,7 +141,7 @@ impl Api {
         Self { server: Server::Offline(snapshot.into()), config: kube::Config::new(http::Uri::default()).into() }
     }
 
-    pub(super) fn is_offline(&self) -> bool {
+    pub fn is_offline(&self) -> bool {
         matches!(self.server, Server::Offline(_))
     }
 

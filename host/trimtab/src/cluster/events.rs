@@ -19,6 +19,12 @@ pub struct Event {
     pub message: String,
 }
 
+impl std::fmt::Display for Event {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}: {}", if self.warning { "Warning" } else { "Normal" }, self.reason, self.message)
+    }
+}
+
 enum Job {
     Send(Value),
     Flush(oneshot::Sender<()>),

@@ -20,7 +20,7 @@ pub struct Snapshot {
     kinds: BTreeMap<String, Vec<Kind>>,
     schemas: Map<String, Value>,
     #[serde(skip)]
-    objects: Vec<Value>,
+    pub objects: Vec<Value>,
 }
 
 #[derive(Deserialize)]
@@ -75,6 +75,15 @@ impl Snapshot {
             snapshot.define(api_version, kind, &Value::Null);
         }
         Ok(Self { objects, ..snapshot })
+    }
+
+    pub fn is_namespaced(&self, object: &Value) -> bool {
+        self.kinds
+            .get(object["apiVersion"].text())
+            .into_iter()
+            .flatten()
+            .find(|known| object["kind"] == known.kind)
+            .is_none_or(|known| known.namespaced)
     }
 
     fn define(&mut self, api_version: &str, kind: Kind, schema: &Value) {

@@ -1,7 +1,6 @@
 //! Previews as `diff` shows them. The JSON form is public.
 
 use serde::Serialize;
-use serde_json::Value;
 use trimtab_plan::text;
 
 use super::explanation::ExplainedObject;
@@ -10,6 +9,7 @@ use crate::controller::{Preview, PreviewedObject, Revision};
 const RED: u8 = 31;
 const GREEN: u8 = 32;
 const YELLOW: u8 = 33;
+const PLAIN: u8 = 0;
 const MAX_LINE_BYTES: usize = 2048;
 
 #[derive(Default, Serialize)]
@@ -30,9 +30,47 @@ pub struct Change {
 
 impl Change {
     pub fn new(revision: &Revision, parent: &str, preview: &Preview, object: &PreviewedObject) -> Self {
+        let mut change = Self::with_drift(revision, parent, preview, object);
+        change.object.fields.retain(|field| !field.is_left_drifted());
+        change
+    }
+
+    /// Also with the differences that a rule leaves as they are.
+    pub fn with_drift(revision: &Revision, parent: &str, preview: &Preview, object: &PreviewedObject) -> Self {
         let mut object = ExplainedObject::new(revision, preview, object);
-        object.fields.retain(|field| matches!(field.next, "set" | "set once" | "change back" | "remove"));
+        object.fields.retain(|field| {
+            matches!(field.next, "set" | "set once" | "change back" | "remove") || field.is_left_drifted()
+        });
         Self { reconciler: revision.name().to_owned(), parent: parent.to_owned(), object }
+    }
+
+    pub fn text(&self, colour: bool) -> String {
+        let (_, sign, code) = self.style();
+        let mut shown = line("", code, &format!("{sign} {}", self.title()), colour);
+        for field in &self.object.fields {
+            let sides = if field.is_left_drifted() {
+                vec![('=', PLAIN, &field.live)]
+            } else {
+                vec![('-', RED, &field.live), ('+', GREEN, &field.declared)]
+            };
+            let rule = field
+                .rule
+                .as_ref()
+                .filter(|_| field.is_left_drifted())
+                .map(|rule| format!(" (left by {rule})"))
+                .unwrap_or_default();
+            for (sign, code, value) in sides {
+                shown.extend(
+                    value
+                        .iter()
+                        .map(|value| line("    ", code, &format!("{sign} {}: {value}{rule}", field.path), colour)),
+                );
+            }
+        }
+        if self.object.next == "update" && self.object.fields.is_empty() {
+            shown += &line("    ", YELLOW, "(only trimtab's marks and claims)", colour);
+        }
+        shown
     }
 
     /// Its place in the diff, its sign and its colour. Deletions come first.
@@ -41,6 +79,7 @@ impl Change {
             "delete" => (0, '-', RED),
             "update" => (1, '~', YELLOW),
             "create" => (2, '+', GREEN),
+            _ if self.object.why.is_empty() => (4, '=', PLAIN),
             _ => (3, '?', YELLOW),
         }
     }
@@ -49,6 +88,7 @@ impl Change {
         let ExplainedObject { kind, namespace, name, next, why, .. } = &self.object;
         let object = format!("{kind} {namespace}{}{name}", if namespace.is_empty() { "" } else { "/" });
         match *next {
+            "nothing" if why.is_empty() => format!("leave {object} (of {})", self.parent),
             "nothing" => format!("leave {object} (of {}): {why}", self.parent),
             _ if object == self.parent => format!("{next} {object}"),
             "update" if !why.is_empty() => format!("update {object} (of {}): {why}", self.parent),
@@ -72,26 +112,8 @@ impl Changes {
     }
 
     pub fn text(&self, colour: bool) -> String {
-        let mut shown = String::new();
-        let mut add = |indent: &str, code: u8, line: String| {
-            let line = text::line(&line, MAX_LINE_BYTES);
-            shown += &if colour { format!("{indent}\x1b[{code}m{line}\x1b[0m\n") } else { format!("{indent}{line}\n") };
-        };
-        for change in &self.changes {
-            let (_, sign, code) = change.style();
-            add("", code, format!("{sign} {}", change.title()));
-            for field in &change.object.fields {
-                let mut side = |sign: char, code, value: &Option<Value>| {
-                    value.iter().for_each(|value| add("    ", code, format!("{sign} {}: {value}", field.path)))
-                };
-                side('-', RED, &field.live);
-                side('+', GREEN, &field.declared);
-            }
-            if change.object.next == "update" && change.object.fields.is_empty() {
-                add("    ", YELLOW, "(only trimtab's marks and claims)".into());
-            }
-        }
-        self.failures.iter().for_each(|failure| add("", RED, format!("! {failure}")));
+        let mut shown: String = self.changes.iter().map(|change| change.text(colour)).collect();
+        shown.extend(self.failures.iter().map(|failure| line("", RED, &format!("! {failure}"), colour)));
         let [deleted, updated, created, left] = ["delete", "update", "create", "nothing"].map(|next| self.count(next));
         let (parents, failed) = (self.parents, self.failures.len());
         shown
@@ -100,4 +122,9 @@ impl Changes {
                  {left} blocked, {failed} failed\n"
             )
     }
+}
+
+fn line(indent: &str, code: u8, said: &str, colour: bool) -> String {
+    let said = text::line(said, MAX_LINE_BYTES);
+    if colour { format!("{indent}\x1b[{code}m{said}\x1b[0m\n") } else { format!("{indent}{said}\n") }
 }

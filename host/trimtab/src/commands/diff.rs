@@ -11,7 +11,7 @@ use futures::{StreamExt, stream};
 use trimtab_plan::Object;
 
 use super::changes::{Change, Changes};
-use super::output::{Format, print};
+use super::output::{Format, print, wants_colour};
 use super::reconcilers::{Consent, InFiles};
 use crate::cluster::{Api, Cluster, Connection};
 use crate::controller::{Intent, Revision, preview};
@@ -54,12 +54,7 @@ pub async fn diff(arguments: Arguments) -> Result<ExitCode> {
         added.with_context(|| format!("Reconciler {name}"))?;
     }
     changes.sort();
-    let colour = match arguments.color {
-        clap::ColorChoice::Auto => {
-            std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-        }
-        choice => choice == clap::ColorChoice::Always,
-    };
+    let colour = wants_colour(arguments.color);
     print(&match arguments.output {
         Some(format) => format.render(&changes)?,
         None => changes.text(colour),

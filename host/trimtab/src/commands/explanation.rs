@@ -37,12 +37,12 @@ pub struct Field {
     pub declared: Option<Value>,
     pub live: Option<Value>,
     managers: Vec<String>,
-    rule: Option<Rule>,
+    pub rule: Option<Rule>,
     pub next: &'static str,
 }
 
 #[derive(Serialize)]
-struct Rule {
+pub struct Rule {
     name: &'static str,
     value: String,
     source: String,
@@ -166,18 +166,24 @@ fn next_step(verdict: Verdict, blocked: bool, at_rest: bool) -> &'static str {
     }
 }
 
+impl std::fmt::Display for Rule {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {}", self.name, self.value)
+    }
+}
+
 impl Field {
+    pub fn is_left_drifted(&self) -> bool {
+        matches!(self.next, "leave drifted" | "yield")
+    }
+
     fn row(&self) -> [String; 7] {
         let value = |value: &Option<Value>| match value {
             None => String::new(),
             Some(Value::String(text)) if !text.trim().is_empty() => text::line(text, CELL_BYTES),
             Some(other) => text::line(&other.to_string(), CELL_BYTES),
         };
-        let (rule, source) = self
-            .rule
-            .as_ref()
-            .map(|rule| (format!("{}: {}", rule.name, rule.value), rule.source.clone()))
-            .unwrap_or_default();
+        let (rule, source) = self.rule.as_ref().map(|rule| (rule.to_string(), rule.source.clone())).unwrap_or_default();
         [
             self.path.clone(),
             value(&self.declared),

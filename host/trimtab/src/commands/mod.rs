@@ -1,38 +1,52 @@
 //! The command line.
 
+/// The end of a command's `--help`.
+macro_rules! example {
+    ($($line:literal),+) => { concat!("Example:", $("\n  trimtab ", $line),+) };
+}
+
 mod changes;
+mod dev;
 mod diff;
 mod explain;
 mod explanation;
 mod go_flags;
+mod golden;
 mod manifests;
 mod output;
 mod plugin;
 mod reconcilers;
 mod release;
+mod render;
 mod run;
+mod signals;
 mod status;
 mod steer;
+mod test;
 mod token;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use trimtab_plan::text;
 
+use crate::logging::Style;
 use crate::spec::{Action, Gates};
 
 /// Runs Kubernetes operators as sandboxed WebAssembly plugins
 #[derive(Parser)]
-#[command(name = "trimtab", version, propagate_version = true)]
+#[command(name = "trimtab", version, propagate_version = true, after_help = example!("plugin new greeter", "dev greeter"))]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
     /// The least important lines to log
     #[arg(long, global = true, value_name = "LEVEL", default_value = "info")]
     log_level: LogLevel,
+    /// The form of log lines
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
+    log_format: Style,
     /// Preview gates to enable, separated by commas, or ALL
     #[arg(
         long,
@@ -48,26 +62,49 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run Reconcilers
+    #[command(after_help = example!("run -f reconciler.yaml --listen :8080"))]
     Run(run::Arguments),
+    /// Run a project on a local cluster, and rebuild and swap its plugin on save
+    ///
+    /// With --context, --kubeconfig or --server it uses that cluster instead. It applies crd.yaml, parent.yaml and samples/.
+    #[command(after_help = example!("dev", "dev greeter --context kind-kind"))]
+    Dev(dev::Arguments),
+    /// Show what a reconcile would do, with no cluster
+    #[command(after_help = example!("render -f reconciler.yaml parent.yaml live.yaml"))]
+    Render(render::Arguments),
+    /// Compare what a plugin does with golden files
+    #[command(after_help = example!("test tests --update"))]
+    Test(test::Arguments),
     /// Show, field by field, what the next reconcile does to an object and why
+    #[command(after_help = example!("explain deployment/web -n shop -f reconciler.yaml"))]
     Explain(explain::Arguments),
     /// Show what Reconcilers would change across all live parents, with no write
+    #[command(after_help = example!("diff -f reconciler.yaml"))]
     Diff(diff::Arguments),
     /// Show the Reconcilers in the cluster, their modules and their parents
+    #[command(after_help = example!("status webapp"))]
     Status(status::Arguments),
     /// Let a held, canary or rolled-back module take over
+    #[command(after_help = example!("promote webapp"))]
     Promote(steer::Arguments),
     /// Return to the previous module, or end a canary
+    #[command(after_help = example!("rollback webapp"))]
     Rollback(steer::Arguments),
     /// Free the finalizers of a Reconciler that is gone
+    #[command(after_help = example!("release webapp --kind WebApp"))]
     Release(release::Arguments),
     /// Work with modules
-    #[command(subcommand)]
+    #[command(subcommand, after_help = example!("plugin new greeter --lang rust", "plugin build greeter"))]
     Plugin(plugin::Command),
     /// Print the Reconciler CRD, or what Reconcilers or a Whitebox configuration need
+    #[command(after_help = example!("manifests -f reconciler.yaml --crd crd.yaml"))]
     Manifests(manifests::Arguments),
     /// Print a token for the injector of a Whitebox configuration
+    #[command(after_help = example!("token --name ci -n shop --signing-key key.pem"))]
     Token(token::Arguments),
+    /// Print completions for a shell
+    #[command(after_help = example!("completions bash > ~/.local/share/bash-completion/completions/trimtab"))]
+    Completions { shell: clap_complete::Shell },
     /// The host's own child process
     #[command(hide = true)]
     CompileModule { destination: PathBuf },
@@ -83,15 +120,21 @@ enum LogLevel {
 
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse_from(go_flags::translate(std::env::args_os()));
-    crate::logging::start(match arguments.log_level {
+    let is_dev = matches!((&arguments.command, arguments.log_format), (Command::Dev(_), Style::Text));
+    let level = match arguments.log_level {
         LogLevel::Debug => tracing::Level::DEBUG,
         LogLevel::Info => tracing::Level::INFO,
         LogLevel::Warn => tracing::Level::WARN,
         LogLevel::Error => tracing::Level::ERROR,
-    });
+    };
+    crate::logging::start(level, if is_dev { Style::Dev } else { arguments.log_format });
     let result = match arguments.command {
         Command::Diff(arguments) => return block_on(diff::diff(arguments)).unwrap_or_else(|error| fail(&error, 2)),
         Command::Run(run) => block_on(run::run(run, arguments.preview)),
+        Command::Dev(dev) => block_on(dev::dev(dev, arguments.preview)),
+        Command::Render(arguments) => block_on(render::render(arguments)),
+        Command::Test(arguments) => block_on(test::test(arguments)),
+        Command::Completions { shell } => completions(shell),
         Command::Explain(arguments) => block_on(explain::explain(arguments)),
         Command::Status(arguments) => block_on(status::status(arguments)),
         Command::Promote(arguments) => block_on(steer::steer(Action::Promote, arguments)),
@@ -105,6 +148,15 @@ pub fn main() -> ExitCode {
     result.map_or_else(|error| fail(&error, 1), |()| ExitCode::SUCCESS)
 }
 
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    let whole = Arguments::command();
+    let offered = whole.get_subcommands().filter(|command| !command.is_hide_set());
+    let mut command = clap::Command::new("trimtab").args(whole.get_arguments()).subcommands(offered);
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "trimtab", &mut script);
+    output::print(&String::from_utf8(script)?)
+}
+
 fn fail(error: &anyhow::Error, code: u8) -> ExitCode {
     eprintln!("error: {}", text::line(&format!("{error:#}"), 4096));
     ExitCode::from(code)
@@ -116,4 +168,21 @@ fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     // Lets tasks drop what they hold, such as a compiler process or a temporary folder.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_has_an_example_that_parses() {
+        let mut commands = vec![Arguments::command()];
+        while let Some(command) = commands.pop() {
+            let help = command.get_after_help().unwrap_or_else(|| panic!("{command} has no example")).to_string();
+            for line in help.lines().skip(1) {
+                Arguments::try_parse_from(line.split('>').next().unwrap().split_whitespace()).unwrap();
+            }
+            commands.extend(command.get_subcommands().filter(|command| !command.is_hide_set()).cloned());
+        }
+    }
 }

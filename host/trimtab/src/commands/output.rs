@@ -1,6 +1,6 @@
 //! Data on stdout.
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -30,6 +30,15 @@ impl Format {
             Self::Json => serde_json::to_string_pretty(data)? + "\n",
             Self::Yaml => serde_saphyr::to_string(data)?,
         })
+    }
+}
+
+pub fn wants_colour(choice: clap::ColorChoice) -> bool {
+    match choice {
+        clap::ColorChoice::Auto => {
+            std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        }
+        choice => choice == clap::ColorChoice::Always,
     }
 }
 

@@ -1,15 +1,44 @@
 //! `trimtab plugin`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use serde_json::json;
+use trimtab_plan::text;
+use trimtab_sandbox::{Export, Form};
 
-use super::output::print;
+use super::output::{Format, print};
 use crate::modules::{self, OciReference, Registry};
+use crate::project::{Language, Project, scaffold};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Make a working project
+    #[command(after_help = example!("plugin new greeter --lang python"))]
+    New {
+        /// The new folder, which names the plugin and its kind
+        name: PathBuf,
+        #[arg(long = "lang", value_name = "LANGUAGE", default_value = "rust")]
+        language: Language,
+    },
+    /// Build a project into the module that its reconciler.yaml names
+    #[command(after_help = example!("plugin build greeter"))]
+    Build {
+        #[arg(value_name = "DIR", default_value = ".")]
+        folder: PathBuf,
+    },
+    /// Show a module's form, hooks, imports, contract version, size and digest
+    #[command(after_help = example!("plugin inspect greeter.wasm -o json"))]
+    Inspect {
+        /// The module, or a project
+        #[arg(default_value = ".")]
+        file: PathBuf,
+        /// Print data in place of text
+        #[arg(short, long, value_name = "FORMAT")]
+        output: Option<Format>,
+    },
     /// Publish a module to a registry, and print its reference by digest
+    #[command(after_help = example!("plugin push greeter.wasm registry.example/team/greeter:1.0"))]
     Push {
         /// The module
         file: PathBuf,
@@ -21,12 +50,57 @@ pub enum Command {
     },
 }
 
-pub async fn plugin(Command::Push { file, reference, plain_http }: Command) -> Result<()> {
+pub async fn plugin(command: Command) -> Result<()> {
+    match command {
+        Command::New { name, language } => {
+            scaffold(&name, language)?;
+            print(&format!(
+                "Made {}. In it, run `trimtab plugin build` or `trimtab dev`.\n",
+                text::line(&name.display().to_string(), 1024)
+            ))
+        }
+        Command::Build { folder } => print(&format!("{}\n", Project::open(&folder)?.build().await?.display())),
+        Command::Inspect { file, output } => {
+            inspect(&if file.is_dir() { Project::open(&file)?.module()? } else { file }, output).await
+        }
+        Command::Push { file, reference, plain_http } => push(&file, reference, plain_http).await,
+    }
+}
+
+async fn inspect(file: &Path, output: Option<Format>) -> Result<()> {
+    let (wasm, plugin) = modules::load_file(file).await?;
+    let (imports, exports) = plugin.interfaces();
+    let form = match plugin.form() {
+        Form::Component if wasm.starts_with(b"\0asm\x01\0\0\0") => "core module",
+        Form::Component => "component",
+        Form::Preview1Command => "WASI preview 1 command",
+        Form::CliCommand => "wasi:cli command",
+    };
+    let known = [
+        (Export::Reconciler, "reconcile"),
+        (Export::Finalizer, "finalize"),
+        (Export::Validator, "validate"),
+        (Export::Mutator, "mutate"),
+        (Export::External, "external"),
+    ];
+    let hooks = Vec::from_iter(known.into_iter().filter(|(export, _)| plugin.has(*export)).map(|(_, hook)| hook));
+    let hooks = if hooks.is_empty() { vec!["handler"] } else { hooks };
+    let version = exports.iter().find_map(|name| Some(name.strip_prefix("trimtab:plugin/")?.split_once('@')?.1));
+    let contract = version.map_or("Whitebox JSON".into(), |version| format!("trimtab:plugin@{version}"));
+    let (size, digest) = (wasm.len(), plugin.digest());
+    let imported = Vec::from_iter(imports.iter().map(|name| text::line(name, 200))).join("\n          ");
+    print(&match output {
+        Some(format) => format.render(&json!({"form": form, "hooks": hooks, "contract": contract, "size": size, "digest": digest, "imports": imports}))?,
+        None => format!(
+            "Form:     {form}\nHooks:    {}\nContract: {contract}\nSize:     {size} bytes\nDigest:   {digest}\nImports:  {imported}\n",
+            hooks.join(", ")
+        ),
+    })
+}
+
+async fn push(file: &Path, reference: OciReference, plain_http: bool) -> Result<()> {
     ensure!(reference.digest.is_none(), "push to a tag; the digest follows from the content");
-    let not_a_plugin = || format!("cannot load the plugin {}", file.display());
-    let wasm = modules::read_module(&file).with_context(not_a_plugin)?;
-    let sandbox = modules::sandbox()?;
-    let plugin = sandbox.load(&wasm).await.with_context(not_a_plugin)?;
+    let (wasm, plugin) = modules::load_file(file).await?;
     let file_name = file.file_name().unwrap_or_default().to_string_lossy();
     let push = async {
         let registry = Registry::open(&reference, plain_http, Vec::new()).await?;

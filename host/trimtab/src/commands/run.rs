@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
 
 use super::reconcilers::Reconcilers;
+use super::signals::StopSignals;
 use crate::cluster::{Api, Cluster, Connection};
-use crate::host::{Host, run_in_cluster, serve};
+use crate::host::{Host, Options, run_in_cluster, serve};
 use crate::spec::Gates;
 use crate::webhooks::Webhooks;
 use crate::whitebox::Config;
@@ -42,19 +42,15 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
     let (files, config) = arguments.reconcilers.files.read()?;
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut told_to_stop = async || {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    };
+    let mut signals = StopSignals::listen()?;
+    let mut told_to_stop = async || signals.next().await;
     let api = tokio::select! {
         api = Api::connect(&arguments.connection) => api?,
         () = told_to_stop() => return Ok(()),
     };
     let cluster = Cluster::new(api);
-    let host = Host::new(cluster.clone(), arguments.reconcilers.modules(&cluster)?, gates);
+    let host =
+        Host::new(cluster.clone(), arguments.reconcilers.modules(&cluster)?, Options { gates, developing: false });
     if let Some(address) = &arguments.listen {
         let listener = bind(address).await?;
         info!("listening on {}", listener.local_addr()?);

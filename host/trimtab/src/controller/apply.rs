@@ -149,7 +149,7 @@ impl Work<'_> {
         let shown = id.shown_to(&self.view.parent.id);
         let Some(watches) = self.view.revision.dependents_of(&id.kind) else { return Ok(()) };
         match self.send(&watches.info, &id, "", WriteRequest::Delete { uid: object.uid() }).await {
-            Ok(_) => self.log(Level::Info, &format!("deleted {shown}")),
+            Ok(_) => self.log_step(Level::Info, &format!("deleted {shown}")),
             // It is gone already, or another object has its name.
             Err(error) if matches!(error.code(), Some(404 | 409)) => {}
             Err(error) => return Err(self.failure(&format!("deleting {shown}"), error, None).retried()),

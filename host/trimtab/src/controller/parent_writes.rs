@@ -151,6 +151,7 @@ impl Work<'_> {
         let (info, parent) = (&self.policy().parent.info, &self.view.parent);
         let error: ApiError = match self.send(info, &parent.id, subresource, request).await {
             Ok(response) => {
+                self.note_step(if subresource.is_empty() { "wrote the parent" } else { "wrote the status" });
                 self.latest.lock().clone_from(&response);
                 return Ok(Sent::Written(response));
             }

@@ -1,6 +1,7 @@
 //! What a reconcile would do, found with the real plugin and planner, and no write.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 use trimtab_plan::text::Redactor;
@@ -8,12 +9,13 @@ use trimtab_plan::{
     Action, Desired, Finding, Object, ObjectId, Observed, Outcome, ParentWriter, Part, Pass, Problem, Reason, Summary,
     UserRules, is_removable, marks, plan_dependent,
 };
-use trimtab_sandbox::Hook;
+use trimtab_sandbox::{Hook, Level};
 
 use super::evaluate::Output;
 use super::external::Hooks;
 use super::reads::View;
 use super::{Module, Revision};
+use crate::cluster::Event;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Intent {
@@ -30,6 +32,16 @@ pub struct PreviewedObject {
     pub id: ObjectId,
     pub intent: Intent,
     pub findings: Vec<Finding>,
+    /// What an apply would send.
+    pub body: Option<Value>,
+    /// The output is the one last applied.
+    pub repairs: bool,
+}
+
+impl PreviewedObject {
+    pub fn new(id: ObjectId, intent: Intent) -> Self {
+        Self { id, intent, findings: Vec::new(), body: None, repairs: false }
+    }
 }
 
 pub struct Preview {
@@ -40,6 +52,9 @@ pub struct Preview {
     /// There was no output to plan.
     pub stopped: bool,
     pub secrets: Redactor,
+    pub events: Vec<Event>,
+    pub logs: Vec<(Level, String)>,
+    pub requeue_after: Option<Duration>,
 }
 
 pub async fn preview(revision: &Arc<Revision>, module: &Module, parent: Value) -> Preview {
@@ -51,11 +66,14 @@ pub async fn preview(revision: &Arc<Revision>, module: &Module, parent: Value) -
     }
     let view = View::new(revision.clone(), parent, leftovers, None);
     let mut preview = Preview {
-        parent: PreviewedObject { id: view.parent.id.clone(), intent: Intent::Nothing, findings: Vec::new() },
+        parent: PreviewedObject::new(view.parent.id.clone(), Intent::Nothing),
         dependents: Vec::new(),
         summary: Summary::default(),
         stopped: false,
         secrets: Redactor::default(),
+        events: Vec::new(),
+        logs: Vec::new(),
+        requeue_after: None,
     };
     let fits = module.fits(&revision.policy).map_err(|fault| Reason::OutputRefused.because(fault));
     if let Err(problem) = async {
@@ -64,11 +82,7 @@ pub async fn preview(revision: &Arc<Revision>, module: &Module, parent: Value) -
     }
     .await
     {
-        let untouched = |id: &ObjectId| PreviewedObject {
-            id: id.clone(),
-            intent: Intent::Blocked(problem.clone()),
-            findings: Vec::new(),
-        };
+        let untouched = |id: &ObjectId| PreviewedObject::new(id.clone(), Intent::Blocked(problem.clone()));
         preview.dependents = view.live.keys().map(untouched).collect();
         preview.summary.problems.push(problem);
         preview.stopped = true;
@@ -80,10 +94,11 @@ pub async fn preview(revision: &Arc<Revision>, module: &Module, parent: Value) -
 impl Preview {
     async fn fill(&mut self, view: &Arc<View>, module: &Module) -> Result<(), Problem> {
         let (spec, parent) = (view.revision.spec(), &view.parent);
-        if parent.object.is_terminating() {
+        let finalizes = parent.object.is_terminating() && module.finalizes() && module.description.is_none();
+        if parent.object.is_terminating() && !finalizes {
             return Err(Reason::Waiting.because("the parent is being deleted"));
         }
-        if parent.object.flag(marks::PAUSED) {
+        if parent.object.flag(marks::PAUSED) && !finalizes {
             return Err(Reason::Paused.because(format!("{} is \"true\"", marks::PAUSED)));
         }
         let users = view.user_rules().await?;
@@ -99,7 +114,14 @@ impl Preview {
             self.dependents.push(resource);
             return Ok(());
         }
-        let evaluation = view.evaluate(module, Hook::Reconcile, "Changed").await;
+        let (hook, cause) = if finalizes { (Hook::Finalize, "Deleted") } else { (Hook::Reconcile, "Changed") };
+        let evaluation = view.evaluate(module, hook, cause).await;
+        (self.logs, self.requeue_after) = (evaluation.logs, evaluation.requeue_after);
+        self.events = [evaluation.events, evaluation.wishes.events_on_success].concat();
+        self.parent.body.clone_from(&evaluation.wishes.parent_fields);
+        if finalizes && !evaluation.wishes.finished && matches!(evaluation.output, Output::Objects(_)) {
+            self.summary.problems.push(Reason::Waiting.because("the plugin's finalize is not done"));
+        }
         self.plan_parent(view, &users, evaluation.wishes.parent_fields.as_ref());
         if evaluation.wishes.deletes_parent {
             self.parent.intent = Intent::Delete;
@@ -131,13 +153,14 @@ impl Preview {
         let mut pass = Pass::new(desired);
         for index in pass.waves().into_iter().flatten() {
             let planned = plan_one(view, users, &desired[index], pass.wait(index)).await;
-            let (intent, outcome) =
-                planned.unwrap_or_else(|problem| (Intent::Blocked(problem.clone()), Outcome::unwritten(problem)));
-            self.dependents.push(PreviewedObject {
-                id: desired[index].id.clone(),
-                intent,
-                findings: outcome.findings.clone(),
-            });
+            let blocked = |problem: Problem| {
+                (
+                    PreviewedObject::new(desired[index].id.clone(), Intent::Blocked(problem.clone())),
+                    Outcome::unwritten(problem),
+                )
+            };
+            let (object, outcome) = planned.unwrap_or_else(blocked);
+            self.dependents.push(object);
             pass.record(index, outcome);
         }
         let pruning = pass.pruning(policy, parent, view.live.values());
@@ -157,7 +180,7 @@ impl Preview {
                 }
                 Some(policy) => Intent::Keep(format!("it has left the output, and its deletion policy is {policy:?}")),
             };
-            self.dependents.push(PreviewedObject { id: id.clone(), intent, findings: Vec::new() });
+            self.dependents.push(PreviewedObject::new(id.clone(), intent));
         }
     }
 }
@@ -167,14 +190,17 @@ async fn plan_one(
     users: &UserRules,
     desired: &Desired,
     wait: Option<Problem>,
-) -> Result<(Intent, Outcome), Problem> {
+) -> Result<(PreviewedObject, Outcome), Problem> {
     let mut live = view.known(desired).await?;
     if let (None, Some(info)) = (&live, &desired.kind.info) {
         // A run learns of an object in the way from the conflict that its write gets.
         live = view.fetch(info, &desired.id).await?;
     }
     if desired.hold {
-        return Ok((Intent::Keep("the plugin holds it".into()), Outcome::settled(desired, live.as_ref())));
+        return Ok((
+            PreviewedObject::new(desired.id.clone(), Intent::Keep("the plugin holds it".into())),
+            Outcome::settled(desired, live.as_ref()),
+        ));
     }
     let plan = |live: Option<&Value>| {
         plan_dependent(
@@ -190,6 +216,10 @@ async fn plan_one(
         live["metadata"]["managedFields"] = patch.metadata()["managedFields"].clone();
         planned = plan(Some(live));
     }
+    let body = match &planned.action {
+        Action::Rest(write) | Action::Create(write) | Action::Update(write) => Some(write.unconditional().body),
+        _ => None,
+    };
     let (intent, outcome) = match (wait, planned.action) {
         (Some(problem), _) | (_, Action::Blocked(problem)) => {
             (Intent::Blocked(problem.clone()), Outcome::unwritten(problem))
@@ -199,5 +229,12 @@ async fn plan_one(
         (_, Action::Create(write)) => (Intent::Create, Outcome::settled(desired, Some(&write.body))),
         (_, Action::Update(write)) => (Intent::Update, Outcome::settled(desired, Some(&write.body))),
     };
-    Ok((intent, Outcome { findings: planned.findings, not_allowed: planned.not_allowed, ..outcome }))
+    let object = PreviewedObject {
+        id: desired.id.clone(),
+        intent,
+        findings: planned.findings.clone(),
+        body,
+        repairs: planned.repairs,
+    };
+    Ok((object, Outcome { findings: planned.findings, not_allowed: planned.not_allowed, ..outcome }))
 }

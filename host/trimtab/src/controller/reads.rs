@@ -113,7 +113,13 @@ impl View {
             .dependents_of(&group_kind)
             .filter(|_| dependent.is_some() && !granted && !matches!(query, Query::References))
         {
-            return self.read_dependents(watches, &search);
+            let own = self.read_dependents(watches, &search)?;
+            // In another namespace it more likely asks for a reference, of which "none" would be a guess.
+            let is_elsewhere =
+                search.namespace.as_deref().is_some_and(|asked| !asked.is_empty() && asked != self.parent.id.namespace);
+            if !(own.is_empty() && is_elsewhere && !references.is_empty()) {
+                return Ok(own);
+            }
         }
         if !granted {
             let place = search.namespace.map(|namespace| format!(" in {namespace}")).unwrap_or_default();

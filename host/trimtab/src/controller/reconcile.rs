@@ -38,6 +38,8 @@ pub(super) struct Work<'a> {
     pub next: Mutex<Next>,
     /// The parent, as our own writes leave it.
     pub latest: Mutex<Value>,
+    /// What it has written and how it ended, for `dev`.
+    pub steps: Mutex<Vec<String>>,
 }
 
 /// What a reconcile has to tell, and to set on the parent.
@@ -77,6 +79,7 @@ pub(super) async fn reconcile(shared: &Shared, setup: &Setup, key: &Key) -> Next
         metrics: &shared.metrics,
         memory: Mutex::new(memory),
         next: Mutex::default(),
+        steps: Mutex::default(),
     };
 
     if let Some(last) =
@@ -112,6 +115,7 @@ pub(super) async fn reconcile(shared: &Shared, setup: &Setup, key: &Key) -> Next
         Err(problem) => Some(work.conclude(Report { summary: problem.into(), ..Report::default() }).await),
     };
 
+    work.log_summary(reason, started.elapsed());
     let Work { memory, next, .. } = work;
     let (memory, mut next) = (memory.into_inner(), next.into_inner());
     let Some(reason) = reason else { return next };

@@ -9,6 +9,7 @@ use trimtab_sandbox::Level;
 use super::reads::View;
 use super::reconcile::{Report, Work};
 use crate::cluster::{Event, Key};
+use crate::logging::{SUMMARIES, shows_summaries};
 
 /// Within this time a parent gets no Event twice, and no more than `MAX_EVENTS` in all.
 const EVENT_WINDOW: Duration = Duration::from_secs(600);
@@ -30,6 +31,36 @@ impl View {
 impl Work<'_> {
     pub fn log(&self, level: Level, message: &str) {
         self.view.log(level, message);
+    }
+
+    /// A line of its own, or under `dev` a part of the reconcile's.
+    pub fn log_step(&self, level: Level, step: &str) {
+        if shows_summaries() {
+            self.note_step(step);
+        } else {
+            self.log(level, step);
+        }
+    }
+
+    /// A step that only `dev` shows.
+    pub fn note_step(&self, step: &str) {
+        if shows_summaries() {
+            self.steps.lock().push(step.into());
+        }
+    }
+
+    pub fn log_summary(&self, reason: Option<Reason>, took: Duration) {
+        let steps = std::mem::take(&mut *self.steps.lock());
+        if shows_summaries() && (reason.is_some() || !steps.is_empty()) {
+            let message =
+                self.memory.lock().reported.clone().map(|(_, message)| message).filter(|message| !message.is_empty());
+            let result = reason.map_or("Released".into(), |reason| {
+                format!("{reason}{}", message.map(|message| format!(" ({message})")).unwrap_or_default())
+            });
+            let steps = if steps.is_empty() { "no write".into() } else { steps.join(", ") };
+            let (kind, key) = (&self.view.parent.id.kind.kind, Key::of(&self.view.parent.id));
+            tracing::info!(target: SUMMARIES, "{kind} {key}: {result} in {} ms: {steps}", took.as_millis());
+        }
     }
 
     /// Records the Event unless it is a repeat.
@@ -93,7 +124,7 @@ impl Work<'_> {
         let new_reason = reason_before.map_or(reason != Reason::Synced, |before| before != reason.to_string());
         let new_message = reason != Reason::Synced && before.is_none_or(|(_, before)| before != message);
 
-        if new_reason || new_message {
+        if (new_reason || new_message) && !shows_summaries() {
             let level = if reason.is_failure() { Level::Warning } else { Level::Info };
             self.log(level, &if message.is_empty() { reason.to_string() } else { format!("{reason}: {message}") });
         }

@@ -153,7 +153,7 @@ impl Turn<'_> {
 
         if before.is_some_and(|before| before.annotation(marks::PARENT).is_none()) && !plan.repairs {
             // Neither the missing marks nor the defaults that its old manager held are news.
-            work.log(Level::Info, &format!("took over {shown}"));
+            work.log_step(Level::Info, &format!("took over {shown}"));
             return Step::Finished;
         }
         let corrected: Vec<_> = plan.findings.iter().filter(|finding| finding.verdict == Verdict::Correct).collect();
@@ -167,7 +167,7 @@ impl Turn<'_> {
             (false, true) => format!("updated {shown}"),
             (false, false) => format!("corrected {shown}: {fields}"),
         };
-        work.log(Level::Info, &done);
+        work.log_step(Level::Info, &done);
         for leftover in plan.leftovers(response) {
             let message = format!("{shown} {leftover}");
             work.log(Level::Warning, &message);

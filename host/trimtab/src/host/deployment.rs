@@ -138,7 +138,7 @@ impl Deployment {
         if spec.external.is_none() && accepted.is_some_and(|old| old.external.is_some()) {
             return Err(Fault::invalid("spec.external cannot be taken out, which would abandon the resources; give the Reconciler another name".into()));
         }
-        if let Err(message) = self.host.gates.check(&wanted, accepted) {
+        if let Err(message) = self.host.options.gates.check(&wanted, accepted) {
             if spec.external.is_some() && accepted.is_none() {
                 self.wind_down(wanted).await;
             }
@@ -205,7 +205,7 @@ impl Deployment {
         let old = self.controller.setup().filter(|old| !old.only_deletions);
         let old = old.as_ref().and_then(|old| Some((&old.revision, old.stable.as_ref()?)));
         let baseline = match old.filter(|(_, old)| !old.source.is_unconfined()) {
-            Some(old) if is_running => Baseline::SameModule(old),
+            Some(old) if is_running || self.host.options.developing => Baseline::SameModule(old),
             Some(old) => Baseline::Running(old),
             None if self.status.plugin.is_some() && !is_running => Baseline::Conditions,
             None => Baseline::None,

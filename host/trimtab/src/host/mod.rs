@@ -26,10 +26,16 @@ use crate::controller::Setup;
 use crate::modules::Modules;
 use crate::spec::Gates;
 
+pub struct Options {
+    pub gates: Gates,
+    /// A module that fails takes over all the same, so that its author sees the failure. Deletions still hold it.
+    pub developing: bool,
+}
+
 pub struct Host {
     pub cluster: Arc<Cluster>,
     pub modules: Modules,
-    pub gates: Gates,
+    pub options: Options,
     runners: Mutex<BTreeMap<String, Runner>>,
     /// Whether `runners` is known to be complete.
     has_reconcilers: Mutex<bool>,
@@ -38,12 +44,12 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn new(cluster: Arc<Cluster>, modules: Modules, gates: Gates) -> Arc<Self> {
+    pub fn new(cluster: Arc<Cluster>, modules: Modules, options: Options) -> Arc<Self> {
         let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
         Arc::new(Self {
             cluster,
             modules,
-            gates,
+            options,
             runners: Mutex::default(),
             has_reconcilers: Mutex::default(),
             tasks,

@@ -25,7 +25,7 @@ pub use reference::{OciReference, is_digest};
 pub use registry::Registry;
 use serde_json::Value;
 use tokio::process::Command;
-use trimtab_sandbox::{MAX_MODULE_BYTES, Sandbox, digest};
+use trimtab_sandbox::{Chance, MAX_MODULE_BYTES, Sandbox, digest};
 pub use watch::{FileWatch, SourceWatch};
 
 use self::shelf::Shelf;
@@ -51,7 +51,7 @@ pub struct Modules {
 
 impl Modules {
     pub fn new(cluster: Arc<Cluster>, origin: Origin) -> Result<Self> {
-        let sandbox = sandbox()?;
+        let sandbox = sandbox(if cluster.api.is_offline() { Chance::Fixed } else { Chance::Real })?;
         Ok(Self { shelf: Shelf::new(sandbox.cache_folder()), sandbox, cluster, origin })
     }
 
@@ -178,14 +178,24 @@ pub fn read_module(path: &Path) -> Result<Vec<u8>> {
     Ok(wasm)
 }
 
-pub fn sandbox() -> Result<Sandbox> {
+fn sandbox(chance: Chance) -> Result<Sandbox> {
     let set = |name| env::var_os(name).filter(|folder| !folder.is_empty()).map(PathBuf::from);
     let shared = || Some(set("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")))?.join("trimtab"));
     let folder = set("TRIMTAB_CACHE_DIR").or_else(shared).map(|folder| folder.join("modules"));
-    Sandbox::new(folder.as_deref(), compiler).or_else(|error| {
+    Sandbox::new(folder.as_deref(), compiler, chance).or_else(|error| {
         tracing::warn!("{error:#}; using a temporary folder instead");
-        Sandbox::new(None, compiler)
+        Sandbox::new(None, compiler, chance)
     })
+}
+
+/// A module in a file, checked as a host would.
+pub async fn load_file(path: &Path) -> Result<(Vec<u8>, Arc<trimtab_sandbox::Plugin>)> {
+    let load = async {
+        let wasm = read_module(path)?;
+        let plugin = sandbox(Chance::Real)?.load(&wasm).await?;
+        anyhow::Ok((wasm, plugin))
+    };
+    load.await.with_context(|| format!("cannot load the plugin {}", path.display()))
 }
 
 fn compiler() -> Command {

@@ -30,8 +30,7 @@ pub fn read_objects(paths: &[PathBuf]) -> Result<Vec<Value>> {
     let mut objects = Vec::new();
     for path in paths {
         for (number, document) in (1..).zip(read_documents::<Value>(path)?) {
-            let is_list = document["kind"].text().ends_with("List") && document.get("items").is_some();
-            let items = if is_list { document["items"].items() } else { std::slice::from_ref(&document) };
+            let items = listed(&document).unwrap_or(std::slice::from_ref(&document));
             let is_object = |item: &Value| {
                 [&item["apiVersion"], &item["kind"], &item.metadata()["name"]]
                     .iter()
@@ -46,6 +45,23 @@ pub fn read_objects(paths: &[PathBuf]) -> Result<Vec<Value>> {
         }
     }
     Ok(objects)
+}
+
+fn listed(document: &Value) -> Option<&[Value]> {
+    document.get("items").filter(|_| document["kind"].text().ends_with("List")).map(Object::items)
+}
+
+/// Straight from the text where it can, since only then do errors name a line.
+fn parse_reconcilers(bytes: &[u8]) -> Result<Vec<Reconciler>> {
+    let documents: Vec<Value> = parse_documents(bytes).unwrap_or_default();
+    if documents.iter().all(|document| listed(document).is_none()) {
+        return parse_documents(bytes);
+    }
+    let items = documents.iter().flat_map(|document| listed(document).unwrap_or(std::slice::from_ref(document)));
+    (1..)
+        .zip(items)
+        .map(|(number, item)| serde_path_to_error::deserialize(item).with_context(|| format!("item {number}")))
+        .collect()
 }
 
 fn read_bytes(path: &Path) -> Result<Vec<u8>> {
@@ -65,7 +81,7 @@ fn parse_documents<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>> {
 }
 
 fn parse_file(path: &Path, bytes: &[u8]) -> Result<Vec<Reconciler>> {
-    let mut reconcilers: Vec<Reconciler> = parse_documents(bytes)?;
+    let mut reconcilers = parse_reconcilers(bytes)?;
     // An editor may truncate a file before it writes, so an empty one must not read as a removal.
     ensure!(!reconcilers.is_empty(), "the file holds no Reconciler");
 

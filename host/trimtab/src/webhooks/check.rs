@@ -39,7 +39,7 @@ pub async fn check(host: &Host, request: &Value) -> Verdict {
 async fn check_reconciler(host: &Host, object: &Value, old: &Value) -> Result<(), String> {
     let reconciler = Reconciler::from_object(object, &object["spec"]).map_err(|error| format!("{error:#}"))?;
     let old = Reconciler::from_object(old, &old["spec"]).ok();
-    host.gates.check(&reconciler, old.as_ref().map(|old| &old.spec))?;
+    host.options.gates.check(&reconciler, old.as_ref().map(|old| &old.spec))?;
     host.modules.check(&reconciler.spec.plugin).map_err(|error| error.to_string())?;
     match bind_policy(&reconciler, &host.cluster.catalog, false).await {
         Err(BindError::Invalid(fault)) => Err(fault),

@@ -42,6 +42,8 @@ impl Hooks<'_> {
             Step::Stop(problem) => Intent::Blocked(problem),
         };
         Ok(PreviewedObject {
+            body: None,
+            repairs: false,
             id: ObjectId { kind: GroupKind::new("", "External"), ..view.parent.id.clone() },
             intent,
             findings,

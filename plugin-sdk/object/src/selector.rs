@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+/// A label selector. An empty one matches everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Selector {
     /// Keys that must have these values.
@@ -17,7 +18,8 @@ pub struct Selector {
     match_expressions: Vec<Requirement>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct Requirement {
     /// The key to test.
@@ -29,7 +31,8 @@ struct Requirement {
     values: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 enum Operator {
     In,
     NotIn,
@@ -38,6 +41,7 @@ enum Operator {
 }
 
 impl Selector {
+    /// `value_of` gives an object's label.
     pub fn matches<'v>(&self, value_of: impl Fn(&str) -> Option<&'v str>) -> bool {
         self.match_labels.iter().all(|(key, value)| value_of(key) == Some(value))
             && self.match_expressions.iter().all(|requirement| {
@@ -52,6 +56,26 @@ impl Selector {
             })
     }
 
+    /// The text form. It fails on a key or value that no label can have, which could change the meaning.
+    pub fn to_text(&self) -> Result<String, String> {
+        self.validate()?;
+        let labels = self.match_labels.iter().map(|(key, value)| (key, Operator::In, std::slice::from_ref(value)));
+        let expressions = self.match_expressions.iter().map(|one| (&one.key, one.operator, &one.values[..]));
+        let terms = labels.chain(expressions).map(|(key, operator, values)| {
+            if key.is_empty() || !is_word(key) || !values.iter().all(|value| is_word(value)) {
+                return Err(format!("{key:?} with {values:?} cannot be a label"));
+            }
+            Ok(match operator {
+                Operator::In => format!("{key} in ({})", values.join(",")),
+                Operator::NotIn => format!("{key} notin ({})", values.join(",")),
+                Operator::Exists => key.clone(),
+                Operator::DoesNotExist => format!("!{key}"),
+            })
+        });
+        Ok(terms.collect::<Result<Vec<_>, _>>()?.join(","))
+    }
+
+    /// Whether each operator has the values that it needs.
     pub fn validate(&self) -> Result<(), String> {
         for Requirement { key, operator, values } in &self.match_expressions {
             if values.is_empty() == matches!(operator, Operator::In | Operator::NotIn) {
@@ -76,11 +100,16 @@ impl FromStr for Selector {
             c == ',' && !in_set
         });
         let parsed = terms.filter(|_| !text.trim().is_empty()).map(|term| {
-            requirement(term.trim())
-                .ok_or_else(|| format!("`{}` is not a label requirement", crate::text::line(term, 100)))
+            requirement(term.trim()).ok_or_else(|| {
+                format!("`{}` is not a label requirement", String::from_iter(term.chars().take(100)).escape_debug())
+            })
         });
         Ok(Self { match_labels: BTreeMap::new(), match_expressions: parsed.collect::<Result<_, _>>()? })
     }
+}
+
+fn is_word(text: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
 }
 
 fn requirement(term: &str) -> Option<Requirement> {
@@ -98,10 +127,7 @@ fn requirement(term: &str) -> Option<Requirement> {
     } else {
         (term, Operator::Exists, Vec::new())
     };
-    let word = |text: &str| {
-        let text = text.trim();
-        text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c)).then(|| text.to_owned())
-    };
+    let word = |text: &str| Some(text.trim().to_owned()).filter(|text| is_word(text));
     let key = word(key).filter(|key| !key.is_empty())?;
     Some(Requirement { key, operator, values: values.into_iter().map(word).collect::<Option<_>>()? })
 }
@@ -122,6 +148,15 @@ mod tests {
         for text in ["x", "!tier", "tier=db", "tier!=web", "tier in (db)", "tier notin (db,web)", "tier,x"] {
             assert!(!selects(text), "{text}");
         }
+    }
+
+    #[test]
+    fn the_text_form_means_the_same_and_takes_no_syntax_from_a_value() {
+        let text = |json| serde_json::from_str::<Selector>(json).unwrap().to_text();
+        let both =
+            r#"{"matchLabels": {"tier": "web"}, "matchExpressions": [{"key": "x", "operator": "DoesNotExist"}]}"#;
+        assert!(selects(&text(both).unwrap()) && !selects(&text(r#"{"matchLabels": {"tier": ""}}"#).unwrap()));
+        assert!(text(r#"{"matchLabels": {"tier": "db,web"}}"#).is_err());
     }
 
     #[test]

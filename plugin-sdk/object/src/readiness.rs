@@ -2,16 +2,20 @@
 
 use serde_json::Value;
 
-use crate::{GroupKind, Object, text};
+use crate::Object;
 
+/// Whether an object does its job.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Readiness {
+    /// Its status is current, and says so.
     Ready,
     /// With the rest of a sentence that starts with the object's name.
     Pending(String),
+    /// It will not become ready by waiting.
     Failed(String),
 }
 
+/// Judges a live object as the host does for `Ready` and `after`.
 pub fn readiness(object: &Value) -> Readiness {
     let status = Status(object);
     if object.is_terminating() {
@@ -29,8 +33,8 @@ pub fn readiness(object: &Value) -> Readiness {
     if status.condition("Reconciling", "True").is_some() {
         return Readiness::Pending("is reconciling".into());
     }
-    let kind = GroupKind::of(object);
-    match (kind.group.as_str(), kind.kind.as_str()) {
+    let group = object["apiVersion"].text().split_once('/').map_or("", |(group, _)| group);
+    match (group, object["kind"].text()) {
         ("apps", "Deployment") => status.deployment(),
         ("apps", "StatefulSet") => status.stateful_set(),
         ("apps", "DaemonSet") => status.daemon_set(),
@@ -67,7 +71,7 @@ fn require(ready: bool, otherwise: &str) -> Readiness {
 fn failed(cause: &Value) -> Readiness {
     let said: Vec<_> =
         ["has failed", cause["reason"].text(), cause["message"].text()].into_iter().filter(|s| !s.is_empty()).collect();
-    Readiness::Failed(text::line(&said.join(": "), 300))
+    Readiness::Failed(said.join(": ").chars().take(300).collect())
 }
 
 struct Status<'v>(&'v Value);

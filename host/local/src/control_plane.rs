@@ -1,0 +1,170 @@
+//! etcd, kube-apiserver and kube-controller-manager on loopback.
+
+use std::fs;
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
+
+use crate::{Process, Programs, Scratch, wait_for};
+
+/// A cluster with no nodes. Dropping it stops its processes and removes its files.
+pub struct ControlPlane {
+    processes: Vec<Process>,
+    server: Option<Process>,
+    folder: Scratch,
+    programs: Programs,
+    ports: [u16; 3],
+    server_flags: Vec<String>,
+}
+
+impl ControlPlane {
+    /// Starts an API server with no controllers.
+    pub fn start(programs: &Programs, server_flags: &[&str]) -> Result<Self> {
+        // Another process can take a port between our choosing it and the server's binding it.
+        match Self::start_once(programs, server_flags) {
+            Err(error) if error.to_string().contains("address already in use") => {
+                Self::start_once(programs, server_flags)
+            }
+            started => started,
+        }
+    }
+
+    fn start_once(programs: &Programs, server_flags: &[&str]) -> Result<Self> {
+        let mut plane = Self {
+            processes: Vec::new(),
+            server: None,
+            folder: Scratch::new()?,
+            programs: programs.clone(),
+            ports: free_ports()?,
+            server_flags: server_flags.iter().copied().map(String::from).collect(),
+        };
+        plane.write_credentials()?;
+        let (etcd, peer) = (plane.etcd_url(), format!("http://127.0.0.1:{}", plane.ports[1]));
+        let flags = [
+            "--data-dir=etcd",
+            "--unsafe-no-fsync",
+            &format!("--listen-client-urls={etcd}"),
+            &format!("--advertise-client-urls={etcd}"),
+            &format!("--listen-peer-urls={peer}"),
+            &format!("--initial-advertise-peer-urls={peer}"),
+            &format!("--initial-cluster=default={peer}"),
+        ];
+        plane.processes.push(plane.spawn(&programs.etcd, &flags)?);
+        plane.restart_server()?;
+        Ok(plane)
+    }
+
+    /// Kills the API server if it runs, starts it, and waits until it is ready.
+    pub fn restart_server(&mut self) -> Result<()> {
+        self.server = None;
+        let port = self.ports[2];
+        let flags = [
+            &format!("--etcd-servers={}", self.etcd_url()),
+            &format!("--secure-port={port}"),
+            &format!("--service-account-issuer=https://127.0.0.1:{port}"),
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--cert-dir=certs",
+            "--token-auth-file=tokens.csv",
+            "--authorization-mode=RBAC",
+            "--service-cluster-ip-range=10.0.0.0/16",
+            "--service-account-key-file=accounts.pub",
+            "--service-account-signing-key-file=accounts.key",
+            "--disable-admission-plugins=ServiceAccount",
+        ];
+        let flags: Vec<&str> = flags.into_iter().chain(self.server_flags.iter().map(String::as_str)).collect();
+        self.server = Some(self.spawn(&self.programs.server, &flags)?);
+        wait_for("the API server", || {
+            for process in self.processes.iter_mut().take(1).chain(&mut self.server) {
+                if let Some(status) = process.exited()? {
+                    let log = process.log();
+                    bail!(
+                        "the control plane stopped ({status}): {}",
+                        &log[log.floor_char_boundary(log.len().saturating_sub(2000))..]
+                    );
+                }
+            }
+            Ok(self.ask(&["get", "--raw", "/readyz"]).ok().map(drop))
+        })
+    }
+
+    /// Adds garbage collection, the removal of namespaces and the aggregation of roles.
+    pub fn with_controllers(mut self) -> Result<Self> {
+        let program = self.programs.controllers.as_ref().context("kube-controller-manager is not installed")?;
+        let flags = [
+            "--kubeconfig=kubeconfig",
+            "--secure-port=0",
+            "--leader-elect=false",
+            "--controllers=garbagecollector,namespace,clusterrole-aggregation",
+        ];
+        self.processes.push(self.spawn(program, &flags)?);
+        Ok(self)
+    }
+
+    pub fn etcd_url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.ports[0])
+    }
+
+    /// An administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.folder.join("kubeconfig")
+    }
+
+    /// A `kubectl` that leaves the user's configuration and cache alone.
+    pub fn kubectl(&self) -> Command {
+        let mut command = Command::new(&self.programs.kubectl);
+        command.arg("--kubeconfig").arg(self.kubeconfig()).arg("--cache-dir").arg(self.folder.join("kubectl"));
+        command.env("KUBERC", "off");
+        command
+    }
+
+    /// What `kubectl` prints, if it succeeds.
+    pub fn ask(&self, arguments: &[&str]) -> Result<String> {
+        let output = self.kubectl().args(arguments).output()?;
+        ensure!(
+            output.status.success(),
+            "kubectl {}: {}",
+            arguments.join(" "),
+            String::from_utf8_lossy(&output.stderr)
+        );
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    fn spawn(&self, program: &Path, arguments: &[&str]) -> Result<Process> {
+        let mut command = Command::new(program);
+        // In a group of its own it outlasts Ctrl-C for as long as its owner needs it.
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        let log = format!("{}.log", program.file_name().unwrap_or_default().display());
+        Process::spawn(command.args(arguments).current_dir(self.folder.join(".")), &self.folder.join(&log))
+    }
+
+    fn write_credentials(&self) -> Result<()> {
+        let token = format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
+        fs::write(self.folder.join("tokens.csv"), format!("{token},admin,admin,system:masters\n"))?;
+        let key = rcgen::KeyPair::generate()?;
+        fs::write(self.folder.join("accounts.key"), key.serialize_pem())?;
+        fs::write(self.folder.join("accounts.pub"), key.public_key_pem())?;
+        let kubeconfig = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "local",
+            "contexts": [{"name": "local", "context": {"cluster": "local", "user": "admin"}}],
+            "users": [{"name": "admin", "user": {"token": token}}],
+            "clusters": [{"name": "local", "cluster": {
+                "server": format!("https://127.0.0.1:{}", self.ports[2]),
+                "certificate-authority": self.folder.join("certs/apiserver.crt"),
+            }}],
+        });
+        Ok(fs::write(self.kubeconfig(), kubeconfig.to_string())?)
+    }
+}
+
+fn free_ports() -> Result<[u16; 3]> {
+    let bind = || TcpListener::bind("127.0.0.1:0");
+    let (first, second, third) = (bind()?, bind()?, bind()?);
+    Ok([first.local_addr()?.port(), second.local_addr()?.port(), third.local_addr()?.port()])
+}

@@ -1,0 +1,10 @@
+//! A throw-away control plane on loopback, for `trimtab dev` and the tests.
+
+mod control_plane;
+mod process;
+mod programs;
+
+pub use control_plane::ControlPlane;
+pub use process::{Process, Scratch, run, wait_for};
+pub use programs::{KUBERNETES, Programs, find_program, tools_prefix};
+pub use rustix::process::Signal;

@@ -1,0 +1,234 @@
+//! `trimtab dev`: runs a project on a cluster, and follows each save.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use tokio::time::sleep;
+use tracing::{error, info, warn};
+use trimtab_local::{ControlPlane, Programs};
+use trimtab_plan::{Object, ObjectId};
+
+use super::signals::StopSignals;
+use crate::cluster::{Api, Cluster, Connection, Url, WriteRequest};
+use crate::host::{Files, Host, Options};
+use crate::modules::{Modules, Origin};
+use crate::project::{CRD, Project, RECONCILER, written_files};
+use crate::spec::{Gates, read_objects};
+
+const POLL: Duration = Duration::from_millis(200);
+/// How many polls a new kind may take to be served.
+const KIND_PATIENCE: usize = 100;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The project
+    #[arg(value_name = "DIR", default_value = ".")]
+    folder: PathBuf,
+    /// For samples that name none [default: the context's]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    // With none of these, the cluster is a local one, whatever KUBECONFIG says.
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn dev(arguments: Arguments, gates: Gates) -> Result<()> {
+    let mut signals = StopSignals::listen()?;
+    tokio::select! {
+        ended = develop(arguments, gates) => ended,
+        () = signals.next() => Ok(()),
+    }
+}
+
+async fn develop(Arguments { folder, namespace, mut connection }: Arguments, gates: Gates) -> Result<()> {
+    let project = Project::open(&folder)?;
+    project.module()?;
+    let is_named = connection.kubeconfig.is_some() || connection.context.is_some() || connection.server.is_some();
+    let mut local = if is_named { None } else { Some(Local::start(&project).await?) };
+    connection.kubeconfig = local.as_ref().map(|local| local.plane.kubeconfig()).or(connection.kubeconfig);
+    let cluster = Cluster::new(Api::connect(&connection).await?);
+    let namespace = namespace.unwrap_or_else(|| cluster.api.default_namespace().into());
+    let samples = Samples { project: &project, cluster: &cluster, namespace };
+
+    let mut saved = Saved::of(&project)?;
+    samples.apply().await;
+    local = local.map(Local::open).transpose()?;
+    let _keeps_running = local;
+    build(&project).await;
+
+    let host =
+        Host::new(cluster.clone(), Modules::new(cluster.clone(), Origin::File)?, Options { gates, developing: true });
+    let run = async {
+        // With no module yet, the first good build starts it.
+        while project.module().is_ok_and(|module| !module.exists()) {
+            sleep(POLL).await;
+        }
+        Files::read(&[project.folder.join(RECONCILER)], None)?.run(&host).await
+    };
+    let follow = async {
+        loop {
+            let now = saved.next(&project).await?;
+            if now.manifests != saved.manifests {
+                samples.apply().await;
+            }
+            if now.sources != saved.sources || project.module().is_ok_and(|module| !module.exists()) {
+                build(&project).await;
+            }
+            saved = now;
+        }
+    };
+    tokio::select! {
+        ended = run => ended,
+        ended = follow => ended,
+    }
+}
+
+async fn build(project: &Project) {
+    info!("building");
+    match project.build().await {
+        Ok(_) => info!("built"),
+        Err(error) if project.module().is_ok_and(|module| module.exists()) => {
+            error!("{error:#}; the last good plugin runs on")
+        }
+        Err(error) => error!("{error:#}; waiting for a change"),
+    }
+}
+
+struct Local {
+    plane: ControlPlane,
+    programs: Programs,
+    settings: Settings,
+}
+
+/// A file for a shell to source. It goes with the cluster.
+struct Settings(PathBuf);
+
+impl Drop for Settings {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
+impl Local {
+    async fn start(project: &Project) -> Result<Self> {
+        let (programs, settings) = (Programs::find()?, project.workshop()?.join("env"));
+        let _ = fs::remove_file(&settings);
+        info!("starting a local control plane");
+        let start =
+            move || Ok(Self { plane: ControlPlane::start(&programs, &[])?, programs, settings: Settings(settings) });
+        tokio::task::spawn_blocking(start).await?
+    }
+
+    /// Started after the CRD, the garbage collector knows its kind at once.
+    fn open(mut self) -> Result<Self> {
+        if self.programs.controllers.is_some() {
+            self.plane = self.plane.with_controllers()?;
+        } else {
+            warn!("kube-controller-manager is not installed, so dependents will outlast their parents");
+        }
+        let quoted = |path: &Path| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
+        let (kubeconfig, tools) =
+            (quoted(&self.plane.kubeconfig()), quoted(self.programs.kubectl.parent().unwrap_or(Path::new("/"))));
+        fs::write(&self.settings.0, format!("export KUBECONFIG={kubeconfig}\nexport PATH=\"$PATH\":{tools}\n"))?;
+        info!("for kubectl, run in another terminal: . {}", quoted(&self.settings.0));
+        Ok(self)
+    }
+}
+
+struct Samples<'s> {
+    project: &'s Project,
+    cluster: &'s Arc<Cluster>,
+    namespace: String,
+}
+
+/// `crd.yaml`, `parent.yaml` and all in `samples/`.
+fn is_sample(project: &Project, file: &Path) -> bool {
+    let place = file.strip_prefix(&project.folder).unwrap_or(file);
+    place == CRD || place == "parent.yaml" || place.starts_with("samples")
+}
+
+impl Samples<'_> {
+    async fn apply(&self) {
+        for file in
+            written_files(&self.project.folder).into_iter().flatten().filter(|file| is_sample(self.project, file))
+        {
+            let apply_all = async {
+                for object in read_objects(std::slice::from_ref(&file))? {
+                    self.apply_one(&object)
+                        .await
+                        .with_context(|| format!("{}: {}", file.display(), ObjectId::of(&object)))?;
+                }
+                anyhow::Ok(info!("applied {}", file.strip_prefix(&self.project.folder)?.display()))
+            };
+            apply_all.await.unwrap_or_else(|error| error!("{error:#}"));
+        }
+    }
+
+    async fn apply_one(&self, object: &Value) -> Result<()> {
+        let mut polls = 0..KIND_PATIENCE;
+        let info = loop {
+            match self.cluster.catalog.kind_if_served(object["apiVersion"].text(), object["kind"].text()).await? {
+                None if polls.next().is_some() => sleep(POLL).await,
+                found => break found.context("the cluster does not serve its kind")?,
+            }
+        };
+        let namespace = object.metadata()["namespace"].as_str().unwrap_or(&self.namespace);
+        let url = Url::object(&info, if info.namespaced { namespace } else { "" }, object.metadata()["name"].text());
+        let mut polls = 0..KIND_PATIENCE / 10;
+        loop {
+            match self
+                .cluster
+                .api
+                .write(url.clone(), "trimtab-dev", WriteRequest::Apply { body: object, force: true })
+                .await
+            {
+                // The server takes a moment to use a CRD that was just saved.
+                Err(_) if !info.kind.is_built_in() && polls.next().is_some() => sleep(POLL).await,
+                written => return Ok(written.map(drop)?),
+            }
+        }
+    }
+}
+
+type Versions = Vec<(PathBuf, Option<SystemTime>)>;
+
+#[derive(PartialEq)]
+struct Saved {
+    sources: Versions,
+    manifests: Versions,
+}
+
+impl Saved {
+    fn of(project: &Project) -> Result<Self> {
+        let has = |file: &Path, endings: &str| {
+            endings.split(' ').any(|ending| file.extension().is_some_and(|found| found == ending))
+        };
+        // Builds write lock files, and the host follows the Reconciler by itself.
+        let counts = |file: &PathBuf| {
+            let is_made = has(file, "wasm lock log sum") || file.ends_with("package-lock.json");
+            !(is_made || file.starts_with(project.folder.join("tests")) || file.ends_with(RECONCILER))
+        };
+        let version = |file: PathBuf| (file.clone(), fs::metadata(file).and_then(|file| file.modified()).ok());
+        let files = written_files(&project.folder)?.into_iter().filter(counts).map(version);
+        let (manifests, mut sources): (Versions, Versions) = files.partition(|(file, _)| is_sample(project, file));
+        sources.retain(|(file, _)| has(file, "rs toml py txt ts js mjs json go mod wit yaml yml"));
+        Ok(Self { sources, manifests })
+    }
+
+    /// Waits until files have changed and then stopped changing.
+    async fn next(&self, project: &Project) -> Result<Self> {
+        let mut last = None;
+        loop {
+            sleep(POLL).await;
+            let now = Self::of(project)?;
+            if now != *self && last.as_ref() == Some(&now) {
+                return Ok(now);
+            }
+            last = Some(now);
+        }
+    }
+}

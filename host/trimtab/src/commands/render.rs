@@ -1,0 +1,96 @@
+//! `trimtab render`: what a reconcile would do, with no cluster.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use trimtab_plan::text;
+
+use super::changes::Change;
+use super::output::{Format, print, wants_colour};
+use super::reconcilers::Consent;
+use crate::cluster::Key;
+use crate::controller::{Intent, PreviewedObject};
+use crate::host::Files;
+use crate::offline::Rendered;
+use crate::spec::is_dns_label;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A file of Reconcilers. A crd.yaml beside it is read too
+    #[arg(short, long = "filename", value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// Files with parents, live objects and CRDs; - is stdin
+    #[arg(value_name = "OBJECTS", required = true)]
+    inputs: Vec<PathBuf>,
+    /// For objects that name none
+    #[arg(short, long, default_value = "default")]
+    namespace: String,
+    /// Print the dependents in place of the writes
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+    /// With --output, print the data of Secrets too
+    #[arg(long, requires = "output")]
+    show_secrets: bool,
+    /// When to use colour
+    #[arg(long, value_name = "WHEN", default_value = "auto")]
+    color: clap::ColorChoice,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+pub async fn render(arguments: Arguments) -> Result<()> {
+    ensure!(is_dns_label(&arguments.namespace), "`{}` is not the name of a namespace", arguments.namespace);
+    let rendered = render_files(&arguments.files, &arguments.inputs, &arguments.namespace, arguments.consent).await?;
+    for Rendered { revision, preview } in &rendered {
+        let (reconciler, parent) = (revision.name(), Key::of(&preview.parent.id));
+        preview
+            .logs
+            .iter()
+            .for_each(|(level, line)| crate::logging::at_level!(level, reconciler, %parent, "plugin: {line}"));
+    }
+    let shown = |one: &Rendered| {
+        let bodies = one.preview.dependents.iter().filter_map(|object| object.body.as_ref());
+        Vec::from_iter(
+            bodies.map(|body| if arguments.show_secrets { body.clone() } else { one.preview.secrets.hide_in(body) }),
+        )
+    };
+    print(&match arguments.output {
+        Some(format) => format.render_objects(&Vec::from_iter(rendered.iter().flat_map(shown)))?,
+        None => Vec::from_iter(rendered.iter().map(|one| writes(one, wants_colour(arguments.color)))).join("\n"),
+    })?;
+    match rendered.iter().find(|one| one.preview.summary.reason().is_failure()) {
+        Some(failed) => bail!("{}", verdict(failed)),
+        None => Ok(()),
+    }
+}
+
+pub async fn render_files(
+    files: &[PathBuf],
+    inputs: &[PathBuf],
+    namespace: &str,
+    consent: Consent,
+) -> Result<Vec<Rendered>> {
+    let reconcilers = Files::read(files, None)?.reconcilers();
+    reconcilers.iter().try_for_each(|reconciler| consent.check(reconciler))?;
+    crate::offline::render(reconcilers, files, inputs, namespace).await
+}
+
+pub fn title(object: &PreviewedObject) -> String {
+    format!("{} {}", object.id.kind.kind, Key::of(&object.id))
+}
+
+fn verdict(Rendered { preview, .. }: &Rendered) -> String {
+    let said = [title(&preview.parent), preview.summary.reason().to_string(), preview.summary.message()];
+    text::line(said.join(": ").trim_end_matches(": "), 8192)
+}
+
+fn writes(rendered: &Rendered, colour: bool) -> String {
+    let Rendered { revision, preview } = rendered;
+    let parent = Some(&preview.parent).filter(|parent| parent.intent != Intent::Nothing);
+    let objects = preview.dependents.iter().chain(parent);
+    let changes =
+        objects.map(|object| Change::with_drift(revision, &title(&preview.parent), preview, object).text(colour));
+    let events = preview.events.iter().map(|event| text::line(&format!("Event: {event}"), 2048) + "\n");
+    let requeue = preview.requeue_after.map(|delay| format!("Requeue: after {delay:?}\n"));
+    [verdict(rendered) + "\n"].into_iter().chain(changes).chain(events).chain(requeue).collect()
+}

@@ -1,0 +1,96 @@
+//! Previews reconciles of objects in files, with no cluster.
+
+mod inputs;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use trimtab_plan::{GroupKind, Object, ObjectId, Verdict};
+
+use crate::cluster::{Api, Cluster, Snapshot};
+use crate::controller::{Intent, Preview, Revision, preview};
+use crate::modules::{Modules, Origin};
+use crate::project::CRD;
+use crate::spec::{Reconciler, Role, read_objects};
+
+pub struct Rendered {
+    pub revision: Arc<Revision>,
+    pub preview: Preview,
+}
+
+/// `files` are those of the Reconcilers, and `namespace` is for objects that name none.
+pub async fn render(
+    reconcilers: Vec<Reconciler>,
+    files: &[PathBuf],
+    inputs: &[PathBuf],
+    namespace: &str,
+) -> Result<Vec<Rendered>> {
+    let beside = files.iter().map(|file| file.with_file_name(CRD)).filter(|file| file.is_file());
+    let mut objects = read_objects(inputs)?;
+    let mut definitions = [objects.clone(), read_objects(&Vec::from_iter(beside))?].concat();
+    definitions.retain(|object| object["kind"] == "CustomResourceDefinition");
+    let wanted: Vec<_> = reconcilers.iter().flat_map(|reconciler| reconciler.spec.kinds()).collect();
+
+    let mut snapshot = Snapshot::new(definitions.clone(), &wanted)?;
+    let mut seen = HashSet::new();
+    for object in &mut objects {
+        inputs::complete(object, snapshot.is_namespaced(object).then_some(namespace), &definitions);
+        ensure!(seen.insert(ObjectId::of(object)), "{} is among the inputs twice", ObjectId::of(object));
+        let is_controller = |one: &&Reconciler| {
+            one.spec.resource.role() == Role::Controller && one.spec.resource.group_kind() == GroupKind::of(object)
+        };
+        if let Some(reconciler) =
+            reconcilers.iter().find(is_controller).filter(|_| object.label(trimtab_plan::marks::RECONCILER).is_none())
+        {
+            inputs::assume_status(object, reconciler.name());
+        }
+    }
+    inputs::add_uids(&mut objects);
+    let assumed: HashSet<_> =
+        objects.iter_mut().filter_map(|object| inputs::assume_managed(object).then(|| ObjectId::of(object))).collect();
+    snapshot.objects = objects;
+    let cluster = Cluster::new(Api::offline(snapshot));
+
+    let (modules, mut rendered) = (Modules::new(cluster.clone(), Origin::File)?, Vec::new());
+    let kinds = Vec::from_iter(reconcilers.iter().map(|one| one.spec.resource.kind.clone())).join(" or ");
+    for reconciler in reconcilers {
+        let name = reconciler.name().to_owned();
+        rendered
+            .extend(render_one(&cluster, &modules, reconciler).await.with_context(|| format!("Reconciler {name}"))?);
+    }
+    ensure!(!rendered.is_empty(), "the inputs have no {kinds} that the Reconciler selects");
+    rendered.iter_mut().for_each(|one| drop_claims(&mut one.preview, &assumed));
+    Ok(rendered)
+}
+
+async fn render_one(cluster: &Arc<Cluster>, modules: &Modules, reconciler: Reconciler) -> Result<Vec<Rendered>> {
+    ensure!(reconciler.spec.external.is_none(), "its plugin must observe a service; `trimtab diff` previews that");
+    let unbuilt = reconciler.spec.plugin.file.as_deref().filter(|file| !file.exists()).map(Path::display);
+    unbuilt.map_or(Ok(()), |file| {
+        Err(anyhow::anyhow!("{file} does not exist; in a project, `trimtab plugin build` makes it"))
+    })?;
+    let (_, module) = modules.offered(&reconciler.spec.plugin).await?;
+    let revision = Revision::bind(Arc::new(reconciler), cluster, false).await?;
+    let mut rendered = Vec::new();
+    let parents = revision.parents.list(None).into_iter().filter_map(|cached| cached.value());
+    for parent in parents.filter(|parent: &Value| revision.spec().resource.selects(parent)) {
+        rendered.push(Rendered { revision: revision.clone(), preview: preview(&revision, &module, parent).await });
+    }
+    Ok(rendered)
+}
+
+/// Where `managedFields` is unknown, a field that has its declared value is taken to be ours already.
+fn drop_claims(preview: &mut Preview, assumed: &HashSet<ObjectId>) {
+    for object in preview.dependents.iter_mut().filter(|object| assumed.contains(&object.id)) {
+        object.findings.retain(|finding| finding.verdict != Verdict::Claim);
+        if object.intent == Intent::Update
+            && object.repairs
+            && !object.findings.iter().any(|finding| finding.verdict.writes())
+        {
+            object.intent = Intent::Nothing;
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! Calls a plugin under `cargo test`, with no WebAssembly and no cluster.
+//!
+//! The host's checks and field rules play no part here: `trimtab test` covers those.
+//!
+//! ```
+//! use trimtab_sdk::testing::Scene;
+//! use trimtab_sdk::{Context, Dependent, Output, Result, Value, json};
+//!
+//! fn reconcile(cx: &Context, _: Value) -> Result<Output> {
+//!     let source: Option<Value> = cx.get(("v1", "ConfigMap"), None, "source")?;
+//!     cx.set_status(json!({"found": source.is_some()}))?;
+//!     Output::new().with(Dependent::copy_of(source)?.named("copy"))
+//! }
+//!
+//! let source = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "source"}, "data": {"a": "1"}});
+//! let scene = Scene::new(json!({"metadata": {"name": "p"}})).reference(source);
+//! assert_eq!(scene.call(reconcile)?.object("ConfigMap", "copy")["data"]["a"], "1");
+//! assert_eq!(scene.effects().parent["status"]["found"], true);
+//! # Ok::<(), trimtab_sdk::Error>(())
+//! ```
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use trimtab_object::{Object, Selector};
+
+use crate::context::Host;
+use crate::external::Session;
+use crate::glue::{Outcome, outbound, read_parent, types};
+use crate::{Cause, Context, Kind, Output, Result};
+
+type Service = dyn Fn(&str, &str, &[u8]) -> (u16, String);
+type Read<T> = Result<T, types::ReadError>;
+
+/// A parent and its surroundings. An object with no namespace is found in any.
+#[must_use]
+pub struct Scene(Rc<Fake>);
+
+/// What the last call asked for besides its result.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Effects {
+    /// The fields set on the parent, or null.
+    pub parent: Value,
+    /// Each as `Type Reason: message`.
+    pub events: Vec<String>,
+    /// Without their levels.
+    pub logs: Vec<String>,
+    /// The shortest.
+    pub requeue_after: Option<Duration>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Fake {
+    parent: Value,
+    config: Value,
+    managed: Value,
+    cause: Option<Cause>,
+    now: u64,
+    dependents: Vec<Value>,
+    references: Vec<Value>,
+    unreadable: Vec<String>,
+    service: Option<Rc<Service>>,
+    effects: RefCell<Effects>,
+}
+
+impl Scene {
+    /// Only this parent exists, and it is the start of the year 2000.
+    pub fn new(parent: impl Serialize) -> Self {
+        Self(Rc::new(Fake {
+            parent: json!(parent),
+            config: json!({}),
+            managed: json!({}),
+            now: 946_684_800_000,
+            ..Fake::default()
+        }))
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Fake)) -> Self {
+        change(Rc::make_mut(&mut self.0));
+        self
+    }
+
+    /// Adds a live dependent.
+    pub fn dependent(self, object: impl Serialize) -> Self {
+        self.with(|fake| fake.dependents.push(json!(object)))
+    }
+
+    /// Adds an object that the plugin may read.
+    pub fn reference(self, object: impl Serialize) -> Self {
+        self.with(|fake| fake.references.push(json!(object)))
+    }
+
+    /// Reads of this kind fail with `Unavailable`.
+    pub fn unreadable(self, (_, kind): Kind<'_>) -> Self {
+        self.with(|fake| fake.unreadable.push(kind.into()))
+    }
+
+    /// The Reconciler's `plugin.config`.
+    pub fn config(self, config: impl Serialize) -> Self {
+        self.with(|fake| fake.config = json!(config))
+    }
+
+    /// What the plugin has set on the parent before.
+    pub fn managed(self, fields: impl Serialize) -> Self {
+        self.with(|fake| fake.managed = json!(fields))
+    }
+
+    /// Why the plugin is called.
+    pub fn cause(self, cause: Cause) -> Self {
+        self.with(|fake| fake.cause = Some(cause))
+    }
+
+    /// The time.
+    pub fn at(self, now: SystemTime) -> Self {
+        self.with(|fake| fake.now = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64)
+    }
+
+    /// Answers each request of an external plugin: from its method, path and body to a status and a body.
+    pub fn service(self, answer: impl Fn(&str, &str, &[u8]) -> (u16, String) + 'static) -> Self {
+        self.with(|fake| fake.service = Some(Rc::new(answer)))
+    }
+
+    /// Calls `reconcile` or `finalize`.
+    pub fn call<P: DeserializeOwned, T>(&self, hook: impl FnOnce(&Context, P) -> Result<T>) -> Result<T> {
+        self.0.effects.take();
+        hook(&Context(Host::Fake(self.0.clone())), read_parent(&self.0.parent.to_string())?)
+    }
+
+    /// Calls a hook of an [`External`](crate::external::External), with the parent as its target.
+    pub fn call_external<P: DeserializeOwned, T>(&self, hook: impl FnOnce(&Session, P) -> Result<T>) -> Result<T> {
+        self.call(|_, target| hook(&Session(Host::Fake(self.0.clone())), target))
+    }
+
+    /// Those of the last call.
+    pub fn effects(&self) -> Effects {
+        self.0.effects.borrow().clone()
+    }
+}
+
+/// For tests; a plugin that is built for WebAssembly has none of these.
+impl Output {
+    /// In their order, with their instructions as annotations.
+    pub fn objects(&self) -> Vec<Value> {
+        let Outcome::Objects(objects) = &self.0 else { return Vec::new() };
+        objects.iter().filter_map(|json| serde_json::from_str(json).ok()).collect()
+    }
+
+    /// The first of this kind and name, or null.
+    pub fn object(&self, kind: &str, name: &str) -> Value {
+        self.objects()
+            .into_iter()
+            .find(|object| object["kind"] == kind && object.metadata()["name"] == name)
+            .unwrap_or_default()
+    }
+
+    /// Why it waits, if it does.
+    pub fn waits_for(&self) -> Option<&str> {
+        if let Outcome::Wait(why) = &self.0 { Some(why) } else { None }
+    }
+}
+
+impl Fake {
+    pub fn cause(&self) -> String {
+        format!("{:?}", self.cause.unwrap_or(Cause::Changed))
+    }
+
+    pub fn config(&self) -> String {
+        self.config.to_string()
+    }
+
+    pub fn managed(&self) -> String {
+        self.managed.to_string()
+    }
+
+    pub fn dependents(&self, kind: &types::Kind) -> Read<Vec<String>> {
+        self.read(kind, self.dependents.iter())
+    }
+
+    pub fn references(&self, kind: &types::Kind) -> Read<Vec<String>> {
+        self.read(kind, self.references.iter())
+    }
+
+    pub fn get(&self, kind: &types::Kind, namespace: Option<&str>, name: &str) -> Read<Option<String>> {
+        Ok(self.read(kind, self.within(namespace).filter(|object| object.metadata()["name"] == name))?.pop())
+    }
+
+    pub fn find(&self, kind: &types::Kind, namespace: Option<&str>, selector: &str) -> Read<Vec<String>> {
+        let selector: Selector =
+            selector.parse().map_err(|message| types::ReadError { reason: "InvalidQuery".into(), message })?;
+        self.read(kind, self.within(namespace).filter(|object| selector.matches(|key| object.label(key))))
+    }
+
+    pub fn set_parent(&self, fields: &str) {
+        self.effects.borrow_mut().parent = serde_json::from_str(fields).unwrap_or_default();
+    }
+
+    pub fn event(&self, warning: bool, reason: &str, message: &str) {
+        self.effects
+            .borrow_mut()
+            .events
+            .push(format!("{} {reason}: {message}", if warning { "Warning" } else { "Normal" }));
+    }
+
+    pub fn requeue_after(&self, milliseconds: u64) {
+        let known = &mut self.effects.borrow_mut().requeue_after;
+        *known = known.iter().copied().chain([Duration::from_millis(milliseconds)]).min();
+    }
+
+    pub fn log(&self, _: types::Level, message: &str) {
+        self.effects.borrow_mut().logs.push(message.into());
+    }
+
+    pub fn now(&self) -> u64 {
+        self.now
+    }
+
+    pub fn random(&self, bytes: u32) -> Vec<u8> {
+        (0..=u8::MAX).cycle().take(bytes as usize).collect()
+    }
+
+    pub fn send(&self, request: &outbound::Request) -> Result<outbound::Response, types::Failure> {
+        let service =
+            self.service.as_ref().ok_or_else(|| crate::Error::new("Unreachable", "the scene has no service").0)?;
+        let (status, body) = service(&request.method, &request.path, &request.body);
+        Ok(outbound::Response { status, headers: Vec::new(), body: body.into() })
+    }
+
+    fn within<'f>(&'f self, namespace: Option<&'f str>) -> impl Iterator<Item = &'f Value> {
+        let wanted = namespace.or(self.parent.metadata()["namespace"].as_str()).filter(|wanted| *wanted != "*");
+        let is_there = move |object: &&Value| {
+            wanted.zip(object.metadata()["namespace"].as_str()).is_none_or(|(wanted, own)| wanted == own)
+        };
+        self.references.iter().chain(&self.dependents).filter(is_there)
+    }
+
+    fn read<'v>(&self, kind: &types::Kind, objects: impl Iterator<Item = &'v Value>) -> Read<Vec<String>> {
+        if self.unreadable.contains(&kind.kind) {
+            return Err(types::ReadError {
+                reason: "Unavailable".into(),
+                message: format!("cannot read {}", kind.kind),
+            });
+        }
+        let mut found: Vec<_> =
+            objects.filter(|object| object["apiVersion"] == kind.api_version && object["kind"] == kind.kind).collect();
+        found.sort_by_key(|object| ["namespace", "name"].map(|key| object.metadata()[key].text()));
+        Ok(found.iter().map(ToString::to_string).collect())
+    }
+}

@@ -1,0 +1,6 @@
+apiVersion: example.com/v1
+kind: MyPlugin
+metadata:
+  name: sample
+spec:
+  who: you

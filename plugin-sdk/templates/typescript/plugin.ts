@@ -1,0 +1,12 @@
+import type { Context, Output, Parent } from "@trimtab/sdk";
+
+interface Spec {
+  who: string;
+}
+
+/** Returns all the objects that should exist for one parent. */
+export function reconcile(cx: Context, parent: Parent<Spec>): Output {
+  const greeting = `Hello, ${parent.spec.who}!`;
+  cx.setStatus({ greeting });
+  return [{ apiVersion: "v1", kind: "ConfigMap", metadata: { name: parent.metadata.name }, data: { greeting } }];
+}
