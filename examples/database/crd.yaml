@@ -78,12 +78,6 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
-              migrations:
-                default: []
-                description: The Jobs that have completed, which never run again.
-                items:
-                  type: string
-                type: array
             type: object
         required:
         - spec

@@ -44,6 +44,8 @@ function context(host: Host): Context {
     get: <T>(kind: Kind, name: string, namespace?: string) =>
       read<T>(kind, (wire) => [host.get(wire, namespace, name) ?? []].flat())[0],
     find: (kind, selector, namespace) => read(kind, (wire) => host.find(wire, namespace, selector)),
+    select: (kind, selector, namespace) =>
+      selector ? read(kind, (wire) => host.find(wire, namespace, JSON.stringify(selector))) : [],
     setParent: (fields) => host.setParent(JSON.stringify(fields)),
     setStatus: (status) => host.setParent(JSON.stringify({ status })),
     event: (reason, message, type) => host.event(type === "Warning", reason, message),

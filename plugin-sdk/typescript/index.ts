@@ -68,6 +68,8 @@ export interface Context {
   get<T = KubeObject>(kind: Kind, name: string, namespace?: string): T | undefined;
   /** By a label selector such as `tier in (web, db)`. The namespace `*` is all that are granted. */
   find<T = KubeObject>(kind: Kind, selector: string, namespace?: string): T[];
+  /** `find` with `matchLabels` and `matchExpressions`. An absent selector selects nothing, and `{}` everything. */
+  select<T = KubeObject>(kind: Kind, selector: object | null | undefined, namespace?: string): T[];
   /** Sets all the fields that the plugin manages on the parent, even if the call then fails. */
   setParent(fields: object): void;
   /** `setParent` with `status` as the only field. */

@@ -43,6 +43,12 @@ fn a_missing_crd_is_waited_for_and_a_removed_one_disturbs_no_other() {
     world.await_log(missing, 2);
     world.add("Bundle/parent", "spec: {}");
     world.expect_reason("Bundle/parent", "Synced", &[]);
+
+    world.delete("ConfigMap/conf");
+    world.expect("CustomResourceDefinition/lates.$ns.trimtab.dev", "null");
+    world.api.install(&crd(&world, "Late", "colour: {type: string}"));
+    world.add("Late/parent", "{}");
+    world.expect("ConfigMap/conf", "{}");
 }
 
 #[test]

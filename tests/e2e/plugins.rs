@@ -95,6 +95,11 @@ fn database_migrates_once_before_each_rollout_and_keeps_its_password_and_volume(
     let ready = json!({"status": {"observedGeneration": 1, "replicas": 1, "readyReplicas": 1, "updatedReplicas": 1}});
     world.api.must("PATCH", &format!("{}/status", world.url("StatefulSet/orders")), &ready);
     let job = finish_migration(&world, "orders:1");
+    let get =
+        ["get", "databases,secrets,pvc,services,statefulsets,deployments,jobs", "-n", &world.namespace, "-o", "yaml"];
+    world.write("live.yaml", world.api.plane.ask(&get).unwrap());
+    let rendered = world.ask(&["render", "-f", "reconciler.yaml", "live.yaml"]);
+    assert!(rendered.lines().skip(1).all(|line| line.contains(" leave ") && !line.contains("Waiting")), "{rendered}");
     world.delete(&job);
     world.set("Database/orders", "spec.application.replicas: 2");
     expect_application(&world, "orders:1");
@@ -107,9 +112,9 @@ fn database_migrates_once_before_each_rollout_and_keeps_its_password_and_volume(
     assert!(world.get(&job).is_null());
 
     world.delete("Database/orders");
-    world.expect("StatefulSet/orders", "null");
+    ["StatefulSet/orders", "Deployment/orders-app"].iter().for_each(|gone| drop(world.expect(gone, "null")));
     world.create(&documents("examples/database/parent.yaml")[0]);
-    world.expect("StatefulSet/orders", "{}");
+    expect_application(&world, "orders:1");
     assert_eq!(world.get("Secret/orders")["data"], secret["data"]);
 
     world.delete("Secret/orders");

@@ -258,7 +258,7 @@ fn usage(world: &World) -> (usize, usize, usize) {
     let files = links.filter(|link| !link.to_string_lossy().starts_with("socket:")).count();
     let modules = read("maps")
         .lines()
-        .filter_map(|line| line.strip_suffix(".cwasm")?.rsplit('/').next())
+        .filter_map(|line| line.strip_suffix(".cwasm (deleted)")?.rsplit('/').next())
         .collect::<BTreeSet<_>>()
         .len();
     let memory =

@@ -17,7 +17,7 @@ struct Demo {
 }
 
 pub fn run(host: Option<&Path>, keep: bool) -> Result<()> {
-    let host = host.map_or_else(build_host, |host| Ok(host.to_owned()))?;
+    let host = host.map_or_else(|| build_host("dev"), |host| Ok(host.to_owned()))?;
     let plugins = build_plugins()?;
     let example = workspace_root()?.join("examples/webapp");
     let mut demo = Demo::start(&host, &plugins, &example)?;

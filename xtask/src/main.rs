@@ -1,6 +1,7 @@
 //! `cargo xtask`: each command installs what it needs.
 
 mod demo;
+mod dist;
 mod lint;
 mod schemas;
 
@@ -9,7 +10,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use trimtab_testbed::{
-    build_plugins, cargo, language_path, moto_server, operations_tool, programs, registry_tool, run,
+    build_plugins, cargo, language_path, moto_server, helm, programs, promtool, registry_tool, run,
 };
 
 const USAGE: &str = "\
@@ -17,18 +18,28 @@ Usage: cargo xtask COMMAND
 
   demo [--keep] [--host BINARY]   Show trimtab at work on a throw-away cluster; --keep leaves it running
   test [ARGUMENTS]                Run every test; the arguments go to cargo test
+  soak [--faults N] [--seed N]    Change 200 parents through 200 faults, and check that nothing was lost
+  dist [--host BINARY] [--to DIR] Make the archive of a release in target/dist
   plugins                         Build the plugins into target/plugins
   lint                            Lint and type-check all that is not Rust
   schemas                         Rewrite what offline commands know of built-in kinds";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args_os().skip(1).map(|text| text.to_string_lossy().into_owned()).collect();
-    let result = match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["demo"] => demo::run(None, false),
-        ["demo", "--keep"] => demo::run(None, true),
-        ["demo", "--host", host] => demo::run(Some(Path::new(host)), false),
-        ["demo", "--keep", "--host", host] | ["demo", "--host", host, "--keep"] => {
-            demo::run(Some(Path::new(host)), true)
+    let words: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    let value = |flag: &str| words.iter().skip_while(|word| **word != flag).nth(1).copied();
+    let takes = |flags: &[&str]| {
+        let rest = Vec::from_iter(words[1..].iter().filter(|word| !(words[0] == "demo" && **word == "--keep")));
+        rest.chunks(2).all(|pair| pair.len() == 2 && flags.contains(pair[0]))
+    };
+    let host = value("--host").map(Path::new);
+    let result = match &words[..] {
+        ["demo", ..] if takes(&["--host"]) => demo::run(host, words.contains(&"--keep")),
+        ["dist", ..] if takes(&["--host", "--to"]) => {
+            dist::build(host, value("--to").map(Path::new)).map(|archive| println!("{}", archive.display()))
+        }
+        ["soak", ..] if takes(&["--faults", "--seed"]) => {
+            soak(value("--faults").unwrap_or("200"), value("--seed").unwrap_or("1"))
         }
         ["test", rest @ ..] => test(rest),
         ["plugins"] => build_plugins().map(|folder| println!("{}", folder.display())),
@@ -49,10 +60,17 @@ fn main() -> ExitCode {
 fn test(arguments: &[&str]) -> Result<()> {
     // The tests would do this themselves, but one after the other it is quicker and its progress shows.
     programs()?;
-    operations_tool("helm")?;
+    helm()?;
+promtool()?;
     registry_tool("cosign")?;
     language_path()?;
     moto_server()?;
     build_plugins()?;
     run(cargo()?.args(["test", "--locked", "--no-fail-fast"]).args(arguments))
+}
+
+fn soak(faults: &str, seed: &str) -> Result<()> {
+    run(cargo()?
+        .args(["test", "--locked", "--test", "e2e", "--", "--nocapture", "soak::"])
+        .envs([("SOAK_FAULTS", faults), ("SOAK_SEED", seed)]))
 }

@@ -4,6 +4,7 @@ use std::fs;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
@@ -13,7 +14,7 @@ use crate::{Process, Programs, Scratch, wait_for};
 /// A cluster with no nodes. Dropping it stops its processes and removes its files.
 pub struct ControlPlane {
     processes: Vec<Process>,
-    server: Option<Process>,
+    server: Mutex<Option<Process>>,
     folder: Scratch,
     programs: Programs,
     ports: [u16; 3],
@@ -35,7 +36,7 @@ impl ControlPlane {
     fn start_once(programs: &Programs, server_flags: &[&str]) -> Result<Self> {
         let mut plane = Self {
             processes: Vec::new(),
-            server: None,
+            server: Mutex::default(),
             folder: Scratch::new()?,
             programs: programs.clone(),
             ports: free_ports()?,
@@ -57,9 +58,14 @@ impl ControlPlane {
         Ok(plane)
     }
 
+    pub fn stop_server(&self) {
+        self.server.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+
     /// Kills the API server if it runs, starts it, and waits until it is ready.
-    pub fn restart_server(&mut self) -> Result<()> {
-        self.server = None;
+    pub fn restart_server(&self) -> Result<()> {
+        let mut server = self.server.lock().unwrap_or_else(PoisonError::into_inner);
+        *server = None;
         let port = self.ports[2];
         let flags = [
             &format!("--etcd-servers={}", self.etcd_url()),
@@ -77,16 +83,15 @@ impl ControlPlane {
             "--disable-admission-plugins=ServiceAccount",
         ];
         let flags: Vec<&str> = flags.into_iter().chain(self.server_flags.iter().map(String::as_str)).collect();
-        self.server = Some(self.spawn(&self.programs.server, &flags)?);
+        let server = server.insert(self.spawn(&self.programs.server, &flags)?);
         wait_for("the API server", || {
-            for process in self.processes.iter_mut().take(1).chain(&mut self.server) {
-                if let Some(status) = process.exited()? {
-                    let log = process.log();
-                    bail!(
-                        "the control plane stopped ({status}): {}",
-                        &log[log.floor_char_boundary(log.len().saturating_sub(2000))..]
-                    );
-                }
+            if let Some(status) = server.exited()? {
+                let end = |log: String| log[log.floor_char_boundary(log.len().saturating_sub(1000))..].to_owned();
+                bail!(
+                    "the API server stopped ({status}): {}\netcd: {}",
+                    end(server.log()),
+                    end(self.processes[0].log())
+                );
             }
             Ok(self.ask(&["get", "--raw", "/readyz"]).ok().map(drop))
         })
@@ -105,6 +110,7 @@ impl ControlPlane {
         Ok(self)
     }
 
+    /// etcd's address, which also takes JSON under `/v3`.
     pub fn etcd_url(&self) -> String {
         format!("http://127.0.0.1:{}", self.ports[0])
     }

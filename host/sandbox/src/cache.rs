@@ -2,12 +2,14 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
-use tempfile::TempDir;
+use sha2::{Digest, Sha256};
+use tempfile::{NamedTempFile, TempDir};
 use wasmtime::component::Component;
 use wasmtime::{Engine, Module, Precompiled};
 
@@ -43,28 +45,70 @@ impl Cache {
         Ok(Self { folder, engine_key: hasher.finish(), _temporary: temporary })
     }
 
-    pub fn path(&self, digest: &str) -> PathBuf {
+    fn path(&self, digest: &str) -> PathBuf {
         self.folder.join(format!("{}-{:016x}.cwasm", digest.trim_start_matches("sha256:"), self.engine_key))
     }
 
-    #[expect(unsafe_code)]
-    pub fn load(&self, engine: &Engine, digest: &str) -> Result<Compiled> {
+    /// The machine code, if it is there and undamaged. A file ends with the SHA-256 of the rest.
+    pub fn read(&self, digest: &str) -> Option<Vec<u8>> {
+        make_private(&self.folder).ok()?;
         let path = self.path(digest);
+        fs::metadata(&path).ok().filter(|file| file.is_file() && file.len() <= MAX_BYTES)?;
+        let mut code = fs::read(&path).ok()?;
+        let sum = code.split_off(code.len().checked_sub(Sha256::output_size())?);
         // The time orders eviction.
-        File::open(&path)?.set_modified(SystemTime::now()).ok();
-        let is_core = matches!(Engine::detect_precompiled_file(&path)?, Some(Precompiled::Module));
-        // SAFETY: only this user can write to the folder, and only our compiler does: it renames
-        // whole files into place and never changes one.
-        Ok(unsafe {
-            match is_core {
-                true => Compiled::Core(Module::deserialize_file(engine, path)?),
-                false => Compiled::Component(Component::deserialize_file(engine, path)?),
+        File::open(&path).ok()?.set_modified(SystemTime::now()).ok();
+        (*Sha256::digest(&code) == *sum).then_some(code)
+    }
+
+    pub fn write(&self, digest: &str, code: &[u8]) -> Result<()> {
+        self.trim();
+        let write =
+            || anyhow::Ok(self.file_with(&[code, &Sha256::digest(code)])?.persist(self.path(digest)).map(drop)?);
+        let is_full = |error: &anyhow::Error| {
+            error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::StorageFull)
+        };
+        write().or_else(|error| {
+            if is_full(&error) {
+                self.trim_compiled();
+                write()
+            } else {
+                Err(error)
             }
         })
     }
 
-    /// Removes the files used longest ago. One that is mapped stays readable to its process.
-    pub fn trim(&self) {
+    /// Maps a nameless copy, so that nothing that befalls the folder reaches running code. With no room for one, it stays in memory.
+    #[expect(unsafe_code)]
+    pub fn map(&self, engine: &Engine, code: &[u8]) -> Result<Compiled> {
+        let is_core = matches!(Engine::detect_precompiled(code), Some(Precompiled::Module));
+        // SAFETY: the code is from our compiler, directly or through a folder that only this user can write to.
+        Ok(unsafe {
+            match (is_core, self.file_with(&[code])) {
+                (true, Ok(copy)) => Compiled::Core(Module::deserialize_file(engine, copy.path())?),
+                (true, Err(_)) => Compiled::Core(Module::deserialize(engine, code)?),
+                (false, Ok(copy)) => Compiled::Component(Component::deserialize_file(engine, copy.path())?),
+                (false, Err(_)) => Compiled::Component(Component::deserialize(engine, code)?),
+            }
+        })
+    }
+
+    fn file_with(&self, parts: &[&[u8]]) -> Result<NamedTempFile> {
+        let mut file = tempfile::Builder::new().suffix(".cwasm").tempfile_in(make_private(&self.folder)?)?;
+        parts.iter().try_for_each(|part| file.as_file_mut().write_all(part))?;
+        Ok(file)
+    }
+
+    /// Machine code can be made again, unlike a module whose source has moved on.
+    fn trim_compiled(&self) {
+        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        files
+            .filter(|file| file.extension().is_some_and(|ending| ending == "cwasm") && !is_in_making(file))
+            .for_each(|file| _ = fs::remove_file(file));
+    }
+
+    /// Removes the files used longest ago.
+    fn trim(&self) {
         let describe = |entry: fs::DirEntry| {
             let metadata = entry
                 .metadata()
@@ -85,10 +129,17 @@ impl Cache {
     }
 }
 
+fn is_in_making(file: &Path) -> bool {
+    file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
 fn make_private(folder: &Path) -> Result<PathBuf> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let folder = folder.canonicalize()?;
-    let (metadata, ours) = (fs::metadata(&folder)?, tempfile::tempfile_in(&folder)?.metadata()?);
-    ensure!(metadata.uid() == ours.uid() && metadata.mode() & 0o022 == 0, "other users can write to it");
+    let metadata = fs::metadata(&folder)?;
+    ensure!(
+        metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o022 == 0,
+        "other users can write to it"
+    );
     Ok(folder)
 }

@@ -1,7 +1,6 @@
 //! Compiles in a child process, so that the compiler's memory, crashes and time are not the host's.
 
 use std::io::{Read, Write};
-use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -15,8 +14,8 @@ use crate::engine;
 pub const MAX_MODULE_BYTES: u64 = 128 << 20;
 const TIMEOUT: Duration = Duration::from_secs(300);
 
-/// The child's side: compiles the module on stdin and leaves it whole at `destination`.
-pub fn compile_stdin(destination: &Path) -> Result<()> {
+/// The child's side: compiles the module on stdin to stdout.
+pub fn compile_stdin() -> Result<()> {
     let mut wasm = Vec::new();
     std::io::stdin().take(MAX_MODULE_BYTES).read_to_end(&mut wasm)?;
     let engine = engine::for_compiling()?;
@@ -26,12 +25,7 @@ pub fn compile_stdin(destination: &Path) -> Result<()> {
     };
     let compiled = compiled.map_err(|error| anyhow!("it is damaged or cut short: {}", error.root_cause()))?;
 
-    let mut file = tempfile::NamedTempFile::new_in(destination.parent().context("the destination has no folder")?)?;
-    file.write_all(&compiled)?;
-    // After a power cut, a file of the right name must not hold half the machine code.
-    file.as_file().sync_all()?;
-    file.persist(destination)?;
-    Ok(())
+    Ok(std::io::stdout().write_all(&compiled).and_then(|()| std::io::stdout().flush())?)
 }
 
 /// A command or a component as it is, and any other core module as a component.
@@ -60,9 +54,9 @@ fn as_component(wasm: Vec<u8>) -> Result<Vec<u8>> {
     }
 }
 
-/// The host's side. `command` must call [`compile_stdin`] with the argument added here.
-pub(crate) async fn compile(mut command: Command, wasm: &[u8], destination: &Path) -> Result<()> {
-    command.arg(destination).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).kill_on_drop(true);
+/// The host's side. `command` must call [`compile_stdin`].
+pub(crate) async fn compile(mut command: Command, wasm: &[u8]) -> Result<Vec<u8>> {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     let mut child = command.spawn().context("cannot start the compiler")?;
     let mut input = child.stdin.take().context("the compiler has no input")?;
     let finished = async {
@@ -77,5 +71,5 @@ pub(crate) async fn compile(mut command: Command, wasm: &[u8], destination: &Pat
     let said = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success() || said.is_empty(), "{}", said.trim().trim_start_matches("error: "));
     ensure!(output.status.success(), "the compiler failed ({})", output.status);
-    Ok(())
+    Ok(output.stdout)
 }

@@ -40,7 +40,7 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// `compiler` gives a command that calls [`crate::compile_stdin`] with one more argument.
+    /// `compiler` gives a command that calls [`crate::compile_stdin`].
     pub fn new(cache_folder: Option<&Path>, compiler: fn() -> tokio::process::Command, chance: Chance) -> Result<Self> {
         let engine = engine::for_running()?;
         let mut linker = Linker::new(&engine);
@@ -62,12 +62,15 @@ impl Sandbox {
         if let Some(plugin) = loaded.get(&digest).and_then(Weak::upgrade) {
             return Ok(plugin);
         }
-        let compiled = match self.cache.load(&self.engine, &digest) {
-            Ok(compiled) => compiled,
-            Err(_) => {
-                self.cache.trim();
-                compile((self.compiler)(), wasm, &self.cache.path(&digest)).await?;
-                self.cache.load(&self.engine, &digest)?
+        let cached = self.cache.read(&digest).and_then(|code| self.cache.map(&self.engine, &code).ok());
+        let compiled = match cached {
+            Some(compiled) => compiled,
+            None => {
+                let code = compile((self.compiler)(), wasm).await?;
+                if let Err(error) = self.cache.write(&digest, &code) {
+                    tracing::warn!("cannot cache {digest} in {}: {error:#}", self.cache.folder.display());
+                }
+                self.cache.map(&self.engine, &code)?
             }
         };
         let (imports, exports) = self.interfaces(&compiled);

@@ -94,6 +94,11 @@ impl FromStr for Selector {
         if text.len() > 4096 {
             return Err("a selector has at most 4096 bytes".into());
         }
+        if text.starts_with('{') {
+            let selector: Self =
+                serde_json::from_str(text).map_err(|error| format!("it is no label selector: {error}"))?;
+            return selector.validate().map(|()| selector);
+        }
         let mut in_set = false;
         let terms = text.split(|c| {
             in_set = c == '(' || (in_set && c != ')');
@@ -161,7 +166,7 @@ mod tests {
 
     #[test]
     fn a_malformed_selector_is_an_error_and_not_everything() {
-        for text in [",", "a,", "=b", "a in (b", "a within (b)", "a=b=c", "a b", "!"] {
+        for text in [",", "a,", "=b", "a in (b", "a within (b)", "a=b=c", "a b", "!", r#"{"tier": "web"}"#] {
             assert!(text.parse::<Selector>().is_err(), "{text}");
         }
     }

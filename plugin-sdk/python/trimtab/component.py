@@ -5,7 +5,7 @@ import os
 import random
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
 import plugin
@@ -44,7 +44,23 @@ def call(host: Any, hook: str, argument: str, convert: Callable[[Any], T]) -> T:
         sys.stdout.flush()
 
 
+def gathered(output: Any) -> Any:
+    """What a hook that yields comes to. Its `return Wait(...)` must not pass for an empty output."""
+    if not isinstance(output, Generator):
+        return output
+    objects: list[Any] = []
+    while not (objects and isinstance(objects[-1], Wait)):
+        try:
+            objects.append(next(output))
+        except StopIteration as end:
+            if end.value is not None and not isinstance(end.value, Wait):
+                raise TypeError("a hook that yields can return only Wait") from None
+            return end.value or objects
+    return objects[-1]
+
+
 def outcome(output: Output | None) -> Any:
+    output = gathered(output)
     if isinstance(output, Wait):
         return types.Outcome_Wait(str(output.why))
     # Taking a forgotten `return` for an empty output would delete every dependent.
@@ -54,6 +70,8 @@ def outcome(output: Output | None) -> Any:
 
 
 def progress(output: Output | None) -> Any:
+    if isinstance(output, Generator):
+        output = gathered(output) or None
     return finalizer.Progress_Done() if output is None else finalizer.Progress_Pending(outcome(output))
 
 

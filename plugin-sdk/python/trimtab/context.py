@@ -53,6 +53,10 @@ class Context:
         """By a label selector such as `tier in (web, db)`. The namespace `*` is all that are granted."""
         return [json.loads(text) for text in self._read(self._host.find, kind, namespace, selector)]
 
+    def select(self, kind: Kind, selector: Object | None, *, namespace: str | None = None) -> list[Object]:
+        """`find` with `matchLabels` and `matchExpressions`. An absent selector selects nothing, and `{}` everything."""
+        return [] if selector is None else self.find(kind, json.dumps(selector), namespace=namespace)
+
     def set_parent(self, fields: Object) -> None:
         """Sets all the fields that the plugin manages on the parent, even if the call then fails."""
         self._host.set_parent(json.dumps(fields, allow_nan=False))

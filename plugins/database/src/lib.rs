@@ -2,7 +2,7 @@
 
 mod workloads;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use trimtab_sdk::{
     Context, DeletionPolicy, Dependent, Error, Kind, Object, Output, Readiness, Result, Value, json, readiness,
@@ -14,6 +14,8 @@ const SERVER: Kind = ("apps/v1", "StatefulSet");
 const JOB: Kind = ("batch/v1", "Job");
 /// Leaves room for suffixes in names of 63 characters.
 const MAX_NAME: usize = 40;
+/// The Jobs that have completed. They are noted on the volume, which is what they changed, and last as long as it does.
+const MIGRATIONS: &str = "examples.trimtab.dev/migrations";
 const REMEMBERED_MIGRATIONS: usize = 100;
 
 #[derive(Deserialize)]
@@ -39,53 +41,54 @@ struct Application {
     replicas: Option<u32>,
 }
 
-#[derive(Default, Deserialize, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default)]
-struct Status {
-    /// The Jobs that have completed, which never run again.
-    migrations: Vec<String>,
-}
-
-fn reconcile(cx: &Context, database: Object<Spec, Status>) -> Result<Output> {
+fn reconcile(cx: &Context, database: Object<Spec>) -> Result<Output> {
     let (name, spec) = (&database.metadata.name, &database.spec);
     if name.len() > MAX_NAME {
         return Err(Error::terminal("NameTooLong", format!("a Database's name has at most {MAX_NAME} characters")));
     }
-    // The volume comes second, so one without a password always means that the password was lost.
-    let volume = Dependent::new(workloads::claim(name, spec))?.after(SECRET, name);
-    let output = Output::new()
-        .with_all([password(cx, name)?, volume].map(|kept| kept.deletion_policy(DeletionPolicy::Retain)))?
-        .with(Dependent::new(workloads::server(name, spec))?.after(SECRET, name))?
-        .with(workloads::service(name))?;
-    let Some(application) = &spec.application else { return Ok(output) };
+    let claim: Option<Value> = cx.get(CLAIM, None, name)?;
+    let noted = claim.as_ref().and_then(|claim| claim["metadata"]["annotations"][MIGRATIONS].as_str());
+    let mut migrations: Vec<String> =
+        noted.iter().flat_map(|noted| noted.split_whitespace()).map(String::from).collect();
+    let output = match &spec.application {
+        Some(application) => roll_out(cx, name, application, &mut migrations)?,
+        None => Output::new(),
+    };
 
+    let mut volume = workloads::claim(name, spec);
+    volume["metadata"]["annotations"][MIGRATIONS] =
+        migrations[migrations.len().saturating_sub(REMEMBERED_MIGRATIONS)..].join(" ").into();
+    // The volume comes second, so one without a password always means that the password was lost.
+    let kept = [password(cx, name, claim.is_some())?, Dependent::new(volume)?.after(SECRET, name)];
+    output
+        .with_all(kept.map(|kept| kept.deletion_policy(DeletionPolicy::Retain)))?
+        .with(Dependent::new(workloads::server(name, spec))?.after(SECRET, name))?
+        .with(workloads::service(name))
+}
+
+/// Adds the application's migration to `migrations` once it has completed.
+fn roll_out(cx: &Context, name: &str, application: &Application, migrations: &mut Vec<String>) -> Result<Output> {
     let digest = Sha256::digest(json!([application.image, application.migrate]).to_string());
     let job = format!("{name}-migrate-{}", &format!("{digest:x}")[..10]);
     let live: Option<Value> = cx.get(JOB, None, &job)?;
-    let mut migrations = database.status.unwrap_or_default().migrations;
-    if !migrations.contains(&job) && live.as_ref().is_some_and(|live| readiness(live) == Readiness::Ready) {
-        migrations.push(job.clone());
-        migrations.drain(..migrations.len().saturating_sub(REMEMBERED_MIGRATIONS));
-    }
-    let migrated = migrations.contains(&job);
-    cx.set_status(Status { migrations })?;
-
     let deployment = Dependent::new(workloads::deployment(name, application))?.ignore_field_drift("spec.replicas");
-    if migrated {
-        return output.with(deployment)?.with_all(live.map(|_| Dependent::held(JOB, &job)));
+    if migrations.contains(&job) {
+        return Output::new().with(deployment)?.with_all(live.map(|_| Dependent::held(JOB, &job)));
     }
-    // Meanwhile the old Deployment runs on as it is.
+    if live.is_some_and(|live| readiness(&live) == Readiness::Ready) {
+        migrations.push(job.clone());
+    }
+    // Until then the old Deployment runs on as it is.
     let migration = Dependent::new(workloads::job(name, &job, application))?.after(SERVER, name);
-    output.with(migration)?.with(deployment.after(JOB, &job))
+    Output::new().with(migration)?.with(deployment.after(JOB, &job))
 }
 
-fn password(cx: &Context, name: &str) -> Result<Dependent> {
+fn password(cx: &Context, name: &str, has_volume: bool) -> Result<Dependent> {
     let stored = cx.get::<Value>(SECRET, None, name)?.and_then(|secret| secret["data"].get("password").cloned());
     let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}});
     match stored {
         Some(stored) => secret["data"]["password"] = stored,
-        None if cx.get::<Value>(CLAIM, None, name)?.is_some() => {
+        None if has_volume => {
             let advice = "restore it, or delete the PersistentVolumeClaim to start afresh";
             return Err(Error::terminal(
                 "PasswordLost",
@@ -105,6 +108,6 @@ trimtab_sdk::export!(reconcile);
 
 #[test]
 fn the_crd_is_current() -> Result<()> {
-    let crd = trimtab_sdk::Crd::new::<Spec, Status>(("examples.trimtab.dev/v1", "Database"), "databases");
+    let crd = trimtab_sdk::Crd::new::<Spec, ()>(("examples.trimtab.dev/v1", "Database"), "databases");
     crd.keep_in("../../examples/database/crd.yaml")
 }

@@ -15,6 +15,11 @@ def names(objects):
     return [found["metadata"]["name"] for found in objects]
 
 
+def waiting(text):
+    yield config_map("a", text)
+    return Wait(text)
+
+
 def refusal(cx):
     try:
         cx.get(("v1", "Pod"), "a")
@@ -32,7 +37,7 @@ def reconcile(cx: Context, parent):
         case "forget":
             return None
         case "wait":
-            return Wait(text)
+            return waiting(text)
         case "chance":
             cx.set_status({"seen": {"now": int(cx.now().timestamp()), "random": list(cx.random(8))}})
             return []
@@ -49,6 +54,7 @@ def reconcile(cx: Context, parent):
         "cause": cx.cause,
         "got": [cx.get(CONFIG_MAP, name) is not None for name in ["a", "absent"]],
         "found": names(cx.find(("v1", "Secret"), "tier=web")),
+        "selected": [names(cx.select(("v1", "Secret"), one)) for one in [None, {}, {"matchLabels": {"tier": "web"}}]],
         "undeclared": refusal(cx),
     }
     cx.set_status({"seen": seen})

@@ -44,6 +44,7 @@ export function reconcile(cx: Context, { spec: { mode, text } }: Probe) {
       cause: cx.cause(),
       got: ["a", "absent"].map((name) => cx.get(CONFIG_MAP, name) !== undefined),
       found: names(cx.find(["v1", "Secret"], "tier=web")),
+      selected: [undefined, {}, { matchLabels: { tier: "web" } }].map((one) => names(cx.select(["v1", "Secret"], one))),
       undeclared: refusal(cx),
     },
   });

@@ -47,7 +47,7 @@ fn reads_and_writes(world: &World, is_command: bool) {
         seen = edited(
             &seen,
             &yaml(
-                "{config: {n: [1, null]}, cause: Changed, got: [true, false], found: [web], undeclared: NotDeclared}",
+                "{config: {n: [1, null]}, cause: Changed, got: [true, false], found: [web], selected: [[], [other, web], [web]], undeclared: NotDeclared}",
             ),
         );
     }

@@ -107,7 +107,8 @@ fn files_read_the_same_however_they_are_saved() {
         }
 
         let bomb = String::from_iter((1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)));
-        for hostile in [format!("a0: &a0 [x]\n{bomb}"), "[".repeat(100_000), "- ".repeat(100_000)] {
+        let misshapen = "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {k: 1}}".into();
+        for hostile in [misshapen, format!("a0: &a0 [x]\n{bomb}"), "[".repeat(100_000), "- ".repeat(100_000)] {
             world.write(name, hostile);
             let refused = world.trimtab(&arguments);
             assert!(refused.code == 1 && refused.stderr.contains(name), "{}", refused.stderr);

@@ -1,6 +1,8 @@
 //! The control planes that the tests share, and a blocking client for them.
 
 use std::collections::HashMap;
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::sync::LazyLock;
 
 use http::{Request, Response};
@@ -20,6 +22,22 @@ pub struct Api {
     kinds: Mutex<HashMap<String, (String, String, bool)>>,
 }
 
+/// A control plane of one test's own, with no CRD. Its server stops with this.
+pub struct Private(pub &'static Api);
+
+impl Private {
+    pub fn start(server_flags: &[&str]) -> Self {
+        let api = Api::empty(server_flags);
+        Self(Box::leak(Box::new(Api { plane: api.plane.with_controllers().unwrap(), ..api })))
+    }
+}
+
+impl Drop for Private {
+    fn drop(&mut self) {
+        self.0.plane.stop_server();
+    }
+}
+
 impl Api {
     /// With no garbage collector, so that an owner reference may name anything.
     pub fn bare() -> &'static Self {
@@ -35,16 +53,20 @@ impl Api {
         &COLLECTING
     }
 
-    fn start() -> Self {
-        let plane = trimtab_testbed::control_plane(&[]).unwrap();
+    fn empty(server_flags: &[&str]) -> Self {
+        let plane = trimtab_testbed::control_plane(server_flags).unwrap();
         let client = RUNTIME.block_on(async {
             let kubeconfig = Kubeconfig::read_from(plane.kubeconfig()).unwrap();
             let mut config =
                 kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
-            config.proxy_url = None;
+            (config.proxy_url, config.default_retry) = (None, false);
             config.try_into().unwrap()
         });
-        let api = Self { plane, client, kinds: Mutex::default() };
+        Self { plane, client, kinds: Mutex::default() }
+    }
+
+    fn start() -> Self {
+        let api = Self::empty(&[]);
         let crds = [
             "tests/cases/crds.yaml",
             "examples/bundle/crd.yaml",
@@ -77,7 +99,17 @@ impl Api {
         self.client.send(request).await
     }
 
-    /// `APPLY` and `PATCH` are the two kinds of patch.
+    /// A request to etcd's JSON gateway.
+    pub fn etcd(&self, path: &str, body: &Value) -> Value {
+        let url = self.plane.etcd_url();
+        let (mut stream, mut answer) = (TcpStream::connect(url.trim_start_matches("http://")).unwrap(), String::new());
+        write!(stream, "POST /v3/{path} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.to_string().len()).unwrap();
+        stream.read_to_string(&mut answer).unwrap();
+        assert!(answer.contains(" 200 OK"), "{answer}");
+        serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap()
+    }
+
+    /// `APPLY` and `PATCH` are the two kinds of patch. The status is 0 if there is no answer.
     pub fn call(&self, method: &str, url: &str, body: &Value) -> (u16, Value) {
         let (method, content_type) = match method {
             "APPLY" => ("PATCH", "application/apply-patch+yaml"),
@@ -92,11 +124,15 @@ impl Api {
         let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
         let request =
             Request::builder().method(method).uri(url).header("Content-Type", content_type).header("Accept", accept);
-        RUNTIME.block_on(async {
-            let response = self.forward(request.body(body.into()).unwrap()).await.unwrap();
+        let answered = RUNTIME.block_on(async {
+            let response = self.forward(request.body(body.into()).unwrap()).await?;
             let status = response.status().as_u16();
-            (status, serde_json::from_slice(&response.into_body().collect_bytes().await.unwrap()).unwrap_or_default())
-        })
+            kube::Result::Ok((
+                status,
+                serde_json::from_slice(&response.into_body().collect_bytes().await?).unwrap_or_default(),
+            ))
+        });
+        answered.unwrap_or_else(|error: kube::Error| (0, json!({"message": error.to_string()})))
     }
 
     #[track_caller]

@@ -1,6 +1,7 @@
 //! What the tests stand on. Helpers panic, since any failure of theirs fails the test.
 
 mod api;
+mod faults;
 mod fields;
 mod iam;
 mod modules;
@@ -17,7 +18,8 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-pub use api::Api;
+pub use api::{Api, Private};
+pub use faults::Fault;
 pub use fields::{edited, read};
 pub use iam::{Iam, Interference};
 pub use modules::{handmade, plugin, probe_version};

@@ -10,8 +10,8 @@ use http_body_util::{BodyExt, BodyStream, StreamBody};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::Api;
 use super::server::{Reply, Server, reply};
+use super::{Api, Fault};
 
 type Action = Box<dyn FnOnce() + Send>;
 
@@ -35,6 +35,13 @@ struct State {
     /// Collections that have been listed since the watches were cut.
     relisted: Option<HashSet<String>>,
     refuses_versioned_creation: bool,
+    /// One for each of the next requests whose line has these words.
+    faults: Vec<(Fault, &'static str)>,
+    /// Open watches fall silent until it is cancelled. Later ones are not affected.
+    stall: Option<CancellationToken>,
+    stalls: usize,
+    /// Watches that the server itself has ended with 410.
+    expiries: usize,
 }
 
 fn is_to_parent(request: &str) -> bool {
@@ -44,7 +51,8 @@ fn is_to_parent(request: &str) -> bool {
 }
 
 fn is_write(request: &str) -> bool {
-    !request.starts_with("GET") && !request.contains("/events")
+    !request.starts_with("GET")
+        && !["/events", "/leases", "/selfsubjectaccessreviews"].iter().any(|other| request.contains(other))
 }
 
 impl Relay {
@@ -95,6 +103,33 @@ impl Relay {
         std::mem::take(&mut state.watches).cancel();
     }
 
+    pub fn resume_watches(&self) {
+        self.state.lock().refuses_watches = false;
+    }
+
+    pub fn stall_watches(&self) -> CancellationToken {
+        let mut state = self.state.lock();
+        state.stalls += 1;
+        state.stall.insert(CancellationToken::new()).clone()
+    }
+
+    pub fn expiries(&self) -> usize {
+        self.state.lock().expiries
+    }
+
+    pub fn inject(&self, fault: Fault, words: &'static str, times: usize) {
+        self.state.lock().faults.extend(vec![(fault, words); times]);
+    }
+
+    /// Takes back those that have yet to strike, and counts them.
+    pub fn disarm(&self) -> usize {
+        std::mem::take(&mut self.state.lock().faults).len()
+    }
+
+    pub fn armed(&self) -> usize {
+        self.state.lock().faults.len()
+    }
+
     /// Lets watches through again, but answers each as expired until its collection has been listed.
     pub fn resume_watches_expired(&self) {
         let mut state = self.state.lock();
@@ -111,9 +146,13 @@ async fn forward(api: &'static Api, state: Arc<Mutex<State>>, request: Request<B
     let (head, body) = request.into_parts();
     let (line, mut url) = (format!("{} {}", head.method, head.uri), head.uri.to_string());
     let is_watch = url.contains("watch=true");
-    let (action, cut, open) = {
+    let (action, cut, open, fault, stalls) = {
         let mut state = state.lock();
         state.requests.push(line.clone());
+        let fault = state.faults.iter().position(|(_, words)| line.contains(words)).map(|at| state.faults.remove(at).0);
+        if let Some(fault) = fault.filter(|fault| *fault != Fault::LoseResponse) {
+            return fault.reply();
+        }
         if is_watch && state.refuses_watches {
             return reply(500, "{}");
         }
@@ -134,7 +173,13 @@ async fn forward(api: &'static Api, state: Arc<Mutex<State>>, request: Request<B
             state.bodies.push(body.clone());
         }
         let races = is_write(&line) && !is_to_parent(&line) && !line.contains("dryRun");
-        (state.ahead.take_if(|_| races), state.watches.clone(), is_watch.then(|| state.open.clone()))
+        (
+            state.ahead.take_if(|_| races),
+            state.watches.clone(),
+            is_watch.then(|| state.open.clone()),
+            fault,
+            state.stalls,
+        )
     };
     if let Some(action) = action {
         tokio::task::spawn_blocking(action).await.unwrap();
@@ -145,11 +190,24 @@ async fn forward(api: &'static Api, state: Arc<Mutex<State>>, request: Request<B
         request = request.header(name, value);
     }
     let Ok(response) = api.forward(request.body(body.into()).unwrap()).await else { return reply(502, "{}") };
+    if let Some(fault) = fault {
+        return fault.reply();
+    }
+    let pass = move |frame: kube::Result<hyper::body::Frame<Bytes>>| {
+        let mut state = state.lock();
+        let data = frame.as_ref().ok().and_then(|frame| frame.data_ref()).filter(|_| is_watch);
+        state.expiries += usize::from(data.is_some_and(|data| data.windows(10).any(|text| text == br#""code":410"#)));
+        let stall = state.stall.clone().filter(|_| is_watch && state.stalls > stalls);
+        async move {
+            futures::future::OptionFuture::from(stall.map(CancellationToken::cancelled_owned)).await;
+            frame
+        }
+    };
     let ended = async move {
         match open {
             Some(_open) => cut.cancelled().await,
             None => std::future::pending().await,
         }
     };
-    response.map(|body| StreamBody::new(BodyStream::new(body).take_until(ended)).boxed_unsync())
+    response.map(|body| StreamBody::new(BodyStream::new(body).then(pass).take_until(ended)).boxed_unsync())
 }

@@ -1,7 +1,5 @@
 //! A small HTTP server on loopback that stops when it is dropped.
 
-use std::convert::Infallible;
-
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::combinators::UnsyncBoxBody;
@@ -18,6 +16,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::RUNTIME;
 
 pub type Reply = Response<UnsyncBoxBody<Bytes, kube::Error>>;
+
+/// In place of an answer with this status, the connection ends.
+pub const HANG_UP: u16 = 444;
 
 pub struct Server {
     pub port: u16,
@@ -48,7 +49,9 @@ impl Server {
                     let service = service_fn(|request: Request<hyper::body::Incoming>| async move {
                         let (head, body) = request.into_parts();
                         let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
-                        Ok::<_, Infallible>(answer(Request::from_parts(head, body)).await)
+                        Some(answer(Request::from_parts(head, body)).await)
+                            .filter(|reply| reply.status() != HANG_UP)
+                            .ok_or("hung up")
                     });
                     http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok()
                 });

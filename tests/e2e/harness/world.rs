@@ -38,6 +38,17 @@ impl World {
         let namespace = format!("w{:03}", COUNT.fetch_add(1, Ordering::Relaxed));
         api.create_namespace(&namespace);
         api.create_namespace(&format!("{namespace}-other"));
+        Self::within(api, namespace)
+    }
+
+    /// For another host in the same namespace, with a relay and a folder of its own.
+    pub fn twin(&self) -> Self {
+        let twin = Self::within(self.api, self.namespace.clone());
+        let _ = std::fs::copy(self.path("reconciler.yaml"), twin.path("reconciler.yaml"));
+        twin
+    }
+
+    fn within(api: &'static Api, namespace: String) -> Self {
         let world = Self {
             api,
             relay: Relay::start(api, &namespace),
@@ -175,7 +186,7 @@ impl World {
     pub fn http(&self, path: &str) -> String {
         self.await_log("listening on ", 1);
         let log = self.log();
-        let address = log.rsplit("listening on ").next().and_then(|rest| rest.lines().next()).unwrap();
+        let address = log.rsplit("listening on ").next().and_then(|rest| rest.split(['\n', '"']).next()).unwrap();
         let (mut stream, mut answer) = (std::net::TcpStream::connect(address).unwrap(), String::new());
         write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
         stream.read_to_string(&mut answer).unwrap();
@@ -185,8 +196,10 @@ impl World {
     /// The sum of the samples of a metric whose labels contain `label`.
     pub fn metric(&self, name: &str, label: &str) -> f64 {
         let text = self.http("/metrics");
-        let samples =
-            text.lines().filter(|line| line.starts_with(&format!("trimtab_{name}{{")) && line.contains(label));
+        let samples = text.lines().filter(|line| {
+            line.split(['{', ' ']).next().is_some_and(|found| found.trim_start_matches("trimtab_") == name)
+                && line.contains(label)
+        });
         samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
     }
 

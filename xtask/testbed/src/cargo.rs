@@ -37,12 +37,14 @@ pub(crate) fn cargo_at(program: impl AsRef<OsStr>) -> Result<Command> {
     Ok(command)
 }
 
-/// Builds the `trimtab` binary and returns its path.
-pub fn build_host() -> Result<PathBuf> {
-    build_binary("trimtab", &target_dir()?)
+/// Builds the `trimtab` binary in the profile `dev` or `release`, and returns its path.
+pub fn build_host(profile: &str) -> Result<PathBuf> {
+    build_binary("trimtab", profile)
 }
 
-pub(crate) fn build_binary(package: &str, target_dir: &Path) -> Result<PathBuf> {
-    run(cargo()?.args(["build", "--locked", "--package", package, "--target-dir"]).arg(target_dir))?;
-    Ok(target_dir.join("debug").join(package))
+pub fn build_binary(package: &str, profile: &str) -> Result<PathBuf> {
+    run(cargo()?
+        .args(["build", "--locked", "--package", package, "--profile", profile, "--target-dir"])
+        .arg(target_dir()?))?;
+    Ok(target_dir()?.join(if profile == "dev" { "debug" } else { profile }).join(package))
 }

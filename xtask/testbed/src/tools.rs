@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use trimtab_local::{ControlPlane, KUBERNETES, Programs, tools_prefix};
+use trimtab_local::{ControlPlane, KUBERNETES, Programs, Scratch, find_program, tools_prefix};
 
-use crate::cargo::{build_binary, target_dir};
+use crate::cargo::build_binary;
 use crate::run;
 
 const REGISTRY: &[&str] = &["cosign=3.0.4", "crane=0.21.6", "oras=1.2.3"];
@@ -17,7 +17,8 @@ const SHELL: &[&str] = &["jq=1.8.2", "shellcheck=0.11.0"];
 const GO: &[&str] = &["go-nocgo=1.26.3"];
 const PYTHON: &[&str] = &["python=3.11", "pip", "ruff=0.16.9", "mypy=2.3.0"];
 const NODE: &[&str] = &["nodejs=24.16.0"];
-const OPERATIONS: &[&str] = &["kubernetes-helm=4.2.0", "prometheus=2.34.0"];
+const HELM: &[&str] = &["kubernetes-helm=4.2.0"];
+const PROMETHEUS: &str = "v0.313.5";
 const MOTO: &[&str] = &["moto=5.1.22", "flask", "flask-cors"];
 const WASM_TOOLCHAIN: &[&str] = &["rust=1.96.0", "rust-std-wasm32-unknown-unknown=1.96.0"];
 
@@ -33,9 +34,19 @@ pub fn control_plane(server_flags: &[&str]) -> Result<ControlPlane> {
     ControlPlane::start(&programs()?, server_flags)
 }
 
-/// The path of `helm` or `promtool`.
-pub fn operations_tool(name: &str) -> Result<PathBuf> {
-    Ok(installed(OPERATIONS)?.join(name))
+pub fn helm() -> Result<PathBuf> { Ok(installed(HELM)?.join("helm")) }
+
+/// conda-forge's Prometheus lacks it, so unless it is in `PATH` it is built from its source.
+pub fn promtool() -> Result<PathBuf> {
+let prefix = tools_prefix(&[&format!("promtool={PROMETHEUS}")])?;
+if let Some(found) = find_program("promtool", std::slice::from_ref(&prefix)) { return Ok(found); }
+eprintln!("Building promtool into {}", prefix.display());
+let module = Scratch::new()?;
+fs::write(module.join("go.mod"), format!("module tools\nrequire github.com/prometheus/prometheus {PROMETHEUS}\n"))?;
+let mut go = language_tool("go")?;
+go.args(["build", "-mod=mod", "-tags=remove_all_sd", "-gcflags=all=-N -l", "-o"]).arg(prefix.join("promtool"));
+run(go.arg("github.com/prometheus/prometheus/cmd/promtool").current_dir(module.join("")))?;
+Ok(prefix.join("promtool"))
 }
 
 /// The path of `cosign`, `crane` or `oras`.
@@ -86,7 +97,7 @@ fn installed(packages: &[&str]) -> Result<PathBuf> {
         if prefix.exists() {
             fs::remove_dir_all(&prefix)?;
         }
-        let installer = build_binary("trimtab-installer", &target_dir()?)?;
+        let installer = build_binary("trimtab-installer", "dev")?;
         run(Command::new(installer).arg(&prefix).args(packages))?;
         fs::write(receipt, wanted)?;
     }

@@ -1,42 +1,26 @@
 //! Requests to the API server, each with a deadline. Objects stay JSON throughout.
 
-use std::fmt;
-use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
-use http::{HeaderValue, Method, Request};
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{Method, Request};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use trimtab_plan::{KindInfo, Refusal, Write};
+use trimtab_plan::{Refusal, Write};
 
-use super::Snapshot;
+use super::connection::Client;
+use super::notices::Notices;
+use super::{Connection, Snapshot, Url};
 
 const DEADLINE: Duration = Duration::from_secs(60);
 /// A page of 500 objects of the largest size that etcd takes.
 const MAX_RESPONSE_BYTES: usize = 1 << 30;
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 pub(super) const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 pub(super) const JSON: &str = "application/json";
-
-#[derive(Clone, Debug, Default, clap::Args)]
-pub struct Connection {
-    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
-    #[arg(long, value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context
-    #[arg(long, value_name = "NAME")]
-    pub context: Option<String>,
-    /// The API server's address, in place of the kubeconfig's
-    #[arg(long, visible_alias = "master", value_name = "URL")]
-    pub server: Option<http::Uri>,
-}
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum ApiError {
@@ -65,50 +49,6 @@ impl ApiError {
     }
 }
 
-#[derive(Clone, Debug)]
-pub struct Url(String);
-
-impl Url {
-    pub fn fixed(path: impl Into<String>) -> Self {
-        Self(path.into())
-    }
-
-    pub fn group(api_version: &str) -> Self {
-        let root = Self::fixed(if api_version.contains('/') { "/apis" } else { "/api" });
-        api_version.split('/').fold(root, Self::segment)
-    }
-
-    /// An empty namespace means all of them, or cluster scope.
-    pub fn collection(info: &KindInfo, namespace: &str) -> Self {
-        let url = Self::group(&info.api_version);
-        if namespace.is_empty() { url } else { url.segment("namespaces").segment(namespace) }.segment(&info.plural)
-    }
-
-    pub fn object(info: &KindInfo, namespace: &str, name: &str) -> Self {
-        Self::collection(info, namespace).segment(name)
-    }
-
-    pub fn segment(self, segment: &str) -> Self {
-        if segment.is_empty() { self } else { Self(format!("{}/{}", self.0, utf8_percent_encode(segment, ESCAPED))) }
-    }
-
-    /// An empty value adds nothing.
-    pub fn query(self, name: &str, value: &str) -> Self {
-        let separator = if self.0.contains('?') { '&' } else { '?' };
-        if value.is_empty() {
-            self
-        } else {
-            Self(format!("{}{separator}{name}={}", self.0, utf8_percent_encode(value, ESCAPED)))
-        }
-    }
-}
-
-impl fmt::Display for Url {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
 #[derive(Clone, Copy)]
 pub enum WriteRequest<'b> {
     Apply { body: &'b Value, force: bool },
@@ -127,18 +67,23 @@ impl<'b> From<&'b Write> for WriteRequest<'b> {
 #[derive(Clone)]
 pub struct Api {
     server: Server,
-    config: std::sync::Arc<kube::Config>,
+    config: Arc<kube::Config>,
+    pub notices: Arc<Notices>,
 }
 
 #[derive(Clone)]
 enum Server {
-    Live(kube::Client),
-    Offline(std::sync::Arc<Snapshot>),
+    Live(Arc<Client>),
+    Offline(Arc<Snapshot>),
 }
 
 impl Api {
     pub fn offline(snapshot: Snapshot) -> Self {
-        Self { server: Server::Offline(snapshot.into()), config: kube::Config::new(http::Uri::default()).into() }
+        Self {
+            server: Server::Offline(snapshot.into()),
+            config: kube::Config::new(http::Uri::default()).into(),
+            notices: Arc::default(),
+        }
     }
 
     pub fn is_offline(&self) -> bool {
@@ -147,26 +92,7 @@ impl Api {
 
     /// Fails unless the server answers.
     pub async fn connect(connection: &Connection) -> anyhow::Result<Self> {
-        let options = KubeConfigOptions { context: connection.context.clone(), ..KubeConfigOptions::default() };
-        let mut config = match &connection.kubeconfig {
-            Some(path) => {
-                let load = async { kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await };
-                load.await
-                    .map_err(innermost)
-                    .with_context(|| format!("cannot use the kubeconfig {}", path.display()))?
-            }
-            None => match kube::Config::from_kubeconfig(&options).await {
-                Ok(config) => config,
-                Err(error) => {
-                    let in_cluster = kube::Config::incluster().ok().filter(|_| options.context.is_none());
-                    in_cluster
-                        .or_else(|| connection.server.clone().map(kube::Config::new))
-                        .ok_or_else(|| innermost(error))
-                        .context("found no cluster; give --kubeconfig or set KUBECONFIG")?
-                }
-            },
-        };
-        config.cluster_url = connection.server.clone().unwrap_or(config.cluster_url);
+        let config = connection.config().await?;
         let api = Self::with(config)?;
         match api.read(&Url::fixed("/api"), JSON).await {
             Err(ApiError::Refused(refusal)) => {
@@ -180,11 +106,12 @@ impl Api {
         }
     }
 
-    fn with(mut config: kube::Config) -> anyhow::Result<Self> {
-        config.connect_timeout = Some(Duration::from_secs(10));
-        config.headers = vec![(USER_AGENT, HeaderValue::from_static(concat!("trimtab/", env!("CARGO_PKG_VERSION"))))];
-        let client = config.clone().try_into().map_err(innermost).context("cannot use the kubeconfig")?;
-        Ok(Self { server: Server::Live(client), config: config.into() })
+    fn with(config: kube::Config) -> anyhow::Result<Self> {
+        Ok(Self {
+            server: Server::Live(Client::new(config.clone())?.into()),
+            config: config.into(),
+            notices: Arc::default(),
+        })
     }
 
     pub(super) fn impersonating(&self, user: &str) -> anyhow::Result<Self> {
@@ -271,17 +198,25 @@ impl Api {
         serde_json::from_slice(&answer).map_err(ApiError::unreadable)
     }
 
+    /// kube itself tries again after 429, 503 and 504, and obeys `Retry-After`.
     async fn send(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Body, ApiError> {
         let request = request.body(Body::from(body)).map_err(|error| self.unreachable(&error))?;
-        let response = match &self.server {
-            Server::Live(client) => client.send(request).await.map_err(|error| self.unreachable(&error))?,
+        let (client, uri) = match &self.server {
+            Server::Live(client) => (client, request.uri().clone()),
             Server::Offline(snapshot) => return snapshot.answer(request.method(), request.uri()).map(Body::from),
         };
+        let response = client.get().send(request).await.map_err(|error| self.unreachable(&error))?;
+        self.notices.warn(uri.path(), response.headers());
         let status = response.status();
         if status.is_success() {
             return Ok(response.into_body());
         }
-        Err(ApiError::Refused(Refusal::parse(status.as_u16(), &self.collect(response.into_body()).await?)))
+        if status == http::StatusCode::UNAUTHORIZED {
+            client.reload();
+        }
+        let refusal = Refusal::parse(status.as_u16(), &self.collect(response.into_body()).await?);
+        self.notices.refused(&refusal);
+        Err(ApiError::Refused(refusal))
     }
 
     async fn collect(&self, body: Body) -> Result<Bytes, ApiError> {
@@ -297,11 +232,6 @@ impl Api {
         let cause = crate::outbound::cause(error);
         ApiError::Unavailable(format!("cannot reach the API server at {}: {cause}", self.config.cluster_url))
     }
-}
-
-/// kube's errors repeat their causes in their own text.
-fn innermost(error: impl std::error::Error) -> anyhow::Error {
-    anyhow::anyhow!("{}", error.to_string().lines().next().unwrap_or_default())
 }
 
 /// The server reads an apply as YAML, which refuses or folds some characters that JSON leaves bare.

@@ -7,9 +7,11 @@ use tokio::sync::{mpsc, oneshot};
 use tracing::warn;
 use trimtab_plan::{Object, text};
 
-use super::{Api, Url, WriteRequest};
+use super::{Api, Fence, Url, WriteRequest};
 
 const QUEUE: usize = 1024;
+/// After each Event.
+const PAUSE: Duration = Duration::from_millis(20);
 const MAX_MESSAGE_BYTES: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -33,9 +35,9 @@ enum Job {
 pub struct Events(mpsc::Sender<Job>);
 
 impl Events {
-    pub(super) fn start(api: Api) -> Self {
+    pub(super) fn start(api: Api, fence: Fence) -> Self {
         let (sender, jobs) = mpsc::channel(QUEUE);
-        tokio::spawn(send_all(api, jobs));
+        tokio::spawn(send_all(api, fence, jobs));
         Self(sender)
     }
 
@@ -81,7 +83,7 @@ impl Events {
     }
 }
 
-async fn send_all(api: Api, mut jobs: mpsc::Receiver<Job>) {
+async fn send_all(api: Api, fence: Fence, mut jobs: mpsc::Receiver<Job>) {
     let mut reported = false;
     while let Some(job) = jobs.recv().await {
         let event = match job {
@@ -94,11 +96,14 @@ async fn send_all(api: Api, mut jobs: mpsc::Receiver<Job>) {
         let url =
             Url::group("v1").segment("namespaces").segment(event.metadata()["namespace"].text()).segment("events");
         let request = WriteRequest::Create { body: &event, dry_run: false };
-        if let Err(error) = api.write(url, event["source"]["component"].text(), request).await
+        let Some(term) = fence.term() else { continue };
+        if let Some(Err(error)) =
+            fence.during(Some(term), api.write(url, event["source"]["component"].text(), request)).await
             && error.to_string().contains("cannot create resource")
             && !std::mem::replace(&mut reported, true)
         {
             warn!("cannot record Events: {error}");
         }
+        tokio::time::sleep(PAUSE).await;
     }
 }

@@ -3,9 +3,14 @@
 mod api;
 mod cached;
 mod catalog;
+mod connection;
 mod events;
+mod fence;
+mod notices;
+mod shard;
 mod snapshot;
 mod store;
+mod url;
 mod watch;
 mod watches;
 
@@ -14,12 +19,17 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-pub use api::{Api, ApiError, Connection, Url, WriteRequest};
+pub use api::{Api, ApiError, WriteRequest};
 pub use cached::{Cached, Key, Stamp};
 pub use catalog::Catalog;
+pub use connection::Connection;
 pub use events::{Event, Events};
+pub use fence::{Fence, Term};
+pub use shard::Shard;
 pub use snapshot::{Snapshot, guess_plural};
 pub use store::{Change, Listener};
+pub use url::Url;
+pub use watch::Pulse;
 pub use watches::{Filter, WatchSet, Watches};
 
 use crate::spec::ObjectName;
@@ -30,18 +40,30 @@ pub struct Cluster {
     pub catalog: Arc<Catalog>,
     pub watches: Watches,
     pub events: Events,
+    pub fence: Fence,
+    pub shard: Shard,
     /// The service accounts in use, by user name.
     accounts: Mutex<HashMap<String, Weak<Cluster>>>,
 }
 
 impl Cluster {
     pub fn new(api: Api) -> Arc<Self> {
-        Self::with(Catalog::start(api.clone()), api)
+        Self::sharded(api, Shard::WHOLE)
     }
 
-    fn with(catalog: Arc<Catalog>, api: Api) -> Arc<Self> {
-        let (watches, events) = (Watches::new(api.clone(), catalog.clone()), Events::start(api.clone()));
-        Arc::new(Self { api, catalog, watches, events, accounts: Mutex::default() })
+    pub fn sharded(api: Api, shard: Shard) -> Arc<Self> {
+        Self::with(Catalog::start(api.clone()), api, Fence::open(), shard)
+    }
+
+    fn with(catalog: Arc<Catalog>, api: Api, fence: Fence, shard: Shard) -> Arc<Self> {
+        let (watches, events) = (Watches::new(api.clone(), catalog.clone()), Events::start(api.clone(), fence.clone()));
+        Arc::new(Self { api, catalog, watches, events, fence, shard, accounts: Mutex::default() })
+    }
+
+    /// Those of every identity.
+    pub fn pulses(&self) -> Vec<Pulse> {
+        let accounts = Vec::from_iter(self.accounts.lock().values().filter_map(Weak::upgrade));
+        accounts.iter().map(|account| &**account).chain([self]).flat_map(|cluster| cluster.watches.pulses()).collect()
     }
 
     /// The cluster as a service account sees it. Only the catalog, which anyone may read, is shared with it.
@@ -53,7 +75,7 @@ impl Cluster {
         if let Some(cluster) = accounts.get(&user).and_then(Weak::upgrade) {
             return Ok(cluster);
         }
-        let cluster = Self::with(self.catalog.clone(), self.api.impersonating(&user)?);
+        let cluster = Self::with(self.catalog.clone(), self.api.impersonating(&user)?, self.fence.clone(), self.shard);
         accounts.insert(user, Arc::downgrade(&cluster));
         Ok(cluster)
     }

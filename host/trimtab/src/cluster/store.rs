@@ -122,6 +122,19 @@ impl Store {
         });
     }
 
+    /// The object is another shard's, and may have been ours until now.
+    pub fn watched_elsewhere(&self, object: &Cached) {
+        self.change(|contents| {
+            contents.watched = contents.watched.max(object.version);
+            contents.objects.get(&object.key).filter(|known| known.version <= object.version)?;
+            Some(Change { before: contents.remove(&object.key), after: None, stamp: object.stamp, from_watch: true })
+        });
+    }
+
+    pub fn len(&self) -> usize {
+        self.contents.read().objects.len()
+    }
+
     /// Takes a whole list, and reports what changed or vanished since the watch was lost.
     pub fn listed(&self, objects: Vec<Arc<Cached>>, version: u64) {
         let mut contents = self.contents.write();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
@@ -14,13 +15,39 @@ use super::api::{JSON, METADATA_LIST};
 use super::store::Store;
 use super::{Api, ApiError, Cached, Catalog, Filter, Url};
 
+/// How long the server is asked to keep a watch open, and how much longer a silent one is believed.
+const WATCH_SECONDS: std::ops::Range<u64> = 45..60;
+const GRACE_SECONDS: u64 = 10;
 const MAX_EVENT_BYTES: usize = 64 << 20;
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 
 /// `None` until the first list has ended, one way or the other.
 pub(super) type Health = Option<Result<(), ApiError>>;
 
+/// When a watch last did what.
+#[derive(Clone, Copy)]
+pub struct Pulse {
+    /// The server sent something.
+    pub alive: Instant,
+    /// It made a request, whatever came of that.
+    pub tried: Instant,
+    /// It has had no answer since then. A refusal of the kind counts as an answer.
+    pub cut_off: Option<Instant>,
+    /// The start of the last list that ended.
+    pub(super) listed: Instant,
+}
+
+impl Default for Pulse {
+    fn default() -> Self {
+        let now = Instant::now();
+        Self { alive: now, tried: now, cut_off: None, listed: now }
+    }
+}
+
 pub(super) struct Watcher {
+    pub pulse: Arc<Mutex<Pulse>>,
+    /// The store is to hold all that was written before this.
+    pub demand: watch::Receiver<Instant>,
     pub api: Api,
     pub catalog: Arc<Catalog>,
     pub info: Arc<KindInfo>,
@@ -57,9 +84,26 @@ impl Watcher {
         let mut reported = None;
         loop {
             let started = Instant::now();
-            let ended = self.follow(&mut version, &mut reported).await;
-            // The server closes a kind's watches when its CRD changes.
-            self.catalog.nudge();
+            self.pulse.lock().tried = started;
+            let mut demand = self.demand.clone();
+            // A list in progress counts only if it began after the demand.
+            let listed = if version.is_none() { started } else { self.pulse.lock().listed };
+            let ended = tokio::select! {
+                ended = self.follow(&mut version, &mut reported) => ended,
+                Ok(_) = demand.wait_for(|demand| *demand > listed) => {
+                    version = None;
+                    continue;
+                }
+            };
+            if started.elapsed().as_secs() < WATCH_SECONDS.start {
+                // The server closes a kind's watches when its CRD changes.
+                self.catalog.nudge();
+            }
+            if ended.as_ref().is_err_and(|error| !matches!(error.code(), Some(403 | 404 | 410))) {
+                self.pulse.lock().cut_off.get_or_insert(Instant::now());
+            } else {
+                self.pulse.lock().cut_off = None;
+            }
             match ended {
                 Ok(()) => {}
                 Err(error) if error.code() == Some(410) || error.to_string().contains("Too large resource version") => {
@@ -92,20 +136,22 @@ impl Watcher {
             self.health.send_replace(Some(Ok(())));
             return std::future::pending().await;
         }
-        let seconds = fastrand::u64(240..300);
+        let seconds = fastrand::u64(WATCH_SECONDS);
         let url =
             self.url().query("watch", "true").query("allowWatchBookmarks", "true").query("resourceVersion", version);
         let url = url.query("timeoutSeconds", &seconds.to_string());
         let mut body = self.api.open(&url, if self.filter.keeps_bodies() { JSON } else { METADATA }).await?;
+        self.beat();
         self.health.send_if_modified(|health| health.replace(Ok(())) != Some(Ok(())));
         if reported.take().is_some() {
             info!("watching {} again", self.subject());
         }
 
         // The server ends the watch on time, so silence past that is a dead connection.
-        let deadline = tokio::time::Instant::now() + Duration::from_secs(seconds + 30);
+        let deadline = tokio::time::Instant::now() + Duration::from_secs(seconds + GRACE_SECONDS);
         let mut line = Vec::new();
         while let Ok(Some(Ok(frame))) = tokio::time::timeout_at(deadline, body.frame()).await {
+            self.beat();
             for piece in frame.data_ref().into_iter().flat_map(|data| data.split_inclusive(|byte| *byte == b'\n')) {
                 line.extend_from_slice(piece);
                 if line.len() > MAX_EVENT_BYTES {
@@ -120,17 +166,19 @@ impl Watcher {
     }
 
     async fn list(&self) -> Result<String, ApiError> {
-        let (mut objects, mut next) = (Vec::new(), String::new());
+        let (mut objects, mut next, started) = (Vec::new(), String::new(), Instant::now());
         loop {
             let url = self.url().query("limit", "500").query("continue", &next);
             let json = self.api.read(&url, if self.filter.keeps_bodies() { JSON } else { METADATA_LIST }).await?;
             let page: Page<'_> = serde_json::from_slice(&json).map_err(ApiError::unreadable)?;
+            self.beat();
             for item in page.items.into_iter().flatten() {
-                objects.push(self.parse(item)?);
+                objects.extend(Some(self.parse(item)?).filter(|object| self.filter.admits(object)));
             }
             next = page.metadata.r#continue;
             if next.is_empty() {
                 self.store.listed(objects, page.metadata.resource_version.parse().unwrap_or(0));
+                self.pulse.lock().listed = started;
                 return Ok(page.metadata.resource_version);
             }
         }
@@ -143,8 +191,14 @@ impl Watcher {
         }
         let event: Event<'_> = serde_json::from_slice(line).map_err(ApiError::unreadable)?;
         match event.r#type {
-            "ADDED" | "MODIFIED" => self.store.watched(self.parse(event.object)?),
-            "DELETED" => self.store.watched_gone(self.parse(event.object)?),
+            "ADDED" | "MODIFIED" | "DELETED" => {
+                let object = self.parse(event.object)?;
+                match self.filter.admits(&object) {
+                    false => self.store.watched_elsewhere(&object),
+                    true if event.r#type == "DELETED" => self.store.watched_gone(object),
+                    true => self.store.watched(object),
+                }
+            }
             "ERROR" => {
                 let status: serde_json::Value = serde_json::from_str(event.object.get()).unwrap_or_default();
                 let code = status["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
@@ -159,6 +213,11 @@ impl Watcher {
         Ok(())
     }
 
+    fn beat(&self) {
+        let mut pulse = self.pulse.lock();
+        *pulse = Pulse { listed: pulse.listed, ..Pulse::default() };
+    }
+
     fn parse(&self, object: &RawValue) -> Result<Arc<Cached>, ApiError> {
         Cached::parse(object.get(), &self.info, self.filter.keeps_bodies()).map(Arc::new).map_err(ApiError::unreadable)
     }
@@ -166,9 +225,9 @@ impl Watcher {
     fn url(&self) -> Url {
         let url = Url::collection(&self.info, &self.namespace);
         match &self.filter {
-            Filter::Dependents => url.query("labelSelector", marks::RECONCILER),
+            Filter::Dependents(_) => url.query("labelSelector", marks::RECONCILER),
             Filter::Named(name) => url.query("fieldSelector", &format!("metadata.name={name}")),
-            Filter::Everything | Filter::Metadata => url,
+            Filter::Share(_) | Filter::Metadata => url,
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -11,24 +12,31 @@ use trimtab_plan::{GroupKind, KindInfo, ObjectId};
 
 use super::store::Store;
 use super::watch::{Health, Watcher};
-use super::{Api, ApiError, Cached, Catalog, Key, Listener};
+use super::{Api, ApiError, Cached, Catalog, Key, Listener, Pulse, Shard};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Filter {
-    Everything,
-    /// Objects with the label of any Reconciler, so that one watch serves them all.
-    Dependents,
+    /// The objects whose own name is in the shard.
+    Share(Shard),
+    /// Objects with the label of any Reconciler, so that one watch serves them all, but for those of other shards' parents.
+    Dependents(Shard),
     /// Every object, but only its name, labels and version.
     Metadata,
     Named(String),
 }
 
 impl Filter {
-    fn admits(&self, object: &Cached) -> bool {
+    pub const EVERYTHING: Self = Self::Share(Shard::WHOLE);
+
+    pub(super) fn admits(&self, object: &Cached) -> bool {
         match self {
-            Self::Dependents => object.reconciler().is_some(),
+            Self::Share(shard) => shard.has(&object.key),
+            Self::Dependents(shard) => {
+                let parent = object.parent.as_deref().filter(|_| *shard != Shard::WHOLE).and_then(ObjectId::from_mark);
+                object.reconciler().is_some() && parent.is_none_or(|parent| shard.has(&Key::of(&parent)))
+            }
             Self::Named(name) => *object.key.name == **name,
-            Self::Everything | Self::Metadata => true,
+            Self::Metadata => true,
         }
     }
 
@@ -44,6 +52,8 @@ struct Watch {
     filter: Filter,
     store: Arc<Store>,
     health: watch::Receiver<Health>,
+    pulse: Arc<Mutex<Pulse>>,
+    demand: watch::Sender<Instant>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -82,7 +92,11 @@ impl Watches {
             return watch;
         }
         let (store, (sender, health)) = (Arc::new(Store::default()), watch::channel(None));
+        let (demand, demands) = watch::channel(Instant::now());
+        let pulse = Arc::<Mutex<Pulse>>::default();
         let watcher = Watcher {
+            pulse: pulse.clone(),
+            demand: demands,
             api: self.api.clone(),
             catalog: self.catalog.clone(),
             info: info.clone(),
@@ -92,7 +106,16 @@ impl Watches {
             health: sender,
         };
         let _task = AbortOnDropHandle::new(tokio::spawn(watcher.run()));
-        let watch = Arc::new(Watch { api_version: info.api_version.clone(), namespace, filter, store, health, _task });
+        let watch = Arc::new(Watch {
+            api_version: info.api_version.clone(),
+            namespace,
+            filter,
+            store,
+            health,
+            pulse,
+            demand,
+            _task,
+        });
         known.push(Arc::downgrade(&watch));
         watch
     }
@@ -106,6 +129,10 @@ impl Watches {
                 watch.store.learned(Arc::new(cached));
             }
         }
+    }
+
+    pub(super) fn pulses(&self) -> Vec<Pulse> {
+        self.by_kind.lock().values().flatten().filter_map(Weak::upgrade).map(|watch| *watch.pulse.lock()).collect()
     }
 
     pub fn learn_gone(&self, id: &ObjectId, uid: &str) {
@@ -143,6 +170,25 @@ impl WatchSet {
         for watch in &self.watches {
             let _ = watch.health.clone().wait_for(Option::is_some).await;
         }
+    }
+
+    /// Waits until the cache holds all that was written before then, or has failed. A watch alone cannot tell that.
+    pub async fn catch_up(&self, since: Instant) {
+        for watch in &self.watches {
+            watch.demand.send_if_modified(|demand| since > std::mem::replace(demand, since.max(*demand)));
+            while watch.pulse.lock().listed < since && !matches!(*watch.health.borrow(), Some(Err(_))) {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        }
+    }
+
+    /// How long the most silent of its watches has been so.
+    pub fn age(&self) -> Duration {
+        self.watches.iter().map(|watch| watch.pulse.lock().alive.elapsed()).max().unwrap_or_default()
+    }
+
+    pub fn count(&self) -> usize {
+        self.watches.iter().map(|watch| watch.store.len()).sum()
     }
 
     /// Why the cache cannot answer for a namespace, or with none, for all of them.

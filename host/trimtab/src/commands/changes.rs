@@ -26,6 +26,8 @@ pub struct Change {
     parent: String,
     #[serde(flatten)]
     object: ExplainedObject,
+    #[serde(skip)]
+    assumed: bool,
 }
 
 impl Change {
@@ -37,11 +39,11 @@ impl Change {
 
     /// Also with the differences that a rule leaves as they are.
     pub fn with_drift(revision: &Revision, parent: &str, preview: &Preview, object: &PreviewedObject) -> Self {
-        let mut object = ExplainedObject::new(revision, preview, object);
+        let (assumed, mut object) = (object.assumed, ExplainedObject::new(revision, preview, object));
         object.fields.retain(|field| {
             matches!(field.next, "set" | "set once" | "change back" | "remove") || field.is_left_drifted()
         });
-        Self { reconciler: revision.name().to_owned(), parent: parent.to_owned(), object }
+        Self { reconciler: revision.name().to_owned(), parent: parent.to_owned(), object, assumed }
     }
 
     pub fn text(&self, colour: bool) -> String {
@@ -67,7 +69,9 @@ impl Change {
                 );
             }
         }
-        if self.object.next == "update" && self.object.fields.is_empty() {
+        if self.object.next == "update" && self.assumed {
+            shown += &line("    ", YELLOW, "(what it removes shows only with kubectl's --show-managed-fields)", colour);
+        } else if self.object.next == "update" && self.object.fields.is_empty() {
             shown += &line("    ", YELLOW, "(only trimtab's marks and claims)", colour);
         }
         shown

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -16,7 +16,7 @@ use super::signals::StopSignals;
 use crate::cluster::{Api, Cluster, Connection, Url, WriteRequest};
 use crate::host::{Files, Host, Options};
 use crate::modules::{Modules, Origin};
-use crate::project::{CRD, Project, RECONCILER, written_files};
+use crate::project::{Project, RECONCILER, Saved, written_files};
 use crate::spec::{Gates, read_objects};
 
 const POLL: Duration = Duration::from_millis(200);
@@ -47,6 +47,10 @@ pub async fn dev(arguments: Arguments, gates: Gates) -> Result<()> {
 async fn develop(Arguments { folder, namespace, mut connection }: Arguments, gates: Gates) -> Result<()> {
     let project = Project::open(&folder)?;
     project.module()?;
+    let lock = fs::File::create(project.workshop()?.join("dev.lock"))?;
+    lock.try_lock()
+        .ok()
+        .with_context(|| format!("`trimtab dev` is running in {} already", project.folder.display()))?;
     let is_named = connection.kubeconfig.is_some() || connection.context.is_some() || connection.server.is_some();
     let mut local = if is_named { None } else { Some(Local::start(&project).await?) };
     connection.kubeconfig = local.as_ref().map(|local| local.plane.kubeconfig()).or(connection.kubeconfig);
@@ -58,10 +62,13 @@ async fn develop(Arguments { folder, namespace, mut connection }: Arguments, gat
     samples.apply().await;
     local = local.map(Local::open).transpose()?;
     let _keeps_running = local;
-    build(&project).await;
+    let mut is_built = build(&project).await;
 
-    let host =
-        Host::new(cluster.clone(), Modules::new(cluster.clone(), Origin::File)?, Options { gates, developing: true });
+    let host = Host::new(
+        cluster.clone(),
+        Modules::new(cluster.clone(), Origin::File)?,
+        Options { developing: true, ..Options::new(gates) },
+    );
     let run = async {
         // With no module yet, the first good build starts it.
         while project.module().is_ok_and(|module| !module.exists()) {
@@ -75,8 +82,8 @@ async fn develop(Arguments { folder, namespace, mut connection }: Arguments, gat
             if now.manifests != saved.manifests {
                 samples.apply().await;
             }
-            if now.sources != saved.sources || project.module().is_ok_and(|module| !module.exists()) {
-                build(&project).await;
+            if now.sources != saved.sources || !is_built || project.module().is_ok_and(|module| !module.exists()) {
+                is_built = build(&project).await;
             }
             saved = now;
         }
@@ -87,15 +94,17 @@ async fn develop(Arguments { folder, namespace, mut connection }: Arguments, gat
     }
 }
 
-async fn build(project: &Project) {
+async fn build(project: &Project) -> bool {
     info!("building");
-    match project.build().await {
+    let built = project.build().await;
+    match &built {
         Ok(_) => info!("built"),
         Err(error) if project.module().is_ok_and(|module| module.exists()) => {
             error!("{error:#}; the last good plugin runs on")
         }
         Err(error) => error!("{error:#}; waiting for a change"),
     }
+    built.is_ok()
 }
 
 struct Local {
@@ -145,16 +154,10 @@ struct Samples<'s> {
     namespace: String,
 }
 
-/// `crd.yaml`, `parent.yaml` and all in `samples/`.
-fn is_sample(project: &Project, file: &Path) -> bool {
-    let place = file.strip_prefix(&project.folder).unwrap_or(file);
-    place == CRD || place == "parent.yaml" || place.starts_with("samples")
-}
-
 impl Samples<'_> {
     async fn apply(&self) {
         for file in
-            written_files(&self.project.folder).into_iter().flatten().filter(|file| is_sample(self.project, file))
+            written_files(&self.project.folder).into_iter().flatten().filter(|file| self.project.is_sample(file))
         {
             let apply_all = async {
                 for object in read_objects(std::slice::from_ref(&file))? {
@@ -190,45 +193,6 @@ impl Samples<'_> {
                 Err(_) if !info.kind.is_built_in() && polls.next().is_some() => sleep(POLL).await,
                 written => return Ok(written.map(drop)?),
             }
-        }
-    }
-}
-
-type Versions = Vec<(PathBuf, Option<SystemTime>)>;
-
-#[derive(PartialEq)]
-struct Saved {
-    sources: Versions,
-    manifests: Versions,
-}
-
-impl Saved {
-    fn of(project: &Project) -> Result<Self> {
-        let has = |file: &Path, endings: &str| {
-            endings.split(' ').any(|ending| file.extension().is_some_and(|found| found == ending))
-        };
-        // Builds write lock files, and the host follows the Reconciler by itself.
-        let counts = |file: &PathBuf| {
-            let is_made = has(file, "wasm lock log sum") || file.ends_with("package-lock.json");
-            !(is_made || file.starts_with(project.folder.join("tests")) || file.ends_with(RECONCILER))
-        };
-        let version = |file: PathBuf| (file.clone(), fs::metadata(file).and_then(|file| file.modified()).ok());
-        let files = written_files(&project.folder)?.into_iter().filter(counts).map(version);
-        let (manifests, mut sources): (Versions, Versions) = files.partition(|(file, _)| is_sample(project, file));
-        sources.retain(|(file, _)| has(file, "rs toml py txt ts js mjs json go mod wit yaml yml"));
-        Ok(Self { sources, manifests })
-    }
-
-    /// Waits until files have changed and then stopped changing.
-    async fn next(&self, project: &Project) -> Result<Self> {
-        let mut last = None;
-        loop {
-            sleep(POLL).await;
-            let now = Self::of(project)?;
-            if now != *self && last.as_ref() == Some(&now) {
-                return Ok(now);
-            }
-            last = Some(now);
         }
     }
 }

@@ -9,11 +9,13 @@ use crate::offline::Rendered;
 
 /// One document for each parent. It has none of the host's own wording, which may change.
 pub fn golden(Rendered { preview, .. }: &Rendered) -> Value {
+    let is_retried = preview.summary.problems.iter().any(|problem| problem.retry);
     let is_plugins = preview.stopped && matches!(&*preview.summary.reason().to_string(), "PluginError" | "Waiting");
     without_empty(json!({
         "parent": title(&preview.parent),
         "reason": preview.summary.reason().to_string(),
         "message": is_plugins.then(|| preview.summary.message()),
+        "failure": preview.failure_reason.as_ref().map(|reason| json!({"reason": reason, "terminal": !is_retried})),
         "sets": preview.parent.body,
         "writes": Vec::from_iter(preview.dependents.iter().filter(|_| !preview.stopped).map(dependent)),
         "events": Vec::from_iter(preview.events.iter().map(ToString::to_string)),

@@ -16,7 +16,7 @@ use crate::manifests::rbac::Through;
 use crate::manifests::webhooks::{Address, Hook, rule};
 use crate::manifests::{Installation, whitebox};
 use crate::modules::{Modules, Origin};
-use crate::spec::{Reconciler, crd, is_dns_label, read_objects};
+use crate::spec::{Gates, Reconciler, crd, is_dns_label, read_objects};
 use crate::webhooks::plugin_path;
 use crate::whitebox::Config;
 
@@ -28,6 +28,9 @@ pub struct Arguments {
     /// Print all that a Whitebox configuration needs to run in the cluster
     #[arg(short, long, value_name = "FILE", group = "subject", requires = "image")]
     config: Option<PathBuf>,
+    /// Print all that a host needs to run in the cluster, as the Helm chart makes it
+    #[arg(long, group = "subject", conflicts_with = "webhook_url")]
+    install: bool,
     /// The name of the host's Deployment, service account and Service
     #[arg(long, default_value = "trimtab")]
     name: String,
@@ -59,7 +62,7 @@ pub struct Arguments {
     connection: Connection,
 }
 
-pub async fn manifests(arguments: Arguments) -> Result<()> {
+pub async fn manifests(arguments: Arguments, gates: &Gates) -> Result<()> {
     let default_namespace = if arguments.config.is_some() { "default" } else { "trimtab-system" };
     let host = Installation {
         name: arguments.name.clone(),
@@ -78,6 +81,9 @@ pub async fn manifests(arguments: Arguments) -> Result<()> {
     let hooked = (arguments.webhooks || arguments.webhook_url.is_some()).then_some(&address);
     let objects = if let Some(path) = &arguments.config {
         arguments.for_whitebox(&Config::read(path)?, &host, &address).await?
+    } else if arguments.install {
+        let image = arguments.image.as_deref().unwrap_or(concat!("trimtab:", env!("CARGO_PKG_VERSION")));
+        host.install(image, &gates.to_string(), arguments.webhooks)
     } else if !arguments.files.is_empty() {
         arguments.for_reconcilers(&host, hooked).await?
     } else {

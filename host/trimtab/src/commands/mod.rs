@@ -25,7 +25,6 @@ mod steer;
 mod test;
 mod token;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -96,8 +95,8 @@ enum Command {
     /// Work with modules
     #[command(subcommand, after_help = example!("plugin new greeter --lang rust", "plugin build greeter"))]
     Plugin(plugin::Command),
-    /// Print the Reconciler CRD, or what Reconcilers or a Whitebox configuration need
-    #[command(after_help = example!("manifests -f reconciler.yaml --crd crd.yaml"))]
+    /// Print the Reconciler CRD, or what a host, Reconcilers or a Whitebox configuration need
+    #[command(after_help = example!("manifests --install --image registry.example/trimtab:0.1.0", "manifests -f reconciler.yaml --crd crd.yaml"))]
     Manifests(manifests::Arguments),
     /// Print a token for the injector of a Whitebox configuration
     #[command(after_help = example!("token --name ci -n shop --signing-key key.pem"))]
@@ -107,7 +106,7 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     /// The host's own child process
     #[command(hide = true)]
-    CompileModule { destination: PathBuf },
+    CompileModule,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -141,9 +140,9 @@ pub fn main() -> ExitCode {
         Command::Rollback(arguments) => block_on(steer::steer(Action::Rollback, arguments)),
         Command::Release(arguments) => block_on(release::release(arguments)),
         Command::Plugin(command) => block_on(plugin::plugin(command)),
-        Command::Manifests(arguments) => block_on(manifests::manifests(arguments)),
+        Command::Manifests(manifests) => block_on(manifests::manifests(manifests, &arguments.preview)),
         Command::Token(arguments) => token::token(arguments),
-        Command::CompileModule { destination } => trimtab_sandbox::compile_stdin(&destination),
+        Command::CompileModule => trimtab_sandbox::compile_stdin(),
     };
     result.map_or_else(|error| fail(&error, 1), |()| ExitCode::SUCCESS)
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
+use serde_json::Value;
 use trimtab_plan::text;
 
 use super::changes::Change;
@@ -50,9 +51,9 @@ pub async fn render(arguments: Arguments) -> Result<()> {
     }
     let shown = |one: &Rendered| {
         let bodies = one.preview.dependents.iter().filter_map(|object| object.body.as_ref());
-        Vec::from_iter(
-            bodies.map(|body| if arguments.show_secrets { body.clone() } else { one.preview.secrets.hide_in(body) }),
-        )
+        Vec::from_iter(bodies.map(|body| {
+            if arguments.show_secrets { body.clone() } else { without_secrets(body, &one.preview.secrets) }
+        }))
     };
     print(&match arguments.output {
         Some(format) => format.render_objects(&Vec::from_iter(rendered.iter().flat_map(shown)))?,
@@ -73,6 +74,23 @@ pub async fn render_files(
     let reconcilers = Files::read(files, None)?.reconcilers();
     reconcilers.iter().try_for_each(|reconciler| consent.check(reconciler))?;
     crate::offline::render(reconcilers, files, inputs, namespace).await
+}
+
+/// A value that happens to be part of a name or a mark leaves that whole.
+fn without_secrets(body: &Value, secrets: &text::Redactor) -> Value {
+    let mut shown = secrets.hide_in(body);
+    for place in [
+        "/apiVersion",
+        "/metadata/name",
+        "/metadata/namespace",
+        "/metadata/ownerReferences",
+        "/metadata/annotations/trimtab.dev~1parent",
+    ] {
+        if let Some((hidden, whole)) = shown.pointer_mut(place).zip(body.pointer(place)) {
+            hidden.clone_from(whole);
+        }
+    }
+    shown
 }
 
 pub fn title(object: &PreviewedObject) -> String {

@@ -6,14 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures::future::OptionFuture;
 use tokio::net::TcpListener;
 use tracing::{info, warn};
+use trimtab_plan::Selector;
 
 use super::reconcilers::Reconcilers;
 use super::signals::StopSignals;
-use crate::cluster::{Api, Cluster, Connection};
-use crate::host::{Host, Options, run_in_cluster, serve};
-use crate::spec::Gates;
+use crate::cluster::{Api, Cluster, Connection, Shard};
+use crate::host::{Election, Host, Options, run_in_cluster, serve};
+use crate::spec::{Gates, is_dns_label};
 use crate::webhooks::Webhooks;
 use crate::whitebox::Config;
 
@@ -27,6 +29,21 @@ pub struct Arguments {
     /// Serve /metrics, /healthz and /readyz here, such as 127.0.0.1:8080 or :8080
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    /// Write only while holding a Lease in the host's namespace, and otherwise stand by
+    #[arg(long)]
+    leader_elect: bool,
+    /// The start of that Lease's name. The selector and the shard add to it
+    #[arg(long, value_name = "NAME", default_value = "trimtab", requires = "leader_elect", value_parser = lease_name)]
+    lease_name: String,
+    /// How long a standby waits for a leader that has gone silent
+    #[arg(long, value_name = "PERIOD", default_value = "15s", requires = "leader_elect", value_parser = lease_duration)]
+    lease_duration: Duration,
+    /// Run only the Reconcilers with these labels, such as team=shop
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    selector: Option<Selector>,
+    /// Run only this share of the parents, from 0/N to N-1/N. Shard 0 also decides rollouts
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
     /// Serve admission hooks here, such as :9443
     #[arg(long, value_name = "ADDR", requires_all = ["webhook_cert", "webhook_key"])]
     webhook_listen: Option<String>,
@@ -40,6 +57,38 @@ pub struct Arguments {
     connection: Connection,
 }
 
+fn lease_name(text: &str) -> Result<String, &'static str> {
+    is_dns_label(text).then(|| text.into()).ok_or("expected at most 63 lower-case letters, digits and dashes")
+}
+
+fn lease_duration(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text
+        .parse::<jiff::SignedDuration>()
+        .ok()
+        .filter(|period| period.subsec_nanos() == 0)
+        .map(|period| period.as_secs());
+    seconds
+        .filter(|seconds| (1..=3600).contains(seconds))
+        .map(|seconds| Duration::from_secs(seconds.unsigned_abs()))
+        .ok_or("expected whole seconds from 1s to 1h")
+}
+
+impl Arguments {
+    /// Hosts that do different work get different Leases.
+    fn election(&self, cluster: &Cluster) -> Election {
+        let selector = self
+            .selector
+            .iter()
+            .flat_map(Selector::to_text)
+            .filter(|text| !text.is_empty())
+            .map(|text| trimtab_sandbox::digest(text.as_bytes())[7..15].to_owned());
+        let shard = self.shard.filter(|shard| *shard != Shard::WHOLE).map(|shard| shard.to_string());
+        let name = Vec::from_iter([self.lease_name.clone()].into_iter().chain(selector).chain(shard)).join("-");
+        let namespace = self.reconcilers.host_namespace(cluster).to_owned();
+        Election::new(cluster.api.clone(), cluster.fence.clone(), (namespace, name), self.lease_duration)
+    }
+}
+
 pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
     let (files, config) = arguments.reconcilers.files.read()?;
     let mut signals = StopSignals::listen()?;
@@ -48,9 +97,14 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
         api = Api::connect(&arguments.connection) => api?,
         () = told_to_stop() => return Ok(()),
     };
-    let cluster = Cluster::new(api);
-    let host =
-        Host::new(cluster.clone(), arguments.reconcilers.modules(&cluster)?, Options { gates, developing: false });
+    let cluster = Cluster::sharded(api, arguments.shard.unwrap_or(Shard::WHOLE));
+    let (selector, election) =
+        (arguments.selector.clone().unwrap_or_default(), arguments.leader_elect.then(|| arguments.election(&cluster)));
+    let host = Host::new(
+        cluster.clone(),
+        arguments.reconcilers.modules(&cluster)?,
+        Options { selector, election, ..Options::new(gates) },
+    );
     if let Some(address) = &arguments.listen {
         let listener = bind(address).await?;
         info!("listening on {}", listener.local_addr()?);
@@ -60,6 +114,9 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
         served = serve_webhooks(&host, &arguments, config.unwrap_or_default()) => served?,
         () = told_to_stop() => return Ok(()),
     }
+    let candidate = host.clone();
+    let campaign =
+        tokio::spawn(async move { OptionFuture::from(candidate.options.election.as_ref().map(Election::run)).await });
     let follow = async {
         if arguments.reconcilers.files.are_given() { files.run(&host).await } else { run_in_cluster(&host).await }
     };
@@ -75,6 +132,9 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
         () = tokio::time::sleep(DRAIN_TIME) => warn!("some reconciles are left to the next start"),
         () = told_to_stop() => {}
     }
+    campaign.abort();
+    let _ = campaign.await;
+    OptionFuture::from(host.options.election.as_ref().map(Election::resign)).await;
     result
 }
 

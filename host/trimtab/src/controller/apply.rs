@@ -36,9 +36,31 @@ impl Work<'_> {
         }
         let pruning = pass.pruning(self.policy(), &self.view.parent, self.view.live.values());
         pass.summarize(&self.view.parent, &pruning, &mut report.summary);
-        report.summary.problems.extend(self.delete_all(pruning.due).await);
+        if !pruning.due.is_empty() {
+            match self.is_parent_current().await {
+                Ok(true) => report.summary.problems.extend(self.delete_all(pruning.due).await),
+                Ok(false) => self.retry(),
+                Err(problem) => report.summary.problems.push(problem),
+            }
+        }
         // A kind that cannot be watched may hide objects that are due.
         report.summary.problems.extend(self.blind_spot().filter(|_| report.summary.problems.is_empty()));
+    }
+
+    /// A deletion cannot be undone, so it does not rest on a cache that a stalled watch may have left behind.
+    async fn is_parent_current(&self) -> Result<bool, Problem> {
+        let (cluster, parent, info) = (&self.view.revision.cluster, &self.view.parent, &self.policy().parent.info);
+        let live: Value = match cluster.api.get(&Url::object(info, &parent.id.namespace, &parent.id.name)).await {
+            Ok(Some(live)) => live,
+            Ok(None) => return Ok(false),
+            Err(error) if error.code() == Some(403) => return Ok(true),
+            Err(error) => return Err(super::evaluate::unavailable("read the parent before pruning", &error)),
+        };
+        cluster.watches.learn(info, &live);
+        let latest = self.latest.lock();
+        let version = if live.metadata()["generation"].is_null() { "resourceVersion" } else { "generation" };
+        let seen = if version == "generation" { &parent.object } else { &*latest };
+        Ok(live.uid() == seen.uid() && live.metadata()[version] == seen.metadata()[version])
     }
 
     pub fn blind_spot(&self) -> Option<Problem> {

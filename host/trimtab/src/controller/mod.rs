@@ -31,7 +31,7 @@ pub use admission::ask_plugin;
 use futures::FutureExt;
 pub use parent_writes::finalizer_patch;
 use parking_lot::Mutex;
-pub use preview::{Intent, Preview, PreviewedObject, preview};
+pub use preview::{ASSUMED, Intent, Preview, PreviewedObject, preview};
 pub use release::release;
 pub use revision::{BindError, Revision, bind_policy};
 pub use rights::{Right, Rights};
@@ -45,7 +45,7 @@ pub use trial::{Baseline, trial};
 use self::interests::Interests;
 use self::memory::{Memory, Sightings};
 use self::queue::{LONGEST_RETRY, Next, Queue, Trigger};
-use crate::cluster::{Key, Listener};
+use crate::cluster::{Key, Listener, Term};
 use crate::metrics::Metrics;
 use crate::modules::Module;
 
@@ -59,6 +59,8 @@ pub struct Controller {
 #[derive(Default)]
 struct Shared {
     setup: Mutex<Option<Setup>>,
+    /// Parents are reconciled only within it.
+    term: Mutex<Option<Term>>,
     queue: Mutex<Queue>,
     wake: Notify,
     interests: Arc<Mutex<Interests>>,
@@ -68,7 +70,7 @@ struct Shared {
 }
 
 impl Controller {
-    /// It does nothing until it has a setup.
+    /// It does nothing until it has a setup and a term.
     pub fn start(metrics: Arc<Metrics>) -> Self {
         let (shared, stop) = (Arc::new(Shared { metrics, ..Shared::default() }), CancellationToken::new());
         let dispatcher = AbortOnDropHandle::new(tokio::spawn(dispatch(shared.clone(), stop.clone())));
@@ -87,13 +89,25 @@ impl Controller {
 
     /// Reconciles in flight end on the old setup, and every parent gets a turn on the new one.
     pub fn install(&mut self, setup: Option<Setup>) {
-        // The new listeners start before the old ones stop, so that no change is missed.
-        self.listeners = setup.iter().flat_map(|setup| routing::listen(&self.shared, &setup.revision)).collect();
         self.shared.metrics.set_plugins(setup.iter().flat_map(Setup::digests));
         self.shared.setup.lock().clone_from(&setup);
+        let setup = setup.filter(|_| self.is_active());
+        // The new listeners start before the old ones stop, so that no change is missed.
+        self.listeners = setup.iter().flat_map(|setup| routing::listen(&self.shared, &setup.revision)).collect();
         let remembered: Vec<Key> = self.shared.memories.lock().keys().cloned().collect();
         let parents = setup.iter().flat_map(|setup| setup.revision.parents.list(None)).map(|parent| parent.key.clone());
         parents.chain(remembered).for_each(|key| self.shared.trigger(&key, Trigger::Routine));
+    }
+
+    /// With none it stands by, and forgets what another host may overtake.
+    pub fn work_during(&mut self, term: Option<Term>) {
+        *self.shared.term.lock() = term;
+        self.shared.memories.lock().clear();
+        self.install(self.setup());
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.shared.term.lock().is_some()
     }
 
     /// Starts no more reconciles, and waits for those in flight.
@@ -114,15 +128,15 @@ async fn dispatch(shared: Arc<Shared>, stop: CancellationToken) {
     let mut running = JoinSet::new();
     while !stop.is_cancelled() {
         let timer = {
-            let setup = shared.setup.lock();
+            let (setup, term) = (shared.setup.lock(), *shared.term.lock());
             let mut queue = shared.queue.lock();
             let has_room = |running: &JoinSet<()>| {
-                setup.as_ref().filter(|setup| running.len() < setup.revision.spec().concurrency())
+                setup.as_ref().filter(|setup| term.is_some() && running.len() < setup.revision.spec().concurrency())
             };
             while let Some((setup, key)) =
                 has_room(&running).and_then(|setup| Some((setup, queue.pop(Instant::now())?)))
             {
-                running.spawn(work(shared.clone(), setup.clone(), key));
+                running.spawn(work(shared.clone(), setup.clone(), key, term));
             }
             shared.metrics.queue_depth.set(queue.depth().try_into().unwrap_or(i64::MAX));
             has_room(&running).and(queue.next_timer())
@@ -137,9 +151,10 @@ async fn dispatch(shared: Arc<Shared>, stop: CancellationToken) {
     running.join_all().await;
 }
 
-async fn work(shared: Arc<Shared>, setup: Setup, key: Key) {
+async fn work(shared: Arc<Shared>, setup: Setup, key: Key, term: Option<Term>) {
     // A bug that one object sets off must not leave its parent marked as running for ever.
-    let next = AssertUnwindSafe(reconcile::reconcile(&shared, &setup, &key)).catch_unwind().await;
-    let next = next.unwrap_or_else(|_| Next { retry: Some(LONGEST_RETRY), ..Next::default() });
+    let reconciled = AssertUnwindSafe(reconcile::reconcile(&shared, &setup, &key)).catch_unwind();
+    let next = setup.revision.cluster.fence.during(term, reconciled).await.and_then(Result::ok);
+    let next = next.unwrap_or_else(|| Next { retry: Some(LONGEST_RETRY), ..Next::default() });
     shared.queue.lock().done(&key, &next, Instant::now(), fastrand::f64());
 }

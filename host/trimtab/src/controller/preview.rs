@@ -7,7 +7,7 @@ use serde_json::Value;
 use trimtab_plan::text::Redactor;
 use trimtab_plan::{
     Action, Desired, Finding, Object, ObjectId, Observed, Outcome, ParentWriter, Part, Pass, Problem, Reason, Summary,
-    UserRules, is_removable, marks, plan_dependent,
+    UserRules, Verdict, is_removable, marks, plan_dependent,
 };
 use trimtab_sandbox::{Hook, Level};
 
@@ -16,6 +16,9 @@ use super::external::Hooks;
 use super::reads::View;
 use super::{Module, Revision};
 use crate::cluster::Event;
+
+/// Marks an entry of `managedFields` that stands in for one that a file lacks.
+pub const ASSUMED: &str = "assumed";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Intent {
@@ -34,13 +37,13 @@ pub struct PreviewedObject {
     pub findings: Vec<Finding>,
     /// What an apply would send.
     pub body: Option<Value>,
-    /// The output is the one last applied.
-    pub repairs: bool,
+    /// Its `managedFields` were made up, so what the write would remove is unknown.
+    pub assumed: bool,
 }
 
 impl PreviewedObject {
     pub fn new(id: ObjectId, intent: Intent) -> Self {
-        Self { id, intent, findings: Vec::new(), body: None, repairs: false }
+        Self { id, intent, findings: Vec::new(), body: None, assumed: false }
     }
 }
 
@@ -55,6 +58,8 @@ pub struct Preview {
     pub events: Vec<Event>,
     pub logs: Vec<(Level, String)>,
     pub requeue_after: Option<Duration>,
+    /// The reason that the plugin gave for its failure.
+    pub failure_reason: Option<String>,
 }
 
 pub async fn preview(revision: &Arc<Revision>, module: &Module, parent: Value) -> Preview {
@@ -74,6 +79,7 @@ pub async fn preview(revision: &Arc<Revision>, module: &Module, parent: Value) -
         events: Vec::new(),
         logs: Vec::new(),
         requeue_after: None,
+        failure_reason: None,
     };
     let fits = module.fits(&revision.policy).map_err(|fault| Reason::OutputRefused.because(fault));
     if let Err(problem) = async {
@@ -117,6 +123,7 @@ impl Preview {
         let (hook, cause) = if finalizes { (Hook::Finalize, "Deleted") } else { (Hook::Reconcile, "Changed") };
         let evaluation = view.evaluate(module, hook, cause).await;
         (self.logs, self.requeue_after) = (evaluation.logs, evaluation.requeue_after);
+        self.failure_reason.clone_from(&evaluation.wishes.failure_reason);
         self.events = [evaluation.events, evaluation.wishes.events_on_success].concat();
         self.parent.body.clone_from(&evaluation.wishes.parent_fields);
         if finalizes && !evaluation.wishes.finished && matches!(evaluation.output, Output::Objects(_)) {
@@ -216,6 +223,17 @@ async fn plan_one(
         live["metadata"]["managedFields"] = patch.metadata()["managedFields"].clone();
         planned = plan(Some(live));
     }
+    let assumed =
+        live.iter().flat_map(|live| live.metadata()["managedFields"].items()).any(|entry| entry[ASSUMED] == true);
+    if assumed {
+        // A field that has its declared value is taken to be ours already.
+        planned.findings.retain(|finding| finding.verdict != Verdict::Claim);
+        let is_settled = planned.repairs && !planned.findings.iter().any(|finding| finding.verdict.writes());
+        planned.action = match planned.action {
+            Action::Update(write) if is_settled => Action::Rest(write),
+            action => action,
+        };
+    }
     let body = match &planned.action {
         Action::Rest(write) | Action::Create(write) | Action::Update(write) => Some(write.unconditional().body),
         _ => None,
@@ -229,12 +247,6 @@ async fn plan_one(
         (_, Action::Create(write)) => (Intent::Create, Outcome::settled(desired, Some(&write.body))),
         (_, Action::Update(write)) => (Intent::Update, Outcome::settled(desired, Some(&write.body))),
     };
-    let object = PreviewedObject {
-        id: desired.id.clone(),
-        intent,
-        findings: planned.findings.clone(),
-        body,
-        repairs: planned.repairs,
-    };
+    let object = PreviewedObject { id: desired.id.clone(), intent, findings: planned.findings.clone(), body, assumed };
     Ok((object, Outcome { findings: planned.findings, not_allowed: planned.not_allowed, ..outcome }))
 }

@@ -64,7 +64,7 @@ impl Revision {
                 open(
                     &info,
                     &entry.namespaces,
-                    if info.kind.is_secret() { Filter::Metadata } else { Filter::Everything },
+                    if info.kind.is_secret() { Filter::Metadata } else { Filter::EVERYTHING },
                 )
             })
         };
@@ -79,8 +79,8 @@ impl Revision {
             endpoints: endpoints.collect::<Result<_, _>>()?,
             finalizers: [marks::finalizer(reconciler.name())].into_iter().chain(former).collect(),
             leftovers: Mutex::default(),
-            parents: open(&parent, &None, Filter::Everything),
-            dependents: served.map(|(info, globs)| open(info, globs, Filter::Dependents)).collect(),
+            parents: open(&parent, &None, Filter::Share(cluster.shard)),
+            dependents: served.map(|(info, globs)| open(info, globs, Filter::Dependents(cluster.shard))).collect(),
             references: spec.references.iter().zip(infos).map(open_reference).collect(),
             policy,
 

@@ -60,12 +60,14 @@ impl Rights {
     /// Those of the identity that it runs as. `references` stand beside the spec's.
     pub fn to_reconcile(spec: &Spec, policy: &Policy, references: &[Option<Arc<KindInfo>>], finalizes: bool) -> Self {
         let (mut rights, parent) = (Self::default(), &policy.parent.info);
+        let mut prunes = false;
         let mut holds_parents = finalizes || spec.resource.on_unmatch == OnUnmatch::Finalize;
         for (kind, info) in policy.dependents.iter().filter_map(|kind| Some((kind, kind.info.as_ref()?))) {
             let (namespaces, is_deleted) =
                 (scope(spec, kind.options.namespaces.as_ref()), kind.deletion_policy != DeletionPolicy::Retain);
             let is_beyond_owner = parent.namespaced && (!info.namespaced || kind.options.namespaces.is_some());
             holds_parents |= is_deleted && is_beyond_owner;
+            prunes |= kind.deletion_policy == DeletionPolicy::Delete && !spec.observe;
             let deletes = kind.deletion_policy == DeletionPolicy::Delete || (is_deleted && holds_parents);
             let verbs = ["list", "watch", "get", "create", "patch", "delete"];
             rights.add_kind(info, namespaces, "", &verbs[..if spec.observe { 2 } else { 5 + usize::from(deletes) }]);
@@ -83,7 +85,7 @@ impl Rights {
             .filter_map(|endpoint| endpoint.auth.bearer_token.as_ref());
         tokens.for_each(|token| rights.add(&token.namespace, ("", "secrets"), &token.name, &["get"]));
         let mut on_parents = |subresource, verbs: &[_]| rights.add_kind(parent, scope(spec, None), subresource, verbs);
-        on_parents("", &["list", "watch"]);
+        on_parents("", &["list", "watch", "get"][..2 + usize::from(prunes)]);
         for (subresource, is_written) in
             [("", holds_parents || policy.parent.is_written(false)), ("/status", policy.parent.is_written(true))]
         {

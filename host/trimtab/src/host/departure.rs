@@ -1,12 +1,63 @@
 //! Frees the parents of a Reconciler that is removed, or that watches fewer namespaces.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use serde_json::Value;
+use tokio::sync::watch;
+use tracing::{error, info};
 use trimtab_plan::{GroupKind, Object};
 
 use super::Host;
+use super::runner::Wanted;
+use super::stored::Stored;
 use crate::controller::release;
-use crate::spec::{ObjectName, Reconciler};
+use crate::spec::{ObjectName, Reconciler, Status};
+
+/// What is left of a Reconciler that no longer reconciles.
+pub struct Departure<'d> {
+    pub host: &'d Host,
+    pub name: &'d str,
+    pub stored: Option<Stored>,
+    pub status: Status,
+    pub accepted: Option<Arc<Reconciler>>,
+}
+
+impl Departure<'_> {
+    pub async fn carry_out(mut self, mut specs: watch::Receiver<Wanted>) {
+        let fence = &self.host.cluster.fence;
+        loop {
+            let (last, term) = (specs.borrow().clone(), fence.term());
+            match (&last, term) {
+                (Wanted::Elsewhere, _) => {
+                    return info!(reconciler = self.name, "left to another host, since --selector no longer matches");
+                }
+                // The leader may die before it is done.
+                (Wanted::FromCluster(_), None) => tokio::select! {
+                    _ = fence.next_term() => {}
+                    _ = specs.wait_for(|wanted| !matches!(wanted, Wanted::FromCluster(_))) => return,
+                },
+                (_, None) => return,
+                _ if fence.during(term, self.release(&last)).await.is_some() => {
+                    return info!(reconciler = self.name, "removed; its dependents stay");
+                }
+                _ => {}
+            }
+        }
+    }
+
+    async fn release(&mut self, last: &Wanted) {
+        match (last, self.stored.as_mut().filter(|_| self.host.cluster.shard.is_first()), &self.accepted) {
+            (Wanted::FromCluster(object), Some(stored), _) => stored.depart(object, &self.status).await,
+            (_, _, Some(accepted)) => {
+                let released = let_go(self.host, accepted, &[]).await;
+                released
+                    .unwrap_or_else(|error| error!(reconciler = self.name, "cannot release its parents: {error:#}"));
+            }
+            _ => {}
+        }
+    }
+}
 
 /// Releases its parents, but for those in the `kept` namespaces.
 pub async fn let_go(host: &Host, reconciler: &Reconciler, kept: &[String]) -> Result<()> {

@@ -112,6 +112,12 @@ impl Deployment {
         }
     }
 
+    /// Runs what another host has decided.
+    pub async fn adopt(&mut self, status: Status, accepted: Option<Arc<Reconciler>>) {
+        (self.status, self.accepted, self.outage, self.stalled, self.blind) = (status, accepted, None, None, None);
+        self.fault = self.keep_accepted().await.err();
+    }
+
     pub async fn converge(&mut self, wanted: Result<Arc<Reconciler>, Fault>) {
         (self.outage, self.stalled) = (None, None);
         let _keeps_its_watches = self.blind.take();
@@ -284,7 +290,7 @@ impl Deployment {
             }
         }
         let kept = setup.revision.spec().resource.namespaces.as_ref();
-        if let (Some(old), Some(kept)) = (old, kept)
+        if let (Some(old), Some(kept), true) = (old, kept, self.controller.is_active())
             && old.revision.spec().resource.namespaces.as_ref() != Some(kept)
             && let Err(error) = let_go(&self.host, &old.revision.reconciler, kept).await
         {

@@ -89,6 +89,10 @@ impl Files {
         let mut previous = std::mem::take(&mut *runners);
         for reconciler in self.contents.iter().flatten() {
             let (name, wanted) = (reconciler.name(), Wanted::FromFile(Arc::new(reconciler.clone())));
+            if !host.options.selector.matches(|key| reconciler.metadata.labels.get(key).map(String::as_str)) {
+                previous.remove(name).inspect(|runner| runner.want(Wanted::Elsewhere));
+                continue;
+            }
             let runner =
                 previous.remove(name).unwrap_or_else(|| Runner::start(host, name, wanted.clone(), None, at_start));
             runner.want(wanted);

@@ -18,7 +18,7 @@ use crate::spec::API_VERSION;
 pub const NO_CRD: &str = "the cluster has no Reconciler CRD; `trimtab manifests | kubectl apply -f -` installs it";
 
 pub async fn run_in_cluster(host: &Arc<Host>) -> Result<()> {
-    let reconcilers = host.cluster.watches.open(&reconciler_kind(host).await?, None, Filter::Everything);
+    let reconcilers = host.cluster.watches.open(&reconciler_kind(host).await?, None, Filter::EVERYTHING);
     let changed = Arc::new(Notify::new());
     let notify = changed.clone();
     let listener: Arc<Listener> = Arc::new(move |_| notify.notify_one());
@@ -53,11 +53,21 @@ fn hand_over(host: &Arc<Host>, reconcilers: &WatchSet, uids: &mut HashMap<String
         reconcilers.list(None).into_iter().filter_map(|cached| Some((cached.clone(), cached.value()?)))
     {
         let name = cached.key.name.to_string();
+        if !host.options.selector.matches(|key| cached.label(key)) {
+            previous.remove(&name).inspect(|runner| runner.want(Wanted::Elsewhere));
+            continue;
+        }
         let wanted = Wanted::FromCluster(essentials(&object).into());
         let same = previous_uids.get(&name) == Some(&cached.uid);
         let runner = same.then(|| previous.remove(&name)).flatten();
         let runner = runner.unwrap_or_else(|| Runner::start(host, &name, wanted.clone(), Some(&object), false));
         runner.want(wanted);
+        runner.object.send_if_modified(|known| {
+            known.resource_version() != object.resource_version() && {
+                *known = object.into();
+                true
+            }
+        });
         uids.insert(name.clone(), cached.uid.clone());
         runners.insert(name, runner);
     }

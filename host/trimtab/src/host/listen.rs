@@ -51,16 +51,14 @@ pub async fn accept<F: Future<Output = ()> + Send + 'static>(
 }
 
 fn answer(host: &Host, path: &str) -> Response<String> {
-    let runners = host.runners.lock();
-    let starting = !*host.has_reconcilers.lock() || runners.values().any(|runner| runner.state.borrow().is_none());
+    let verdict = |fault: Option<String>| match fault {
+        Some(fault) => plain(StatusCode::SERVICE_UNAVAILABLE, &fault),
+        None => plain(StatusCode::OK, "ok"),
+    };
     match path {
-        "/metrics" => {
-            let text = crate::metrics::encode(runners.iter().map(|(name, runner)| (name.as_str(), &*runner.metrics)));
-            respond(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", text)
-        }
-        "/readyz" if host.stop.is_cancelled() => plain(StatusCode::SERVICE_UNAVAILABLE, "stopping"),
-        "/readyz" if starting => plain(StatusCode::SERVICE_UNAVAILABLE, "starting"),
-        "/readyz" | "/healthz" => plain(StatusCode::OK, "ok"),
+        "/metrics" => respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", host.metrics()),
+        "/readyz" => verdict(host.why_unready()),
+        "/healthz" => verdict(host.why_unhealthy()),
         _ => plain(StatusCode::NOT_FOUND, "not found"),
     }
 }

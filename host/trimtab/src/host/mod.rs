@@ -2,16 +2,21 @@
 
 mod departure;
 mod deployment;
+mod election;
 mod files;
+mod health;
 mod in_cluster;
 mod listen;
+mod permissions;
 mod rollout;
 mod runner;
+mod state;
 mod stored;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use election::Election;
 pub use files::Files;
 pub use in_cluster::{NO_CRD, run_in_cluster};
 pub use listen::{accept, serve};
@@ -19,6 +24,8 @@ use parking_lot::Mutex;
 pub use stored::{reconciler_url, set_reconciler_finalizer};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+
+use trimtab_plan::Selector;
 
 use self::runner::Runner;
 use crate::cluster::Cluster;
@@ -30,6 +37,9 @@ pub struct Options {
     pub gates: Gates,
     /// A module that fails takes over all the same, so that its author sees the failure. Deletions still hold it.
     pub developing: bool,
+    /// Which Reconcilers are this host's, by their labels.
+    pub selector: Selector,
+    pub election: Option<Election>,
 }
 
 pub struct Host {
@@ -41,6 +51,12 @@ pub struct Host {
     has_reconcilers: Mutex<bool>,
     tasks: TaskTracker,
     stop: CancellationToken,
+}
+
+impl Options {
+    pub fn new(gates: Gates) -> Self {
+        Self { gates, developing: false, selector: Selector::default(), election: None }
+    }
 }
 
 impl Host {

@@ -7,16 +7,19 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tracing::{error, info, warn};
-use trimtab_plan::{Object, text};
+use trimtab_plan::Object;
 
 use super::Host;
-use super::departure::let_go;
+use super::departure::Departure;
 use super::deployment::{Deployment, Fault};
+use super::permissions::Permissions;
+use super::state::{State, assess};
 use super::stored::Stored;
+use crate::cluster::Term;
 use crate::controller::{Controller, Setup};
 use crate::metrics::Metrics;
 use crate::modules::SourceWatch;
-use crate::spec::{Phase, Reconciler, Status};
+use crate::spec::{Reconciler, Status};
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
@@ -29,19 +32,26 @@ pub enum Wanted {
     /// The object, with nothing in its status but the request, so that the host's own writes are no news.
     FromCluster(Arc<Value>),
     Removed,
+    /// It no longer matches `--selector`, so another host may go on with it.
+    Elsewhere,
 }
 
-/// The `Ready` condition.
-#[derive(Clone, Debug, PartialEq)]
-pub struct State {
-    pub ready: bool,
-    pub told: Fault,
+impl Wanted {
+    fn is_end(&self) -> bool {
+        match self {
+            Self::FromCluster(object) => object.is_terminating(),
+            Self::FromFile(_) => false,
+            Self::Removed | Self::Elsewhere => true,
+        }
+    }
 }
 
 pub struct Runner {
     pub wanted: watch::Sender<Wanted>,
     /// `None` while it starts.
     pub state: watch::Receiver<Option<State>>,
+    /// The whole object in the cluster, for a host that follows what another decides.
+    pub object: watch::Sender<Arc<Value>>,
     pub metrics: Arc<Metrics>,
     pub setup: Box<dyn Fn() -> Option<Setup> + Send + Sync>,
 }
@@ -53,7 +63,10 @@ impl Runner {
         let metrics = Arc::new(Metrics::default());
         let ((wanted, specs), (state, states)) = (watch::channel(wanted), watch::channel(None));
         let (status, accepted) = stored.map(|object| resume(name, object)).unwrap_or_default();
+        let object = watch::Sender::new(Arc::new(stored.cloned().unwrap_or_default()));
         let task = Task {
+            object: object.subscribe(),
+            permissions: Permissions::new(),
             host: host.clone(),
             name: name.to_owned(),
             stored: stored.map(|object| Stored::new(host, object)),
@@ -63,7 +76,12 @@ impl Runner {
         };
         let setup = Box::new(task.deployment.controller.setups());
         host.tasks.spawn(task.run(specs));
-        Self { wanted, state: states, metrics, setup }
+        Self { wanted, state: states, object, metrics, setup }
+    }
+
+    /// Its task has ended although it is still wanted.
+    pub fn has_died(&self) -> bool {
+        self.wanted.is_closed() && !self.wanted.borrow().is_end()
     }
 
     pub fn want(&self, wanted: Wanted) {
@@ -82,7 +100,9 @@ struct Task {
     host: Arc<Host>,
     name: String,
     stored: Option<Stored>,
+    object: watch::Receiver<Arc<Value>>,
     deployment: Deployment,
+    permissions: Permissions,
     state: watch::Sender<Option<State>>,
     quiet_start: bool,
 }
@@ -91,31 +111,75 @@ impl Task {
     async fn run(mut self, mut specs: watch::Receiver<Wanted>) {
         let stop = self.host.stop.clone();
         let mut ends = specs.clone();
-        let is_end = |wanted: &Wanted| {
-            matches!(wanted, Wanted::FromCluster(object) if object.is_terminating()) || *wanted == Wanted::Removed
-        };
         // A removal does not wait for a download or a trial.
         tokio::select! {
             biased;
             () = stop.cancelled() => {}
-            _ = ends.wait_for(is_end) => {}
-            () = self.follow(&mut specs) => {}
+            _ = ends.wait_for(Wanted::is_end) => {}
+            () = self.serve(&mut specs) => {}
         }
         let Self { host, name, stored, deployment, .. } = self;
         deployment.controller.drain().await;
-        let last = specs.borrow().clone();
-        let leave = async {
-            match (&last, stored, &deployment.accepted) {
-                (Wanted::FromCluster(object), Some(stored), _) => stored.depart(object, &deployment.status).await,
-                (_, _, Some(accepted)) => {
-                    let released = let_go(&host, accepted, &[]).await;
-                    released.unwrap_or_else(|error| error!(reconciler = name, "cannot release its parents: {error:#}"));
+        let departure =
+            Departure { host: &host, name: &name, stored, status: deployment.status, accepted: deployment.accepted };
+        stop.run_until_cancelled(departure.carry_out(specs)).await;
+    }
+
+    /// Starts over whenever the host gains or loses the lead.
+    async fn serve(&mut self, specs: &mut watch::Receiver<Wanted>) {
+        let (cluster, mut is_fresh) = (self.host.cluster.clone(), true);
+        loop {
+            let term = cluster.fence.term();
+            let serve = async {
+                self.deployment.controller.work_during(None);
+                if let Some(term) = term.filter(|_| !is_fresh) {
+                    self.catch_up(term).await;
                 }
-                _ => {}
+                self.deployment.controller.work_during(term);
+                match self.stored.is_some() && !(term.is_some() && cluster.shard.is_first()) {
+                    true => self.mirror().await,
+                    false => self.follow(specs).await,
+                }
+            };
+            cluster.fence.during(term, serve).await;
+            is_fresh = false;
+        }
+    }
+
+    /// A new leader must know all that the last one did.
+    async fn catch_up(&mut self, Term(since): Term) {
+        if let Some(stored) = &mut self.stored {
+            let (status, accepted) = resume(&self.name, &stored.reload().await);
+            self.deployment.adopt(status, accepted).await;
+        }
+        for setup in self.deployment.controller.setup().iter() {
+            futures::future::join_all(setup.revision.watches().map(|watches| watches.catch_up(since))).await;
+        }
+    }
+
+    /// Runs what the status says, which is for the leader of the first shard to decide.
+    async fn mirror(&mut self) {
+        let (mut objects, mut kinds) = (self.object.clone(), self.host.cluster.catalog.changes());
+        let mut pause = FIRST_RETRY;
+        loop {
+            let (status, accepted) = resume(&self.name, &objects.borrow_and_update().clone());
+            self.deployment.adopt(status, accepted).await;
+            let failed = self.deployment.fault.is_some();
+            pause = if failed { LONGEST_RETRY.min(pause * 2) } else { FIRST_RETRY };
+            let report = async {
+                loop {
+                    self.report(false).await;
+                    tokio::time::sleep(HEALTH_CHECK).await;
+                }
+            };
+            tokio::select! {
+                biased;
+                () = report => {}
+                Ok(()) = objects.changed() => {}
+                _ = kinds.changed() => {}
+                () = tokio::time::sleep(pause), if failed => {}
             }
-            info!(reconciler = name, "removed; its dependents stay");
-        };
-        stop.run_until_cancelled(leave).await;
+        }
     }
 
     async fn follow(&mut self, specs: &mut watch::Receiver<Wanted>) {
@@ -124,6 +188,11 @@ impl Task {
         // It outlasts each turn, so that the next one finds its watch open.
         let mut source;
         loop {
+            // The last leader may have seen a newer spec than our watch has.
+            let seen =
+                self.deployment.status.observed_generation.filter(|_| self.deployment.controller.setup().is_some());
+            let is_behind = |wanted: &Wanted| matches!(wanted, Wanted::FromCluster(object) if object.metadata()["generation"].as_i64() < seen);
+            let _ = tokio::time::timeout(LONGEST_RETRY, specs.wait_for(|wanted| !is_behind(wanted))).await;
             let wanted = specs.borrow_and_update().clone();
             kinds.mark_unchanged();
             let reconciler = self.read(&wanted).await;
@@ -143,7 +212,7 @@ impl Task {
             pause = if retry.is_some() { LONGEST_RETRY.min(pause * 2) } else { FIRST_RETRY };
             let report = async {
                 loop {
-                    self.report().await;
+                    self.report(true).await;
                     tokio::time::sleep(HEALTH_CHECK).await;
                     if blind.as_ref().is_some_and(|revision| revision.blindness().is_none()) {
                         return;
@@ -185,8 +254,24 @@ impl Task {
         }
     }
 
-    async fn report(&mut self) {
-        let state = self.assess();
+    async fn review_permissions(&mut self) {
+        let Deployment { controller, blind, .. } = &mut self.deployment;
+        let setup = controller.setup();
+        let Some(revision) =
+            blind.as_ref().or(setup.as_ref().map(|setup| &setup.revision)).filter(|_| controller.is_active())
+        else {
+            return self.permissions.missing.clear();
+        };
+        let finalizes = setup.as_ref().is_some_and(|setup| setup.has_finalize_hook);
+        // A file has no status to keep true, so its rights are doubted only after a denial.
+        if self.permissions.review(&self.host.cluster.api, revision, finalizes, self.stored.is_some()).await {
+            controller.install(setup);
+        }
+    }
+
+    async fn report(&mut self, publishes: bool) {
+        self.review_permissions().await;
+        let state = assess(&self.deployment, self.stored.as_ref().map(|_| &*self.name), &self.permissions.missing);
         let before = self.state.send_replace(Some(state.clone()));
         let (reconciler, Fault { reason, message }) = (&self.name, &state.told);
         let logged_by_watch = self.deployment.fault.is_none() || self.deployment.blind.is_some();
@@ -199,46 +284,8 @@ impl Task {
             _ if state.ready && self.deployment.outage.is_none() => info!(reconciler, "{reason}: {message}"),
             _ => warn!(reconciler, "{reason}: {message}"),
         }
-        if let Some(stored) = &mut self.stored {
+        if let Some(stored) = self.stored.as_mut().filter(|_| publishes) {
             stored.publish(&self.deployment.status, &state).await;
         }
-    }
-
-    fn assess(&self) -> State {
-        let Deployment { status, fault, outage, stalled, controller, .. } = &self.deployment;
-        let setup = controller.setup();
-        let runs_on = match &setup {
-            Some(Setup { only_deletions: true, .. }) => "; only deletions are seen to",
-            Some(Setup { stable: Some(_), .. }) => "; the last good one runs on",
-            _ => "",
-        };
-        let revision = setup.as_ref().map(|setup| &setup.revision);
-        let blind = revision.iter().flat_map(|revision| revision.watches()).find_map(|watches| watches.failure(None));
-        let candidate =
-            status.candidate.as_ref().map(|candidate| (candidate.phase, &candidate.module.digest, &candidate.message));
-        let promote = |digest: &str| match self.stored {
-            Some(_) => format!("`trimtab promote {}` lets it take over", self.name),
-            None => format!("the annotation trimtab.dev/promote: {digest} lets it take over"),
-        };
-        let (ready, reason, mut parts) = match (fault, candidate, blind) {
-            (Some(fault), ..) => (false, fault.reason, vec![format!("{}{runs_on}", fault.message)]),
-            (_, Some((Phase::Held, digest, why)), _) => {
-                (false, "Held", vec![format!("{digest} is held: {why}{runs_on}"), promote(digest)])
-            }
-            (_, _, Some(error)) => (false, "WatchFailed", vec![error.to_string()]),
-            (_, Some((Phase::Canary, digest, _)), _) => {
-                (true, "Canary", vec![format!("{digest} runs for the canary's parents"), promote(digest)])
-            }
-            (_, Some((Phase::RolledBack, digest, _)), _) => {
-                (true, "RolledBack", vec![format!("{digest} is set aside"), promote(digest)])
-            }
-            (None, None, None) => (true, "Running", Vec::new()),
-        };
-        parts.extend(stalled.iter().map(|stalled| format!("the last good one cannot run: {}", stalled.message)));
-        parts.extend(outage.iter().map(|outage| format!("running from the cache: {outage}")));
-        let unserved =
-            revision.iter().flat_map(|revision| &revision.policy.dependents).filter(|kind| kind.info.is_none());
-        parts.extend(unserved.map(|kind| format!("{} is not served yet", kind.kind)));
-        State { ready, told: Fault { reason, message: text::line(&parts.join("; "), 4096) } }
     }
 }

@@ -10,7 +10,7 @@ use trimtab_plan::Object;
 use super::Host;
 use super::departure::let_go_of;
 use super::deployment::Fault;
-use super::runner::State;
+use super::state::State;
 use crate::cluster::{Api, ApiError, Event, Url, WriteRequest};
 use crate::controller::finalizer_patch;
 use crate::spec::{API_VERSION, Condition, Status};
@@ -54,6 +54,17 @@ impl Stored {
 
     fn name(&self) -> &str {
         self.identity.metadata()["name"].text()
+    }
+
+    /// The object as it is now. Another host may have written its status.
+    pub async fn reload(&mut self) -> Value {
+        loop {
+            if let Ok(Some(live)) = self.host.cluster.api.get::<Value>(&reconciler_url(self.name())).await {
+                self.published = Status::of(&live).unwrap_or_default();
+                return live;
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
     }
 
     pub async fn set_finalizer(&self, wanted: bool) -> Result<(), ApiError> {
@@ -111,7 +122,7 @@ impl Stored {
     }
 
     /// Releases the parents and then the Reconciler, trying until it works.
-    pub async fn depart(mut self, object: &Value, status: &Status) {
+    pub async fn depart(&mut self, object: &Value, status: &Status) {
         // One that never ran has put its finalizer on nothing, and may lack the rights to look.
         let accepted = status.accepted_spec.as_ref().and_then(|spec| serde_json::to_value(spec).ok());
         let mut pause = Duration::from_secs(1);

@@ -1,5 +1,6 @@
 //! The objects that a host and its Reconcilers need in a cluster.
 
+mod install;
 pub mod rbac;
 pub mod webhooks;
 pub mod whitebox;

@@ -74,10 +74,9 @@ pub fn add_uids(objects: &mut [Value]) {
 }
 
 /// kubectl leaves `managedFields` out unless it is asked. The marks then stand in for the Reconciler's entry.
-/// Returns whether it had to be made up.
-pub fn assume_managed(object: &mut Value) -> bool {
+pub fn assume_managed(object: &mut Value) {
     let lacks_them = object.metadata()["managedFields"].items().is_empty();
-    let Some(reconciler) = object.label(marks::RECONCILER).filter(|_| lacks_them) else { return false };
+    let Some(reconciler) = object.label(marks::RECONCILER).filter(|_| lacks_them) else { return };
     let held = |map: &str| {
         let keys = object.metadata()[map]
             .members()
@@ -86,7 +85,6 @@ pub fn assume_managed(object: &mut Value) -> bool {
     };
     let fields = json!({"f:metadata": {"f:labels": held("labels"), "f:annotations": held("annotations")}});
     object["metadata"]["managedFields"] = json!([entry(object, reconciler, fields)]);
-    true
 }
 
 /// Likewise a parent's status is taken for the plugin's, but for its conditions.
@@ -108,6 +106,6 @@ pub fn assume_status(parent: &mut Value, reconciler: &str) {
 fn entry(object: &Value, reconciler: &str, fields: Value) -> Value {
     json!({
         "manager": marks::manager(reconciler), "operation": "Apply", "apiVersion": object["apiVersion"],
-        "fieldsType": "FieldsV1", "fieldsV1": fields,
+        "fieldsType": "FieldsV1", "fieldsV1": fields, crate::controller::ASSUMED: true,
     })
 }

@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use trimtab_plan::{GroupKind, Object, ObjectId, Verdict};
+use trimtab_plan::{GroupKind, Object, ObjectId};
 
 use crate::cluster::{Api, Cluster, Snapshot};
-use crate::controller::{Intent, Preview, Revision, preview};
+use crate::controller::{Preview, Revision, preview};
 use crate::modules::{Modules, Origin};
 use crate::project::CRD;
 use crate::spec::{Reconciler, Role, read_objects};
@@ -49,8 +49,7 @@ pub async fn render(
         }
     }
     inputs::add_uids(&mut objects);
-    let assumed: HashSet<_> =
-        objects.iter_mut().filter_map(|object| inputs::assume_managed(object).then(|| ObjectId::of(object))).collect();
+    objects.iter_mut().for_each(inputs::assume_managed);
     snapshot.objects = objects;
     let cluster = Cluster::new(Api::offline(snapshot));
 
@@ -62,7 +61,6 @@ pub async fn render(
             .extend(render_one(&cluster, &modules, reconciler).await.with_context(|| format!("Reconciler {name}"))?);
     }
     ensure!(!rendered.is_empty(), "the inputs have no {kinds} that the Reconciler selects");
-    rendered.iter_mut().for_each(|one| drop_claims(&mut one.preview, &assumed));
     Ok(rendered)
 }
 
@@ -80,17 +78,4 @@ async fn render_one(cluster: &Arc<Cluster>, modules: &Modules, reconciler: Recon
         rendered.push(Rendered { revision: revision.clone(), preview: preview(&revision, &module, parent).await });
     }
     Ok(rendered)
-}
-
-/// Where `managedFields` is unknown, a field that has its declared value is taken to be ours already.
-fn drop_claims(preview: &mut Preview, assumed: &HashSet<ObjectId>) {
-    for object in preview.dependents.iter_mut().filter(|object| assumed.contains(&object.id)) {
-        object.findings.retain(|finding| finding.verdict != Verdict::Claim);
-        if object.intent == Intent::Update
-            && object.repairs
-            && !object.findings.iter().any(|finding| finding.verdict.writes())
-        {
-            object.intent = Intent::Nothing;
-        }
-    }
 }

@@ -1,6 +1,7 @@
 //! A plugin author's folder: made from a template, and built with its language's toolchain.
 
 mod hooks;
+mod saves;
 mod scaffold;
 mod toolchains;
 
@@ -8,6 +9,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+pub use saves::Saved;
 pub use scaffold::scaffold;
 
 use crate::modules::{load_file, read_module};
@@ -69,6 +71,12 @@ impl Project {
         modules.dedup();
         ensure!(modules.len() == 1, "{} must name one module, in spec.plugin.file", file.display());
         Ok(modules.remove(0))
+    }
+
+    /// `crd.yaml`, `parent.yaml` and all in `samples/`.
+    pub fn is_sample(&self, file: &Path) -> bool {
+        let place = file.strip_prefix(&self.folder).unwrap_or(file);
+        place == CRD || place == "parent.yaml" || place.starts_with("samples")
     }
 
     /// For what the commands make on the way.

@@ -41,10 +41,42 @@ pub fn read_objects(paths: &[PathBuf]) -> Result<Vec<Value>> {
                 "{}: document {number}: an object needs apiVersion, kind and metadata.name",
                 path.display()
             );
+            if let Some(fault) = items.iter().find_map(misshapen) {
+                anyhow::bail!("{}: document {number}: {fault}", path.display());
+            }
             objects.extend_from_slice(items);
         }
     }
     Ok(objects)
+}
+
+/// What any server would refuse, and the host takes for granted.
+fn misshapen(object: &Value) -> Option<String> {
+    let (id, metadata) = (trimtab_plan::ObjectId::of(object), object.metadata());
+    let is_text = |value: &Value| value.is_string() || value.is_null();
+    let is_texts = |map: &Value| map.is_null() || map.as_object().is_some_and(|map| map.values().all(Value::is_string));
+    let secret = |name| if id.kind.is_secret() { &object[name] } else { &Value::Null };
+    let maps = [
+        ("metadata.labels", &metadata["labels"]),
+        ("metadata.annotations", &metadata["annotations"]),
+        ("data", secret("data")),
+        ("stringData", secret("stringData")),
+    ];
+    let finalizers = &metadata["finalizers"];
+    let fault = if let Some((name, _)) = maps.iter().find(|(_, map)| !is_texts(map)) {
+        format!("{name} must map keys to strings; put numbers in quotes")
+    } else if let Some(name) =
+        ["namespace", "uid", "resourceVersion"].into_iter().find(|name| !is_text(&metadata[name]))
+    {
+        format!("metadata.{name} must be a string")
+    } else if !(finalizers.is_null() || finalizers.as_array().is_some_and(|names| names.iter().all(Value::is_string))) {
+        "metadata.finalizers must be a list of strings".into()
+    } else if secret("data").members().any(|(_, value)| value == text::HIDDEN) {
+        "its data is hidden; `render --show-secrets` prints it".into()
+    } else {
+        return None;
+    };
+    Some(format!("{id}: {fault}"))
 }
 
 fn listed(document: &Value) -> Option<&[Value]> {

@@ -37,6 +37,12 @@ impl FromStr for Gates {
     }
 }
 
+impl std::fmt::Display for Gates {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&Vec::from_iter(self.enabled.iter().copied()).join(","))
+    }
+}
+
 impl Gates {
     fn parse(known: &'static [Gate], list: &str) -> Result<Self, String> {
         let names = || known.iter().map(|gate| gate.name);

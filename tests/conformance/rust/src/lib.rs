@@ -35,6 +35,8 @@ fn reconcile(cx: &Context, parent: Value) -> Result<Output> {
     }
     cx.log(Level::Warning, "logged");
     cx.warning("Noted", text);
+    let selected = [None, Some("".parse().unwrap()), "tier=web".parse().ok()]
+        .map(|one| cx.select(("v1", "Secret"), None, one.as_ref()).map(names));
     cx.set_status(json!({"seen": {
         "dependents": names(cx.dependents(CONFIG_MAP)?),
         "references": names(cx.references(("v1", "Secret"))?),
@@ -42,6 +44,7 @@ fn reconcile(cx: &Context, parent: Value) -> Result<Output> {
         "cause": format!("{:?}", cx.cause()),
         "got": (["a", "absent"].map(|name| cx.get::<Value>(CONFIG_MAP, None, name).is_ok_and(|found| found.is_some()))),
         "found": names(cx.find(("v1", "Secret"), None, "tier=web")?),
+        "selected": selected.into_iter().collect::<Result<Value>>()?,
         "undeclared": cx.get::<Value>(("v1", "Pod"), None, "a").err().map(|error| error.reason().to_owned()),
     }}))?;
     let second = config_map("b", &spec["text"])?.ignore_field_drift("data.text").after(CONFIG_MAP, "a");

@@ -43,7 +43,7 @@ impl Hooks<'_> {
         };
         Ok(PreviewedObject {
             body: None,
-            repairs: false,
+            assumed: false,
             id: ObjectId { kind: GroupKind::new("", "External"), ..view.parent.id.clone() },
             intent,
             findings,

@@ -1,0 +1,100 @@
+{{- $values := .Values }}
+{{- $shards := int $values.shards }}
+{{- range $shard := until $shards }}
+{{- $labels := include "trimtab.labels" $ | fromYaml }}
+{{- if gt $shards 1 }}{{ $_ := set $labels "trimtab.dev/shard" (toString $shard) }}{{ end }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: "{{ $.Release.Name }}{{ if gt $shards 1 }}-{{ $shard }}{{ end }}"
+  namespace: {{ $.Release.Namespace | quote }}
+spec:
+  replicas: {{ $values.replicas }}
+  selector: {matchLabels: {{ toJson $labels }}}
+  template:
+    metadata:
+      labels: {{ toJson $labels }}
+      {{- with $values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ $.Release.Name | quote }}
+      securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
+      topologySpreadConstraints:
+      - maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector: {matchLabels: {{ toJson $labels }}}
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
+      {{- with get $values $field }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
+      containers:
+      - name: trimtab
+        image: {{ $values.image | default (printf "trimtab:%s" $.Chart.AppVersion) | quote }}
+        command: [trimtab]
+        args:
+        - run
+        - --leader-elect
+        - --lease-name={{ $.Release.Name }}
+        - --host-namespace={{ $.Release.Namespace }}
+        - --log-format={{ $values.logFormat }}
+        {{- if $values.reconcilers }}
+        - --filename=/etc/trimtab/reconcilers/reconcilers.yaml
+        {{- else }}
+        - --plugin-dir=/plugins
+        {{- end }}
+        {{- with $values.preview }}
+        - {{ printf "--preview=%s" (join "," .) | quote }}
+        {{- end }}
+        {{- with $values.selector }}
+        - {{ printf "--selector=%s" . | quote }}
+        {{- end }}
+        {{- if gt $shards 1 }}
+        - --shard={{ $shard }}/{{ $shards }}
+        {{- end }}
+        {{- if $values.webhooks }}
+        - --webhook-listen=:9443
+        - --webhook-cert=/etc/trimtab/tls/tls.crt
+        - --webhook-key=/etc/trimtab/tls/tls.key
+        {{- end }}
+        - --listen=:8080
+        {{- range $values.extraArgs }}
+        - {{ quote . }}
+        {{- end }}
+        env: {{ prepend $values.env (dict "name" "TRIMTAB_CACHE_DIR" "value" "/var/cache/trimtab") | toJson }}
+        ports:
+        - {name: metrics, containerPort: 8080}
+        {{- if $values.webhooks }}
+        - {name: webhooks, containerPort: 9443}
+        {{- end }}
+        livenessProbe: {httpGet: {path: /healthz, port: metrics}}
+        readinessProbe: {httpGet: {path: /readyz, port: metrics}}
+        resources: {{ toJson $values.resources }}
+        securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+        volumeMounts:
+        - {name: cache, mountPath: /var/cache/trimtab}
+        {{- if $values.webhooks }}
+        - {name: tls-0, mountPath: /etc/trimtab/tls, readOnly: true}
+        {{- end }}
+        {{- if $values.reconcilers }}
+        - {name: reconcilers, mountPath: /etc/trimtab/reconcilers, readOnly: true}
+        {{- end }}
+        {{- range $values.volumeMounts }}
+        - {{ toJson . }}
+        {{- end }}
+      volumes:
+      - {name: cache, emptyDir: {}}
+      {{- if $values.webhooks }}
+      - name: tls-0
+        secret: {secretName: {{ $.Release.Name }}-tls, items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]}
+      {{- end }}
+      {{- if $values.reconcilers }}
+      - {name: reconcilers, configMap: {name: {{ $.Release.Name }}-reconcilers}}
+      {{- end }}
+      {{- range $values.volumes }}
+      - {{ toJson . }}
+      {{- end }}
+{{- end }}

@@ -1,0 +1,32 @@
+# Built from deploy/Dockerfile. No image is published.
+image: ""
+imagePullSecrets: []
+# For each shard. One leads, and the others stand by.
+replicas: 2
+# A Deployment for each. Scale to 0 before changing it.
+shards: 1
+# Preview gates, separated by commas, or ALL.
+preview: ""
+# Run only the Reconcilers with these labels.
+selector: ""
+logFormat: text
+# Whole Reconcilers. With any, the host runs only these, and gets no right outside namespaces.
+reconcilers: []
+# Turn it off for a second release in one cluster.
+installCRD: true
+# Serve admission hooks. It needs cert-manager.
+webhooks: false
+# A PodMonitor and the alert rules. It needs the Prometheus Operator.
+monitoring: false
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 1Gi}
+extraArgs: []
+env: []
+volumes: []
+volumeMounts: []
+serviceAccountAnnotations: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""

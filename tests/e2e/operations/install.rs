@@ -1,0 +1,212 @@
+//! The chart, the plain manifests and the archive.
+
+use std::process::Command;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+use trimtab_plan::{Object, ObjectId};
+use trimtab_testbed::{Signal, cargo};
+
+use super::await_probe;
+use crate::harness::{Private, World, documents, edited, plugin, repository, require, yaml};
+
+#[track_caller]
+fn succeed(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(output.status.success() && !stderr.contains("PodSecurity"), "{stdout}{stderr}");
+    stdout
+}
+
+fn helm(world: &World, verb: &str) -> Command {
+    let mut helm = Command::new(trimtab_testbed::helm().unwrap());
+    helm.args([verb, "trimtab"])
+        .arg(repository("deploy/trimtab"))
+        .args(["-n", &world.namespace])
+        .current_dir(world.path(""));
+    helm.env("KUBECONFIG", world.api.plane.kubeconfig())
+        .env("HELM_CACHE_HOME", world.path("helm"))
+        .env("NO_PROXY", "127.0.0.1");
+    helm
+}
+
+/// Runs the binary as the Deployment's pod would be: with its arguments, and its account's token.
+fn run_as_pod(world: &World) {
+    let pod = world.get("Deployment/trimtab")["spec"]["template"]["spec"].clone();
+    let token =
+        world.api.plane.ask(&["create", "token", pod["serviceAccountName"].text(), "-n", &world.namespace]).unwrap();
+    let admin = yaml(&std::fs::read_to_string(world.api.plane.kubeconfig()).unwrap());
+    world.write("kubeconfig", edited(&admin, &json!({"users[name=admin].user.token": token.trim()})).to_string());
+    let local =
+        |argument: &Value| argument.text().replace("=:8080", "=127.0.0.1:0").replace("/etc/trimtab/reconcilers/", "");
+    let arguments = Vec::from_iter(pod["containers"][0]["args"].items().iter().map(local));
+    world.spawn(&mut world.command(&Vec::from_iter(arguments.iter().map(String::as_str))));
+}
+
+fn stop(world: &World) {
+    world.signal(Signal::TERM);
+    assert_eq!(world.exit_code(), Some(0));
+    world.kill();
+}
+
+/// Stores the Reconciler's RBAC, which it returns, and the example's objects.
+fn prepare_webapp(world: &World, reconciler: &Value) -> Vec<Value> {
+    world.api.install(&documents("examples/webapp/crd.yaml")[0]);
+    world.configure(std::slice::from_ref(reconciler));
+    let rbac = world.manifests(&["-f", "reconciler.yaml", "-n", "$ns"]);
+    rbac.iter().chain(&documents("examples/webapp/parent.yaml")).for_each(|object| drop(world.create(object)));
+    rbac
+}
+
+#[test]
+fn the_chart_runs_the_example_with_least_rights_and_each_rule_is_missed() {
+    let cluster = Private::start(&[]);
+    let world = World::on(cluster.0);
+    world.set("Namespace/$ns", "metadata.labels: {pod-security.kubernetes.io/enforce: restricted}");
+    succeed(&mut helm(&world, "install"));
+    let template = world.get("Deployment/trimtab")["spec"]["template"].clone();
+    world.add("Pod/admitted", &json!({"spec": template["spec"]}).to_string());
+
+    world.add(
+        "ConfigMap/module",
+        &json!({"binaryData": {"m": STANDARD.encode(std::fs::read(plugin("webapp")).unwrap())}}).to_string(),
+    );
+    let example = documents("examples/webapp/reconciler.yaml").remove(0);
+    let reconciler = edited(&example, &world.yaml("spec.plugin: {configMap: {namespace: $ns, name: module, key: m}}"));
+    // Read from the file, the module is known to need no finalizer.
+    let mut rbac = prepare_webapp(&world, &edited(&example, &json!({"spec.plugin.file": plugin("webapp")})));
+    world.create(&reconciler);
+    run_as_pod(&world);
+    world.expect_state("webapp", "PluginUnavailable", &["cannot get resource \"configmaps\""]);
+    world.configure(&[reconciler]);
+    let for_source = world
+        .manifests(&["-f", "reconciler.yaml", "-n", "$ns"])
+        .into_iter()
+        .filter(|object| object["kind"] != "ClusterRole");
+    for_source.for_each(|object| drop(world.create(&object)));
+    world.expect_reason("WebApp/shop", "Synced", &[]);
+    world.expect_state("webapp", "Running", &[]);
+
+    let account = format!("--as=system:serviceaccount:{}:trimtab", world.namespace);
+    let may = |verb: &str, resource: &str, subresource: &str| {
+        world.api.plane.ask(&["auth", "can-i", verb, resource, "--subresource", subresource, "-A", &account]).is_ok()
+    };
+    assert!(!may("get", "secrets", "") && !may("create", "clusterrolebindings", "") && !may("patch", "webapps", ""));
+    rbac.extend([world.get("ClusterRole/$ns:trimtab-host")]);
+    for role in rbac {
+        let (name, rules) = (format!("ClusterRole/{}", role.metadata()["name"].text()), role["rules"].items());
+        for rule in rules {
+            stop(&world);
+            world.set_as(
+                "someone",
+                &name,
+                &json!({"rules": Vec::from_iter(rules.iter().filter(|other| *other != rule))}),
+            );
+            let (verb, resource) = (rule["verbs"][0].text(), rule["resources"][0].text());
+            let (plural, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+            world.until(|| require(!may(verb, plural, subresource), || format!("it may still {verb} {resource}")));
+            world.set(
+                "Reconciler/webapp",
+                &format!(
+                    "spec.concurrency: {}",
+                    1 + world.get("Reconciler/webapp").metadata()["generation"].as_u64().unwrap()
+                ),
+            );
+            run_as_pod(&world);
+            if plural == "reconcilers" {
+                world.await_log(&format!("resource \"{resource}\""), 1);
+            } else {
+                let reason =
+                    if rule["verbs"].items().contains(&"watch".into()) { "WatchFailed" } else { "PermissionMissing" };
+                world.expect_state("webapp", reason, &[&format!("{verb} {resource}")]);
+            }
+            world.set_as("someone", &name, &json!({"rules": rules}));
+            world.expect_state("webapp", "Running", &[]);
+        }
+    }
+    stop(&world);
+    world.delete("Role/$ns:trimtab-host");
+    world.until(|| {
+        require(
+            world.api.plane.ask(&["auth", "can-i", "get", "leases", "-n", &world.namespace, &account]).is_err(),
+            String::new,
+        )
+    });
+    run_as_pod(&world);
+    await_probe(&world, "/readyz", "cannot use the Lease");
+}
+
+#[test]
+fn with_its_reconcilers_in_the_values_it_needs_no_right_outside_its_namespace() {
+    let world = World::new();
+    let edits = json!({"spec.plugin.file": plugin("webapp"), "spec.resource.namespaces": [world.namespace]});
+    let reconciler = edited(&documents("examples/webapp/reconciler.yaml")[0], &edits);
+    world.write("values.yaml", json!({"reconcilers": [reconciler]}).to_string());
+    succeed(helm(&world, "install").args(["-f", "values.yaml"]));
+    let mut objects: Vec<Value> =
+        serde_saphyr::from_str_multiple(&succeed(helm(&world, "template").args(["-f", "values.yaml"]))).unwrap();
+    objects.extend(prepare_webapp(&world, &reconciler));
+    assert!(objects.iter().all(|object| object.metadata()["namespace"] == world.namespace), "{objects:?}");
+
+    world.write("reconcilers.yaml", world.get("ConfigMap/trimtab-reconcilers")["data"]["reconcilers.yaml"].text());
+    run_as_pod(&world);
+    world.expect_reason("WebApp/shop", "Synced", &[]);
+    assert_eq!(world.times_logged("ERROR"), 0);
+}
+
+#[test]
+fn the_chart_and_the_plain_manifests_are_the_same() {
+    let world = World::new();
+    let sorted = |mut objects: Vec<Value>| {
+        objects.retain(|object| object["kind"] != "Namespace");
+        let kept = objects.iter_mut().filter(|object| object["kind"] == "CustomResourceDefinition");
+        kept.for_each(|crd| *crd = edited(crd, &json!({"metadata.annotations": null})));
+        objects.sort_by_key(ObjectId::of);
+        objects
+    };
+    let variants = [
+        (vec![], vec![]),
+        (
+            vec!["--set=webhooks=true,preview=CanaryRollout,image=i:1"],
+            vec!["--webhooks", "--preview=CanaryRollout", "--image=i:1"],
+        ),
+    ];
+    for (values, flags) in variants {
+        let chart = sorted(serde_saphyr::from_str_multiple(&succeed(helm(&world, "template").args(values))).unwrap());
+        let plain = sorted(world.manifests(&[&["--install", "-n", "$ns"], &flags[..]].concat()));
+        assert_eq!(chart.len(), plain.len());
+        let advice = "for the CRD, run `trimtab manifests -o json > deploy/trimtab/files/crd.json`";
+        chart.iter().zip(plain).for_each(|(chart, plain)| assert_eq!(*chart, plain, "{advice}"));
+    }
+    assert!(succeed(helm(&world, "template").arg("--set=shards=2,monitoring=true")).contains("--shard=1/2"));
+    assert!(!helm(&world, "template").arg("--set=replica=1").output().unwrap().status.success());
+}
+
+#[test]
+fn the_archive_runs_its_example_outside_the_checkout() {
+    let world = World::new();
+    plugin("webapp");
+    let archive = succeed(
+        cargo()
+            .unwrap()
+            .args(["xtask", "dist", "--host", env!("CARGO_BIN_EXE_trimtab"), "--to"])
+            .arg(world.path("dist")),
+    );
+    let script = r#"(cd dist && sha256sum -c SHA256SUMS) && tar -xf "$0" --strip-components=1 && sha256sum --quiet -c SHA256SUMS \
+        && ls completions/_trimtab deploy/trimtab/Chart.yaml plugins/database.wasm"#;
+    succeed(Command::new("sh").args(["-c", script, archive.trim()]).current_dir(world.path("")));
+
+    let file = "examples/webapp/reconciler.yaml";
+    let reconciler = yaml(&std::fs::read_to_string(world.path(file)).unwrap());
+    world.write(file, edited(&reconciler, &world.yaml("spec.resource.namespaces: [$ns]")).to_string());
+    let mut host = Command::new(world.path("bin/trimtab"));
+    host.envs(world.command(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
+    world.spawn(host.args(["run", "-f", file]).current_dir(world.path("")));
+    world
+        .api
+        .plane
+        .ask(&["apply", "-n", &world.namespace, "-f", world.path("examples/webapp/parent.yaml").to_str().unwrap()])
+        .unwrap();
+    world.expect_reason("WebApp/shop", "Synced", &[]);
+}

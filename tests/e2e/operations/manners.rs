@@ -1,0 +1,114 @@
+//! How the host treats the API server.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+
+use serde_json::json;
+
+use super::{converge, set_bundle};
+use crate::harness::{Fault, World, edited, yaml};
+
+#[test]
+fn a_throttled_write_is_sent_again_and_fails_nothing() {
+    let world = World::new();
+    world.relay.inject(Fault::Throttle, "PATCH /api/v1", 2);
+    world.run("bundle", "{}");
+    converge(&world, "a", "1");
+    assert_eq!((world.relay.take_dependent_writes().len(), world.times_logged("ApplyFailed")), (3, 0));
+}
+
+#[test]
+fn a_warning_is_logged_once_and_a_long_list_comes_in_pages() {
+    let world = World::new();
+    (0..501).for_each(|index| world.add(&format!("ConfigMap/c{index}"), "{}"));
+    world.run(
+        "bundle",
+        "{dependents: [{apiVersion: v1, kind: Endpoints}], references: [{apiVersion: v1, kind: ConfigMap}]}",
+    );
+    world.add("Bundle/a", "spec.objects: [{apiVersion: v1, kind: Endpoints, metadata: {name: a}}]");
+    world.expect_reason("Bundle/a", "Synced", &[]);
+    assert_eq!(world.times_logged("the API server warns: v1 Endpoints is deprecated"), 1);
+    assert!(world.relay.take_requests().iter().any(|request| request.contains("configmaps?limit=500&continue=")));
+    assert_eq!(world.metric("cached_objects", "ConfigMap"), 501.0);
+}
+
+#[test]
+fn a_stalled_watch_is_given_up() {
+    let world = World::new();
+    world.run("bundle", "{}");
+    converge(&world, "a", "1");
+    let _never_lifted = world.relay.stall_watches();
+    set_bundle(&world, "a", "2");
+    // It takes the watch's deadline, which may be longer than other waits allow.
+    while world.check("ConfigMap/a", &yaml("data.value: '2'")).is_err() {
+        assert!(world.metric("watch_age_seconds", "Bundle") < 300.0);
+        std::thread::sleep(std::time::Duration::from_millis(500));
+    }
+}
+
+#[test]
+fn it_goes_through_a_proxy_and_picks_up_a_rotated_token() {
+    let world = World::new();
+    world.add("ServiceAccount/host", "{}");
+    world.add("Role/host", "rules: [{apiGroups: ['*'], resources: ['*'], verbs: ['*']}]");
+    world.add(
+        "RoleBinding/host",
+        "{roleRef: {kind: Role, name: host}, subjects: [{kind: ServiceAccount, name: host, namespace: $ns}]}",
+    );
+    let issue = |bound: &str| {
+        world.add(&format!("Secret/{bound}"), "{}");
+        let create = [
+            "create",
+            "token",
+            "host",
+            "-n",
+            &world.namespace,
+            "--bound-object-kind=Secret",
+            "--bound-object-name",
+            bound,
+        ];
+        world.write("token", world.api.plane.ask(&create).unwrap().trim());
+    };
+    issue("first");
+
+    let admin = yaml(&std::fs::read_to_string(world.api.plane.kubeconfig()).unwrap());
+    let server = admin["clusters"][0]["cluster"]["server"].as_str().unwrap().trim_start_matches("https://").to_owned();
+    // Only the proxy knows where the server is.
+    let edits = json!({
+        "users[name=admin].user": {"tokenFile": world.path("token")},
+        "clusters[name=local].cluster.server": "https://127.0.0.1:1",
+    });
+    world.write("kubeconfig", edited(&admin, &edits).to_string());
+    world.configure(&[world.reconciler("bundle", "{}")]);
+    let mut host = world.command(&["run", "-f", "reconciler.yaml"]);
+    world.spawn(host.env("HTTPS_PROXY", tunnel_to(server)).env_remove("NO_PROXY").env_remove("no_proxy"));
+    converge(&world, "a", "1");
+
+    let first = std::fs::read_to_string(world.path("token")).unwrap();
+    issue("second");
+    world.delete("Secret/first");
+    world.until(|| {
+        world.api.plane.ask(&["auth", "whoami", "--token", &first]).err().map(drop).ok_or("it is still valid".into())
+    });
+    converge(&world, "a", "2");
+}
+
+/// An HTTP proxy that connects every client to one address.
+fn tunnel_to(server: String) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).for_each(drop);
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+            let upstream = TcpStream::connect(&server).unwrap();
+            for (mut from, mut to) in [(client.try_clone().unwrap(), upstream.try_clone().unwrap()), (upstream, client)]
+            {
+                std::thread::spawn(move || {
+                    std::io::copy(&mut from, &mut to).and_then(|_| to.shutdown(std::net::Shutdown::Both))
+                });
+            }
+        }
+    });
+    url
+}

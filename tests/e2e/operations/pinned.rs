@@ -1,0 +1,65 @@
+//! What releases have stored and built still works, with no write. See `tests/fixtures`.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+use trimtab_plan::{Object, ObjectId};
+
+use crate::harness::{Server, World, reply, repository, require};
+
+#[test]
+fn the_fixtures_of_every_release_run_and_cause_no_write() {
+    let releases = std::fs::read_dir(repository("tests/fixtures")).unwrap().map(|entry| entry.unwrap().path());
+    for release in releases.filter(|path| path.is_dir()) {
+        let world = World::new();
+        let monitor = std::fs::read_to_string(release.join("service.json")).unwrap();
+        let service = Server::start(None, move |request| {
+            assert_eq!(request.method(), "GET");
+            std::future::ready(reply(200, monitor.clone()))
+        });
+        let text = std::fs::read_to_string(release.join("objects.jsonl"))
+            .unwrap()
+            .replace("127.0.0.1:18080", &format!("127.0.0.1:{}", service.port));
+        let objects = Vec::from_iter(text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
+        objects.iter().for_each(|object| restore(&world, object.clone()));
+
+        world.start_in_cluster(&["--preview=ALL", "--plugin-dir", release.to_str().unwrap()]);
+        for reconciler in objects.iter().filter(|object| object["kind"] == "Reconciler") {
+            let name = reconciler.metadata()["name"].text();
+            let synced = format!(r#"reconciler="{name}",result="Synced""#);
+            world.until(|| {
+                require(world.metric("reconciles_total", &synced) > 0.0, || format!("{name} has synced no parent"))
+            });
+            world.until(|| {
+                require(world.metric("ready", &format!("\"{name}\"")) == 1.0, || format!("{name} is not ready"))
+            });
+        }
+        assert_eq!(world.relay.take_writes(), [""; 0]);
+
+        // They are still known to be ours, too.
+        let namespace = objects.iter().find(|object| object["kind"] == "Namespace").unwrap().metadata()["name"].text();
+        world.delete(&format!("Bundle/{namespace}/core"));
+        world.expect(&format!("Bundle/{namespace}/core"), "null");
+        world.expect(&format!("ConfigMap/{namespace}-other/elsewhere"), "null");
+    }
+}
+
+/// Straight into etcd, since the API server would give it another UID and other managers.
+fn restore(world: &World, mut object: Value) {
+    let ObjectId { kind, namespace, name } = ObjectId::of(&object);
+    if kind.kind == "Reconciler" {
+        object["metadata"]["labels"]["test"] = world.namespace.as_str().into();
+    }
+    let url = world.api.url(&kind.kind, &namespace, &name);
+    let group = if kind.is_built_in() { "" } else { &kind.group };
+    let key = Vec::from_iter(
+        ["registry", group, url.rsplit('/').nth(1).unwrap(), &namespace, &name]
+            .into_iter()
+            .filter(|part| !part.is_empty()),
+    );
+    world.api.etcd(
+        "kv/put",
+        &json!({"key": STANDARD.encode(format!("/{}", key.join("/"))), "value": STANDARD.encode(object.to_string())}),
+    );
+    assert_eq!(world.api.get(&url).uid(), object.uid());
+}
