@@ -9,9 +9,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use trimtab_testbed::{
-    build_plugins, cargo, language_path, moto_server, helm, programs, promtool, registry_tool, run,
-};
+use trimtab_testbed::{build_plugins, cargo, helm, language_path, moto_server, programs, promtool, registry_tool, run};
 
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
@@ -19,6 +17,7 @@ Usage: cargo xtask COMMAND
   demo [--keep] [--host BINARY]   Show trimtab at work on a throw-away cluster; --keep leaves it running
   test [ARGUMENTS]                Run every test; the arguments go to cargo test
   soak [--faults N] [--seed N]    Change 200 parents through 200 faults, and check that nothing was lost
+  bench [micro | converge N WHO…] Measure trimtab beside native operators, and rewrite docs/performance.md
   dist [--host BINARY] [--to DIR] Make the archive of a release in target/dist
   plugins                         Build the plugins into target/plugins
   lint                            Lint and type-check all that is not Rust
@@ -42,6 +41,7 @@ fn main() -> ExitCode {
             soak(value("--faults").unwrap_or("200"), value("--seed").unwrap_or("1"))
         }
         ["test", rest @ ..] => test(rest),
+        ["bench", rest @ ..] => bench(rest),
         ["plugins"] => build_plugins().map(|folder| println!("{}", folder.display())),
         ["lint"] => lint::lint(),
         ["schemas"] => schemas::write(),
@@ -61,7 +61,7 @@ fn test(arguments: &[&str]) -> Result<()> {
     // The tests would do this themselves, but one after the other it is quicker and its progress shows.
     programs()?;
     helm()?;
-promtool()?;
+    promtool()?;
     registry_tool("cosign")?;
     language_path()?;
     moto_server()?;
@@ -73,4 +73,10 @@ fn soak(faults: &str, seed: &str) -> Result<()> {
     run(cargo()?
         .args(["test", "--locked", "--test", "e2e", "--", "--nocapture", "soak::"])
         .envs([("SOAK_FAULTS", faults), ("SOAK_SEED", seed)]))
+}
+
+fn bench(arguments: &[&str]) -> Result<()> {
+    let packages = ["trimtab", "bench-driver", "bench-kube-rs"].into_iter().flat_map(|name| ["--package", name]);
+    run(cargo()?.args(["build", "--release", "--locked"]).args(packages))?;
+    run(std::process::Command::new(trimtab_testbed::target_dir()?.join("release/bench-driver")).args(arguments))
 }

@@ -56,23 +56,35 @@ pub struct Effects {
 
 #[derive(Clone, Default)]
 pub(crate) struct Fake {
-    parent: Value,
+    parent: Stored,
+    parent_fields: RefCell<String>,
     config: Value,
     managed: Value,
     cause: Option<Cause>,
     now: u64,
-    dependents: Vec<Value>,
-    references: Vec<Value>,
+    dependents: Vec<Stored>,
+    references: Vec<Stored>,
     unreadable: Vec<String>,
     service: Option<Rc<Service>>,
     effects: RefCell<Effects>,
+}
+
+/// With its text, as a host has it.
+#[derive(Clone, Default)]
+struct Stored(Value, String);
+
+impl Stored {
+    fn new(object: impl Serialize) -> Self {
+        let value = json!(object);
+        Self(value.clone(), value.to_string())
+    }
 }
 
 impl Scene {
     /// Only this parent exists, and it is the start of the year 2000.
     pub fn new(parent: impl Serialize) -> Self {
         Self(Rc::new(Fake {
-            parent: json!(parent),
+            parent: Stored::new(parent),
             config: json!({}),
             managed: json!({}),
             now: 946_684_800_000,
@@ -87,12 +99,12 @@ impl Scene {
 
     /// Adds a live dependent.
     pub fn dependent(self, object: impl Serialize) -> Self {
-        self.with(|fake| fake.dependents.push(json!(object)))
+        self.with(|fake| fake.dependents.push(Stored::new(object)))
     }
 
     /// Adds an object that the plugin may read.
     pub fn reference(self, object: impl Serialize) -> Self {
-        self.with(|fake| fake.references.push(json!(object)))
+        self.with(|fake| fake.references.push(Stored::new(object)))
     }
 
     /// Reads of this kind fail with `Unavailable`.
@@ -128,7 +140,8 @@ impl Scene {
     /// Calls `reconcile` or `finalize`.
     pub fn call<P: DeserializeOwned, T>(&self, hook: impl FnOnce(&Context, P) -> Result<T>) -> Result<T> {
         self.0.effects.take();
-        hook(&Context(Host::Fake(self.0.clone())), read_parent(&self.0.parent.to_string())?)
+        self.0.parent_fields.take();
+        hook(&Context(Host::Fake(self.0.clone())), read_parent(&self.0.parent.1)?)
     }
 
     /// Calls a hook of an [`External`](crate::external::External), with the parent as its target.
@@ -138,7 +151,10 @@ impl Scene {
 
     /// Those of the last call.
     pub fn effects(&self) -> Effects {
-        self.0.effects.borrow().clone()
+        Effects {
+            parent: serde_json::from_str(&self.0.parent_fields.borrow()).unwrap_or_default(),
+            ..self.0.effects.borrow().clone()
+        }
     }
 }
 
@@ -186,17 +202,17 @@ impl Fake {
     }
 
     pub fn get(&self, kind: &types::Kind, namespace: Option<&str>, name: &str) -> Read<Option<String>> {
-        Ok(self.read(kind, self.within(namespace).filter(|object| object.metadata()["name"] == name))?.pop())
+        Ok(self.read(kind, self.within(namespace).filter(|Stored(object, _)| object.metadata()["name"] == name))?.pop())
     }
 
     pub fn find(&self, kind: &types::Kind, namespace: Option<&str>, selector: &str) -> Read<Vec<String>> {
         let selector: Selector =
             selector.parse().map_err(|message| types::ReadError { reason: "InvalidQuery".into(), message })?;
-        self.read(kind, self.within(namespace).filter(|object| selector.matches(|key| object.label(key))))
+        self.read(kind, self.within(namespace).filter(|Stored(object, _)| selector.matches(|key| object.label(key))))
     }
 
     pub fn set_parent(&self, fields: &str) {
-        self.effects.borrow_mut().parent = serde_json::from_str(fields).unwrap_or_default();
+        self.parent_fields.replace(fields.into());
     }
 
     pub fn event(&self, warning: bool, reason: &str, message: &str) {
@@ -230,24 +246,25 @@ impl Fake {
         Ok(outbound::Response { status, headers: Vec::new(), body: body.into() })
     }
 
-    fn within<'f>(&'f self, namespace: Option<&'f str>) -> impl Iterator<Item = &'f Value> {
-        let wanted = namespace.or(self.parent.metadata()["namespace"].as_str()).filter(|wanted| *wanted != "*");
-        let is_there = move |object: &&Value| {
+    fn within<'f>(&'f self, namespace: Option<&'f str>) -> impl Iterator<Item = &'f Stored> {
+        let wanted = namespace.or(self.parent.0.metadata()["namespace"].as_str()).filter(|wanted| *wanted != "*");
+        let is_there = move |Stored(object, _): &&Stored| {
             wanted.zip(object.metadata()["namespace"].as_str()).is_none_or(|(wanted, own)| wanted == own)
         };
         self.references.iter().chain(&self.dependents).filter(is_there)
     }
 
-    fn read<'v>(&self, kind: &types::Kind, objects: impl Iterator<Item = &'v Value>) -> Read<Vec<String>> {
+    fn read<'v>(&self, kind: &types::Kind, objects: impl Iterator<Item = &'v Stored>) -> Read<Vec<String>> {
         if self.unreadable.contains(&kind.kind) {
             return Err(types::ReadError {
                 reason: "Unavailable".into(),
                 message: format!("cannot read {}", kind.kind),
             });
         }
-        let mut found: Vec<_> =
-            objects.filter(|object| object["apiVersion"] == kind.api_version && object["kind"] == kind.kind).collect();
-        found.sort_by_key(|object| ["namespace", "name"].map(|key| object.metadata()[key].text()));
-        Ok(found.iter().map(ToString::to_string).collect())
+        let mut found: Vec<_> = objects
+            .filter(|Stored(object, _)| object["apiVersion"] == kind.api_version && object["kind"] == kind.kind)
+            .collect();
+        found.sort_by_key(|Stored(object, _)| ["namespace", "name"].map(|key| object.metadata()[key].text()));
+        Ok(found.iter().map(|Stored(_, text)| text.clone()).collect())
     }
 }

@@ -6,14 +6,14 @@ use trimtab_sdk::{Context, Object, Output, Result, json};
 
 #[derive(serde::Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Spec {
+pub struct Spec {
     image: String,
     replicas: Option<u32>,
     port: u16,
     config_map_ref: Option<String>,
 }
 
-fn reconcile(cx: &Context, app: Object<Spec>) -> Result<Output> {
+pub fn reconcile(cx: &Context, app: Object<Spec>) -> Result<Output> {
     let (name, spec) = (app.metadata.name, app.spec);
     let labels = json!({"app.kubernetes.io/name": name});
     let mut pod = json!({

@@ -6,5 +6,5 @@ mod tools;
 
 pub use cargo::{build_host, cargo, target_dir, workspace_root};
 pub use plugins::{build_plugins, wasm_environment};
-pub use tools::{control_plane, language_path, language_tool, moto_server, helm, programs, promtool, registry_tool};
+pub use tools::{control_plane, helm, language_path, language_tool, moto_server, programs, promtool, registry_tool};
 pub use trimtab_local::{ControlPlane, Process, Scratch, Signal, run, wait_for};

@@ -34,19 +34,23 @@ pub fn control_plane(server_flags: &[&str]) -> Result<ControlPlane> {
     ControlPlane::start(&programs()?, server_flags)
 }
 
-pub fn helm() -> Result<PathBuf> { Ok(installed(HELM)?.join("helm")) }
+pub fn helm() -> Result<PathBuf> {
+    Ok(installed(HELM)?.join("helm"))
+}
 
 /// conda-forge's Prometheus lacks it, so unless it is in `PATH` it is built from its source.
 pub fn promtool() -> Result<PathBuf> {
-let prefix = tools_prefix(&[&format!("promtool={PROMETHEUS}")])?;
-if let Some(found) = find_program("promtool", std::slice::from_ref(&prefix)) { return Ok(found); }
-eprintln!("Building promtool into {}", prefix.display());
-let module = Scratch::new()?;
-fs::write(module.join("go.mod"), format!("module tools\nrequire github.com/prometheus/prometheus {PROMETHEUS}\n"))?;
-let mut go = language_tool("go")?;
-go.args(["build", "-mod=mod", "-tags=remove_all_sd", "-gcflags=all=-N -l", "-o"]).arg(prefix.join("promtool"));
-run(go.arg("github.com/prometheus/prometheus/cmd/promtool").current_dir(module.join("")))?;
-Ok(prefix.join("promtool"))
+    let prefix = tools_prefix(&[&format!("promtool={PROMETHEUS}")])?;
+    if let Some(found) = find_program("promtool", std::slice::from_ref(&prefix)) {
+        return Ok(found);
+    }
+    eprintln!("Building promtool into {}", prefix.display());
+    let module = Scratch::new()?;
+    fs::write(module.join("go.mod"), format!("module tools\nrequire github.com/prometheus/prometheus {PROMETHEUS}\n"))?;
+    let mut go = language_tool("go")?;
+    go.args(["build", "-mod=mod", "-tags=remove_all_sd", "-gcflags=all=-N -l", "-o"]).arg(prefix.join("promtool"));
+    run(go.arg("github.com/prometheus/prometheus/cmd/promtool").current_dir(module.join("")))?;
+    Ok(prefix.join("promtool"))
 }
 
 /// The path of `cosign`, `crane` or `oras`.

@@ -1,0 +1,156 @@
+//! A fresh control plane for one run, and the driver's view of it.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::{Value, json};
+use trimtab_plan::Object;
+use trimtab_testbed::{ControlPlane, control_plane, wait_for, workspace_root};
+
+pub const BUNDLES: &str = "/apis/examples.trimtab.dev/v1/bundles";
+const DRIFTED: &str = "drifted";
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Cluster {
+    pub plane: ControlPlane,
+    pub client: Client,
+}
+
+pub struct Client(pub kube::Client);
+
+/// The events of a watch, as text.
+pub struct Watch(Body, Vec<u8>);
+
+pub fn config_map(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"level": "info", "region": "north"}})
+}
+
+pub fn deployment(name: &str) -> Value {
+    let container = json!({"name": "app", "image": "app:1", "ports": [{"containerPort": 8080}], "envFrom": [{"configMapRef": {"name": name}}]});
+    let pod = json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}});
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name},
+        "spec": {"replicas": 1, "selector": {"matchLabels": {"app": name}}, "template": pod}})
+}
+
+pub fn bundle(namespace: &str, name: &str, objects: Vec<Value>) -> Value {
+    json!({"apiVersion": "examples.trimtab.dev/v1", "kind": "Bundle", "metadata": {"namespace": namespace, "name": name}, "spec": {"objects": objects}})
+}
+
+pub fn collection(object: &Value) -> String {
+    let (version, namespace) = (object["apiVersion"].text(), object.metadata()["namespace"].as_str());
+    let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+    format!(
+        "/{}/{version}{scope}/{}s",
+        if version == "v1" { "api" } else { "apis" },
+        object["kind"].text().to_lowercase()
+    )
+}
+
+impl Client {
+    pub async fn send(&self, method: &str, url: &str, content_type: &str, body: &Value) -> Result<Body> {
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
+        let request =
+            http::Request::builder().method(method).uri(url).header("Content-Type", content_type).body(body.into())?;
+        let response = self.0.send(request).await?;
+        ensure!(response.status().is_success(), "{method} {url}: {:?}", response.into_body().collect_bytes().await?);
+        Ok(response.into_body())
+    }
+
+    pub async fn write(&self, method: &str, url: &str, content_type: &str, body: &Value) -> Result<()> {
+        Ok(self.send(method, url, content_type, body).await?.collect_bytes().await.map(drop)?)
+    }
+
+    pub async fn get(&self, url: &str) -> Result<String> {
+        Ok(String::from_utf8(self.send("GET", url, "", &Value::Null).await?.collect_bytes().await?.into())?)
+    }
+}
+
+impl Cluster {
+    pub async fn start() -> Result<Self> {
+        let plane = control_plane(&[])?;
+        plane.ask(&["create", "-f", &workspace_root()?.join("examples/bundle/crd.yaml").display().to_string()])?;
+        wait_for("the CRD", || Ok(plane.ask(&["get", "--raw", "/openapi/v3/apis/examples.trimtab.dev/v1"]).ok()))?;
+        // A server builds these on first use, which is no cost of whoever asks first.
+        ["/openapi/v3/api/v1", "/openapi/v3/apis/apps/v1"]
+            .iter()
+            .try_for_each(|path| plane.ask(&["get", "--raw", path]).map(drop))?;
+        let mut config = kube::Config::from_custom_kubeconfig(
+            Kubeconfig::read_from(plane.kubeconfig())?,
+            &KubeConfigOptions::default(),
+        )
+        .await?;
+        config.proxy_url = None;
+        Ok(Self { plane, client: Client(config.try_into()?) })
+    }
+
+    pub async fn create(&self, objects: impl Iterator<Item = Value>) -> Result<()> {
+        let create = async |object| self.client.write("POST", &collection(&object), "application/json", &object).await;
+        stream::iter(objects).map(create).buffer_unordered(16).try_collect().await
+    }
+
+    /// From now on.
+    pub async fn watch(&self, collection: &str) -> Result<Watch> {
+        let list: Value = serde_json::from_str(&self.client.get(&format!("{collection}?limit=1")).await?)?;
+        let url = format!("{collection}?watch=true&resourceVersion={}", list.resource_version());
+        Ok(Watch(self.client.send("GET", &url, "", &Value::Null).await?, Vec::new()))
+    }
+
+    /// The write requests that the server has counted, to the job's kinds and to Events.
+    pub async fn writes(&self) -> Result<[f64; 2]> {
+        let metrics = self.client.get("/metrics").await?;
+        let is_write = |line: &&str| {
+            line.starts_with("apiserver_request_total{")
+                && ["APPLY", "PATCH", "POST", "PUT", "DELETE"]
+                    .iter()
+                    .any(|verb| line.contains(&format!("verb=\"{verb}\"")))
+        };
+        Ok([&["bundles", "deployments", "configmaps"][..], &["events"]].map(|resources| {
+            let lines = metrics
+                .lines()
+                .filter(is_write)
+                .filter(|line| resources.iter().any(|name| line.contains(&format!(",resource=\"{name}\""))));
+            lines.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).fold(0.0, |sum, count| sum + count)
+        }))
+    }
+
+    /// How many objects of a collection a Bundle owns.
+    pub async fn owned(&self, collection: &str) -> Result<usize> {
+        Ok(self.client.get(collection).await?.matches(r#""kind":"Bundle""#).count())
+    }
+
+    /// For each ConfigMap in turn, the milliseconds from sending an edit until a watch shows it undone.
+    pub async fn repair_times(&self, names: impl Iterator<Item = String>) -> Result<Vec<f64>> {
+        let collection = "/api/v1/namespaces/default/configmaps";
+        let (mut watch, mut times) = (self.watch(collection).await?, Vec::new());
+        for name in names {
+            let started = Instant::now();
+            let edit = json!({"data": {"level": DRIFTED}});
+            self.client.write("PATCH", &format!("{collection}/{name}"), "application/merge-patch+json", &edit).await?;
+            let is_repair = |event: &str| event.contains(&format!(r#""name":"{name}""#)) && !event.contains(DRIFTED);
+            while !is_repair(&watch.next().await?) {}
+            times.push(started.elapsed().as_secs_f64() * 1e3);
+            // Lets an operator get over the echo of its repair.
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        Ok(times)
+    }
+}
+
+impl Watch {
+    pub async fn next(&mut self) -> Result<String> {
+        loop {
+            if let Some(end) = self.1.iter().position(|byte| *byte == b'\n') {
+                return Ok(String::from_utf8(self.1.drain(..=end).collect())?);
+            }
+            let frame = tokio::time::timeout(PATIENCE, self.0.frame())
+                .await
+                .context("nothing happens")?
+                .context("the watch has ended")??;
+            self.1.extend(frame.data_ref().into_iter().flatten());
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Measurements by name.
+
+use std::collections::BTreeMap;
+
+#[derive(Default)]
+pub struct Samples(BTreeMap<String, Vec<f64>>);
+
+impl Samples {
+    pub fn add(&mut self, subject: &str, figures: &[(&str, f64)]) {
+        println!(
+            "{subject}:{}",
+            String::from_iter(figures.iter().map(|(name, value)| format!(" {name}={}", rounded(*value))))
+        );
+        figures.iter().for_each(|(name, value)| self.0.entry(format!("{subject} {name}")).or_default().push(*value));
+    }
+
+    /// The least, the median and the greatest, or NaN if it was not measured.
+    pub fn spread(&self, name: &str) -> [f64; 3] {
+        [0.0, 0.5, 1.0].map(|rank| self.0.get(name).map_or(f64::NAN, |values| percentile(values, rank)))
+    }
+
+    pub fn median(&self, name: &str) -> f64 {
+        self.spread(name)[1]
+    }
+
+    pub fn shown(&self, name: &str) -> String {
+        match self.spread(name).map(rounded) {
+            [least, median, greatest] if least != greatest => format!("{median} ({least}–{greatest})"),
+            [_, median, _] => median,
+        }
+    }
+}
+
+pub fn percentile(values: &[f64], rank: f64) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[((sorted.len() as f64 * rank).ceil() as usize).max(1) - 1]
+}
+
+pub fn rounded(value: f64) -> String {
+    match value {
+        _ if value.is_nan() => String::new(),
+        _ if value >= 100.0 || value.fract() == 0.0 => format!("{value:.0}"),
+        10.0.. => format!("{value:.1}"),
+        _ => format!("{value:.2}"),
+    }
+}

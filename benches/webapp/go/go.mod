@@ -1,0 +1,7 @@
+module webapp
+
+go 1.21
+
+require trimtab.dev/sdk v0.0.0
+
+replace trimtab.dev/sdk => ../../../plugin-sdk/go
