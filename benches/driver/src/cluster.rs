@@ -117,6 +117,12 @@ impl Cluster {
         }))
     }
 
+    pub async fn server_cpu_seconds(&self) -> Result<f64> {
+        let metrics = self.client.get("/metrics").await?;
+        let seconds = metrics.lines().find_map(|line| line.strip_prefix("process_cpu_seconds_total "));
+        Ok(seconds.context("the server does not tell its CPU time")?.parse()?)
+    }
+
     /// How many objects of a collection a Bundle owns.
     pub async fn owned(&self, collection: &str) -> Result<usize> {
         Ok(self.client.get(collection).await?.matches(r#""kind":"Bundle""#).count())

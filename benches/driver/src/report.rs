@@ -41,11 +41,12 @@ fn side_by_side(samples: &Samples) -> String {
         ("seconds", "Seconds to converge"),
         ("writes", "Writes"),
         ("cpu", "CPU seconds"),
+        ("server", "The API server's CPU seconds"),
         ("memory", "Peak MiB"),
         ("restart", "Writes after a restart"),
         ("drift", "Drift repair, ms"),
     ];
-    for (parents, measures) in [(SMALL, &measures[..]), (LARGE, &measures[..4])] {
+    for (parents, measures) in [(SMALL, &measures[..]), (LARGE, &measures[..5])] {
         for (measure, title) in measures {
             let cells =
                 Contender::ALL.map(|contender| samples.shown(&format!("{} {parents} {measure}", contender.name())));

@@ -181,6 +181,7 @@ impl<'p> Run<'p> {
         dependents: usize,
     ) -> Result<Vec<(&'static str, f64)>> {
         let (mut watch, before) = (self.cluster.watch(BUNDLES).await?, self.cluster.writes().await?);
+        let server_before = self.cluster.server_cpu_seconds().await?;
         let started = Instant::now();
         self.start(commands)?;
         let all_done = async {
@@ -204,6 +205,7 @@ impl<'p> Run<'p> {
         let seconds = tokio::select! { seconds = all_done => seconds, never = sample => never };
         let seconds = seconds.with_context(|| self.operators[0].log())?;
         self.await_quiet().await?;
+        let server = self.cluster.server_cpu_seconds().await? - server_before;
         let (id, after) = (self.operators[0].id(), self.cluster.writes().await?);
         let (cpu, memory) = (usage::cpu_seconds(id), self.peak.max(usage::peak_mebibytes(id)));
         let made =
@@ -214,6 +216,7 @@ impl<'p> Run<'p> {
             ("writes", after[0] - before[0]),
             ("events", after[1] - before[1]),
             ("cpu", cpu),
+            ("server", server),
             ("memory", memory),
         ])
     }

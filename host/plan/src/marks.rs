@@ -5,14 +5,14 @@ pub const RECONCILER: &str = "trimtab.dev/reconciler";
 /// The annotation that names a dependent's parent.
 pub const PARENT: &str = "trimtab.dev/parent";
 
-pub const IGNORE_FIELD_DRIFT: &str = "trimtab.dev/ignore-field-drift";
-pub const IGNORE_FIELDS: &str = "trimtab.dev/ignore-fields";
+pub(crate) const IGNORE_FIELD_DRIFT: &str = "trimtab.dev/ignore-field-drift";
+pub(crate) const IGNORE_FIELDS: &str = "trimtab.dev/ignore-fields";
 /// Those two, and the names that they have in ACK, which count for a resource outside the cluster.
 pub const IGNORE_ANNOTATIONS: [&str; 4] =
     [IGNORE_FIELD_DRIFT, IGNORE_FIELDS, "services.k8s.aws/ignore-field-drift", "services.k8s.aws/ignore-fields"];
 /// On a parent, what the host remembers of its resource outside the cluster.
 pub const CLAIM: &str = "state.trimtab.dev/external-v1";
-pub const ADOPT: &str = "trimtab.dev/adopt";
+pub(crate) const ADOPT: &str = "trimtab.dev/adopt";
 pub const PAUSED: &str = "trimtab.dev/paused";
 pub const SKIP_FINALIZE: &str = "trimtab.dev/skip-finalize";
 

@@ -5,7 +5,7 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 use anyhow::Result;
-use wasmtime::{Config, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
+use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
 
 use crate::MAX_MEMORY;
 use crate::limits::MAX_TABLE_ELEMENTS;
@@ -15,6 +15,8 @@ pub(crate) const SLOTS: u32 = 256;
 const MEMORIES_PER_CALL: u32 = 4;
 const TABLES_PER_CALL: u32 = 8;
 const INSTANCES_PER_CALL: u32 = 128;
+/// How much of what a call has written is wiped in place. The rest goes back to the kernel, and is faulted in again.
+const RESIDENT_BYTES: usize = 512 << 10;
 /// How long a plugin runs before others get a turn.
 const TIME_SLICE: Duration = Duration::from_millis(5);
 
@@ -46,6 +48,12 @@ pub(crate) fn for_running() -> Result<Engine> {
         .total_tables(SLOTS * TABLES_PER_CALL)
         .table_elements(MAX_TABLE_ELEMENTS)
         .max_component_instance_size(8 << 20);
+    // Without the scan it is the first pages that stay, and those are a stack that most calls hardly touch.
+    if PoolingAllocationConfig::is_pagemap_scan_available() {
+        pool.pagemap_scan(Enabled::Auto)
+            .linear_memory_keep_resident(RESIDENT_BYTES)
+            .table_keep_resident(RESIDENT_BYTES);
+    }
     let mut pooled = config();
     pooled.allocation_strategy(InstanceAllocationStrategy::Pooling(pool));
     // The pool reserves terabytes of addresses, which some kernels and ulimits refuse.

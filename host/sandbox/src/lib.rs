@@ -7,6 +7,7 @@ mod command;
 mod compile;
 mod component;
 mod engine;
+mod handover;
 mod host;
 mod limits;
 mod plugin;
@@ -19,6 +20,7 @@ pub use compile::{MAX_MODULE_BYTES, compile_stdin, in_stable_form};
 pub use component::Export;
 pub use contract::trimtab::plugin::outbound::{Request, Response};
 pub use contract::trimtab::plugin::types::{Failure, Kind, Level, Outcome, ReadError};
+pub use handover::Begun;
 pub use limits::{Limits, MAX_CAPTURED_BYTES, MAX_EVENTS, MAX_LOG_LINES, MAX_MEMORY};
 pub use plugin::{Form, Plugin, Sandbox, digest};
 

@@ -17,7 +17,7 @@ use crate::compile::compile;
 use crate::component::Hooks;
 use crate::contract::Everything;
 use crate::host::State;
-use crate::workers::Workers;
+use crate::workers::{Pace, Workers};
 use crate::{
     Call, Chance, CommandLine, Effects, Export, Fault, Hook, Inputs, Limits, MAX_MEMORY, Operation, Outside, Ran,
     Reply, engine,
@@ -90,6 +90,7 @@ impl Sandbox {
             description,
             body,
             workers,
+            pace: Pace::default(),
             chance: self.chance,
         });
         if plugin.form() == Form::Component {
@@ -140,6 +141,7 @@ pub struct Plugin {
     description: OnceLock<String>,
     body: Body,
     workers: Arc<Workers>,
+    pace: Pace,
     chance: Chance,
 }
 
@@ -181,7 +183,7 @@ impl Plugin {
 
     async fn enter(self: &Arc<Self>, entry: Entry, limits: Limits) -> Call {
         let plugin = self.clone();
-        let call = self.workers.run(async move {
+        let call = self.workers.run(&self.pace, async move {
             match &plugin.body {
                 Body::Hooks(hooks) => Ok(hooks.call(entry, limits, plugin.chance).await),
                 Body::Command(_) => Err(Fault::Trapped("a command has no hooks".into())),
@@ -193,7 +195,7 @@ impl Plugin {
     /// Runs a command.
     pub async fn run(self: &Arc<Self>, line: CommandLine, stdin: Vec<u8>, limits: Limits) -> Ran {
         let plugin = self.clone();
-        let ran = self.workers.run(async move {
+        let ran = self.workers.run(&self.pace, async move {
             match &plugin.body {
                 Body::Command(command) => Ok(command.run(&line, stdin, limits, plugin.chance).await),
                 Body::Hooks(_) => Err(Fault::Trapped("the plugin is no command".into())),

@@ -1,16 +1,23 @@
-//! Where plugin code runs: on threads of its own, so that it never holds up the caller's runtime.
+//! Where plugin code runs: on threads of its own, unless it is too brief to hold up the caller's.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::runtime::{self, Handle, Runtime};
 use tokio::sync::Semaphore;
-use tokio_util::task::AbortOnDropHandle;
 use wasmtime::{Engine, Store, Trap, UpdateDeadline};
 
 use crate::engine::{SLOTS, Ticker};
 use crate::limits::MAX_HANDLES;
-use crate::{Fault, Limits};
+use crate::{Begun, Fault, Limits};
+
+const BRIEF: Duration = Duration::from_millis(2);
+
+/// Whether a plugin's last call was brief. Only then does the next begin on the caller's thread, for one time slice at most.
+#[derive(Default)]
+pub(crate) struct Pace(AtomicBool);
 
 pub(crate) struct Workers {
     handle: Handle,
@@ -31,15 +38,22 @@ impl Workers {
     /// Runs one call once there is room for its instance. Dropping the future ends it.
     pub async fn run<T: Send + 'static>(
         self: &Arc<Self>,
+        pace: &Pace,
         call: impl Future<Output = T> + Send + 'static,
     ) -> Result<T, Fault> {
         let workers = self.clone();
-        let task = AbortOnDropHandle::new(self.handle.spawn(async move {
+        let call = async move {
             let _slot = workers.slots.acquire().await;
-            let _ticking = workers.ticker.run();
-            call.await
-        }));
-        task.await.map_err(|error| Fault::Trapped(error.to_string()))
+            let (_ticking, started) = (workers.ticker.run(), Instant::now());
+            (call.await, started.elapsed())
+        };
+        let begun = match pace.0.swap(false, Ordering::Relaxed) {
+            true => Begun::here(&self.handle, call),
+            false => Begun::on(&self.handle, call),
+        };
+        let (result, took) = begun.end().await.map_err(Fault::Trapped)?;
+        pace.0.store(took < BRIEF, Ordering::Relaxed);
+        Ok(result)
     }
 }
 

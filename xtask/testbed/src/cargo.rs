@@ -42,7 +42,7 @@ pub fn build_host(profile: &str) -> Result<PathBuf> {
     build_binary("trimtab", profile)
 }
 
-pub fn build_binary(package: &str, profile: &str) -> Result<PathBuf> {
+pub(crate) fn build_binary(package: &str, profile: &str) -> Result<PathBuf> {
     run(cargo()?
         .args(["build", "--locked", "--package", package, "--profile", profile, "--target-dir"])
         .arg(target_dir()?))?;

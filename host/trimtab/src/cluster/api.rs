@@ -64,6 +64,19 @@ impl<'b> From<&'b Write> for WriteRequest<'b> {
     }
 }
 
+/// An object from the server, with the text that a cache keeps of it.
+pub struct Answer {
+    pub object: Value,
+    pub(super) json: String,
+}
+
+impl Answer {
+    pub(super) fn parse(bytes: Bytes) -> Result<Self, ApiError> {
+        let json = String::from_utf8(bytes.into()).unwrap_or_default();
+        Ok(Self { object: serde_json::from_str(&json).map_err(ApiError::unreadable)?, json })
+    }
+}
+
 #[derive(Clone)]
 pub struct Api {
     server: Server,
@@ -167,7 +180,7 @@ impl Api {
         self.in_time(self.send(Request::get(&url.0).header(ACCEPT, accept), Vec::new())).await
     }
 
-    pub async fn write(&self, url: Url, manager: &str, request: WriteRequest<'_>) -> Result<Value, ApiError> {
+    pub async fn write(&self, url: Url, manager: &str, request: WriteRequest<'_>) -> Result<Answer, ApiError> {
         let managed = url.clone().query("fieldManager", manager).query("fieldValidation", "Strict");
         let (method, url, content_type, body) = match request {
             WriteRequest::Apply { body, force } => (
@@ -194,8 +207,7 @@ impl Api {
         };
         let request =
             Request::builder().method(method).uri(url.0).header(ACCEPT, JSON).header(CONTENT_TYPE, content_type);
-        let answer = self.in_time(async { self.collect(self.send(request, body.into()).await?).await }).await?;
-        serde_json::from_slice(&answer).map_err(ApiError::unreadable)
+        Answer::parse(self.in_time(async { self.collect(self.send(request, body.into()).await?).await }).await?)
     }
 
     /// kube itself tries again after 429, 503 and 504, and obeys `Retry-After`.
@@ -238,8 +250,8 @@ impl Api {
 fn yaml_safe(body: &Value) -> String {
     let is_special =
         |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    let json = body.to_string();
-    if !json.contains(is_special) {
+    let json = serde_json::to_string(body).unwrap_or_default();
+    if (json.is_ascii() && !json.contains('\u{7f}')) || !json.contains(is_special) {
         return json;
     }
     json.chars().map(|c| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()

@@ -18,8 +18,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use serde_json::Value;
+use trimtab_plan::{KindInfo, ObjectId};
 
-pub use api::{Api, ApiError, WriteRequest};
+pub use api::{Answer, Api, ApiError, WriteRequest};
 pub use cached::{Cached, Key, Stamp};
 pub use catalog::Catalog;
 pub use connection::Connection;
@@ -58,6 +60,16 @@ impl Cluster {
     fn with(catalog: Arc<Catalog>, api: Api, fence: Fence, shard: Shard) -> Arc<Self> {
         let (watches, events) = (Watches::new(api.clone(), catalog.clone()), Events::start(api.clone(), fence.clone()));
         Arc::new(Self { api, catalog, watches, events, fence, shard, accounts: Mutex::default() })
+    }
+
+    /// Reads an object from the server, and brings the caches up to date with it.
+    pub async fn fetch(&self, info: &KindInfo, id: &ObjectId) -> Result<Option<Value>, ApiError> {
+        let answer = match self.api.read(&Url::object(info, &id.namespace, &id.name), api::JSON).await {
+            Err(error) if error.code() == Some(404) => return Ok(None),
+            answer => Answer::parse(answer?)?,
+        };
+        self.watches.learn(info, id, &answer);
+        Ok(Some(answer.object))
     }
 
     /// Those of every identity.

@@ -1,5 +1,6 @@
 //! Keeps one store current: list, watch, and list again when the server has forgotten our place.
 
+use std::io::BufRead;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -152,8 +153,8 @@ impl Watcher {
         let mut line = Vec::new();
         while let Ok(Some(Ok(frame))) = tokio::time::timeout_at(deadline, body.frame()).await {
             self.beat();
-            for piece in frame.data_ref().into_iter().flat_map(|data| data.split_inclusive(|byte| *byte == b'\n')) {
-                line.extend_from_slice(piece);
+            let mut data = frame.data_ref().map_or(&[][..], |data| data);
+            while data.read_until(b'\n', &mut line).is_ok_and(|count| count > 0) {
                 if line.len() > MAX_EVENT_BYTES {
                     return Err(ApiError::Unavailable(format!("an event is larger than {}Mi", MAX_EVENT_BYTES >> 20)));
                 }
@@ -193,10 +194,15 @@ impl Watcher {
         match event.r#type {
             "ADDED" | "MODIFIED" | "DELETED" => {
                 let object = self.parse(event.object)?;
+                let number = object.version;
                 match self.filter.admits(&object) {
                     false => self.store.watched_elsewhere(&object),
                     true if event.r#type == "DELETED" => self.store.watched_gone(object),
                     true => self.store.watched(object),
+                }
+                if number != 0 {
+                    *version = number.to_string();
+                    return Ok(());
                 }
             }
             "ERROR" => {

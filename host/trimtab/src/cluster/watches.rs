@@ -5,14 +5,13 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 use trimtab_plan::{GroupKind, KindInfo, ObjectId};
 
 use super::store::Store;
 use super::watch::{Health, Watcher};
-use super::{Api, ApiError, Cached, Catalog, Key, Listener, Pulse, Shard};
+use super::{Answer, Api, ApiError, Cached, Catalog, Key, Listener, Pulse, Shard};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Filter {
@@ -121,10 +120,9 @@ impl Watches {
     }
 
     /// Puts an object from a response into every cache that will hold it.
-    pub fn learn(&self, info: &KindInfo, object: &Value) {
-        let json = object.to_string();
-        for watch in self.covering(&ObjectId::of(object)).iter().filter(|watch| watch.api_version == info.api_version) {
-            let cached = Cached::parse(&json, info, watch.filter.keeps_bodies()).ok();
+    pub fn learn(&self, info: &KindInfo, id: &ObjectId, answer: &Answer) {
+        for watch in self.covering(id).iter().filter(|watch| watch.api_version == info.api_version) {
+            let cached = Cached::parse(&answer.json, info, watch.filter.keeps_bodies()).ok();
             if let Some(cached) = cached.filter(|cached| watch.filter.admits(cached)) {
                 watch.store.learned(Arc::new(cached));
             }

@@ -50,16 +50,15 @@ impl Work<'_> {
     /// A deletion cannot be undone, so it does not rest on a cache that a stalled watch may have left behind.
     async fn is_parent_current(&self) -> Result<bool, Problem> {
         let (cluster, parent, info) = (&self.view.revision.cluster, &self.view.parent, &self.policy().parent.info);
-        let live: Value = match cluster.api.get(&Url::object(info, &parent.id.namespace, &parent.id.name)).await {
+        let live = match cluster.fetch(info, &parent.id).await {
             Ok(Some(live)) => live,
             Ok(None) => return Ok(false),
             Err(error) if error.code() == Some(403) => return Ok(true),
             Err(error) => return Err(super::evaluate::unavailable("read the parent before pruning", &error)),
         };
-        cluster.watches.learn(info, &live);
-        let latest = self.latest.lock();
+        let latest = self.latest();
         let version = if live.metadata()["generation"].is_null() { "resourceVersion" } else { "generation" };
-        let seen = if version == "generation" { &parent.object } else { &*latest };
+        let seen = if version == "generation" { &parent.object } else { &latest.object };
         Ok(live.uid() == seen.uid() && live.metadata()[version] == seen.metadata()[version])
     }
 
@@ -122,12 +121,13 @@ impl Work<'_> {
             WriteRequest::Create { .. } => ("dry-run", Url::collection(info, &id.namespace)),
         };
         self.metrics.count_write(verb);
-        let response = cluster.api.write(url, &self.policy().manager, request).await?;
+        let answer = cluster.api.write(url, &self.policy().manager, request).await?;
+        let response = &answer.object;
         // An object that loses its last finalizer comes back with a grace period of zero.
         let lingers = !response.metadata()["finalizers"].items().is_empty()
             || response.metadata()["deletionGracePeriodSeconds"] != 0;
         let gone = match request {
-            WriteRequest::Create { .. } => return Ok(response),
+            WriteRequest::Create { .. } => return Ok(answer.object),
             WriteRequest::Delete { uid } => (!response.is_terminating() || !lingers).then_some(uid),
             _ => (response.is_terminating() && !lingers).then(|| response.uid()),
         };
@@ -138,16 +138,16 @@ impl Work<'_> {
             // A handler may take one step for each call, and rely on its edit of the parent to bring the next.
             next.read_own_write |= if *id == self.view.parent.id {
                 self.module.is_some_and(Module::is_handler)
-                    && response.resource_version() != self.latest.lock().resource_version()
+                    && response.resource_version() != self.latest().object.resource_version()
             } else {
                 self.view.kinds_read.lock().contains(&id.kind)
             };
         }
         match gone {
             Some(uid) => cluster.watches.learn_gone(id, uid),
-            None => cluster.watches.learn(info, &response),
+            None => cluster.watches.learn(info, id, &answer),
         }
-        Ok(response)
+        Ok(answer.object)
     }
 
     pub fn failure(&self, shown: &str, error: ApiError, live: Option<&Value>) -> Problem {

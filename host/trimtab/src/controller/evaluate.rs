@@ -16,7 +16,7 @@ use trimtab_sandbox::{Call, Failure, Fault, Hook, Level, Outcome, Reply};
 use super::interests::Interests;
 use super::reads::{Reads, View};
 use super::{Module, Revision};
-use crate::cluster::{ApiError, Event, Key, Url};
+use crate::cluster::{ApiError, Event, Key};
 use crate::handlers;
 use crate::modules::Code;
 use crate::spec::is_api_version;
@@ -71,7 +71,7 @@ impl View {
         unwatched: Vec<Value>,
         interests: Option<Arc<Mutex<Interests>>>,
     ) -> Arc<Self> {
-        let parent = Parent::new(parent);
+        let parent = Arc::new(Parent::new(parent));
         let mark = parent.id.mark();
         let marked = revision.dependents.iter().flat_map(|watches| watches.of_parent(&mark));
         let marked =
@@ -231,11 +231,9 @@ impl Revision {
         Ok(rules)
     }
 
-    /// Reads an object from the server, and brings the caches up to date with it.
     pub async fn fetch(&self, info: &KindInfo, id: &ObjectId) -> Result<Option<Value>, Problem> {
-        let fetched = self.cluster.api.get(&Url::object(info, &id.namespace, &id.name)).await;
-        let fetched: Option<Value> = fetched.map_err(|error| unavailable(&format!("read {id}"), &error))?;
-        Ok(fetched.inspect(|object| self.cluster.watches.learn(info, object)))
+        let fetched = self.cluster.fetch(info, id).await;
+        fetched.map_err(|error| unavailable(&format!("read {id}"), &error))
     }
 }
 

@@ -127,20 +127,22 @@ impl Shared {
 async fn dispatch(shared: Arc<Shared>, stop: CancellationToken) {
     let mut running = JoinSet::new();
     while !stop.is_cancelled() {
-        let timer = {
+        while running.try_join_next().is_some() {}
+        let (next, timer) = {
             let (setup, term) = (shared.setup.lock(), *shared.term.lock());
             let mut queue = shared.queue.lock();
-            let has_room = |running: &JoinSet<()>| {
-                setup.as_ref().filter(|setup| term.is_some() && running.len() < setup.revision.spec().concurrency())
-            };
-            while let Some((setup, key)) =
-                has_room(&running).and_then(|setup| Some((setup, queue.pop(Instant::now())?)))
-            {
-                running.spawn(work(shared.clone(), setup.clone(), key, term));
-            }
+            let room =
+                setup.as_ref().filter(|setup| term.is_some() && running.len() < setup.revision.spec().concurrency());
+            let next = room.and_then(|setup| queue.pop(Instant::now()).map(|key| (setup.clone(), key, term)));
             shared.metrics.queue_depth.set(queue.depth().try_into().unwrap_or(i64::MAX));
-            has_room(&running).and(queue.next_timer())
+            (next, room.and(queue.next_timer()))
         };
+        if let Some((setup, key, term)) = next {
+            running.spawn(work(shared.clone(), setup, key, term));
+            // A reconcile at rest never waits, so a resync would otherwise keep the watches from being read.
+            tokio::task::yield_now().await;
+            continue;
+        }
         tokio::select! {
             () = stop.cancelled() => {}
             () = shared.wake.notified() => {}
@@ -153,7 +155,7 @@ async fn dispatch(shared: Arc<Shared>, stop: CancellationToken) {
 
 async fn work(shared: Arc<Shared>, setup: Setup, key: Key, term: Option<Term>) {
     // A bug that one object sets off must not leave its parent marked as running for ever.
-    let reconciled = AssertUnwindSafe(reconcile::reconcile(&shared, &setup, &key)).catch_unwind();
+    let reconciled = AssertUnwindSafe(Box::pin(reconcile::reconcile(&shared, &setup, &key))).catch_unwind();
     let next = setup.revision.cluster.fence.during(term, reconciled).await.and_then(Result::ok);
     let next = next.unwrap_or_else(|| Next { retry: Some(LONGEST_RETRY), ..Next::default() });
     shared.queue.lock().done(&key, &next, Instant::now(), fastrand::f64());

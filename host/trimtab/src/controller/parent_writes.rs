@@ -1,7 +1,9 @@
 //! Sends the planner's writes to the parent, and keeps its finalizer.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
-use trimtab_plan::{Object, ParentWriter, Part, Problem, Reason};
+use trimtab_plan::{Object, Parent, ParentWriter, Part, Problem, Reason};
 use trimtab_sandbox::Level;
 
 use super::apply::ATTEMPTS;
@@ -21,7 +23,7 @@ impl Work<'_> {
         if !report.users.own.is_empty() {
             // Drift under `status` goes into a condition of the same write, so it is needed first.
             for part in [Part::Main, Part::Status] {
-                let findings = self.writer(report, &now).plan(part, &self.latest.lock(), None).findings;
+                let findings = self.writer(report, &now).plan(part, &self.latest().object, None).findings;
                 report.summary.add_drift(&shown, &findings);
                 self.log_drift(&shown, &findings, report);
             }
@@ -72,11 +74,11 @@ impl Work<'_> {
         let steps = |live: &Value| {
             writer.removals(echo, live).filter(|steps| self.memory.lock().futile_removal.as_ref() != Some(steps))
         };
-        let before = self.latest.lock().clone();
+        let before = &self.latest().object;
         self.patch_parent(|live| Some(guarded(steps(live)?, live))).await?;
         // The server puts its defaults back.
         if let Some(steps) =
-            steps(&before).filter(|_| self.latest.lock().resource_version() == before.resource_version())
+            steps(before).filter(|_| self.latest().object.resource_version() == before.resource_version())
         {
             self.memory.lock().futile_removal = Some(steps);
         }
@@ -92,8 +94,8 @@ impl Work<'_> {
     async fn write_part(&self, part: Part, writer: &ParentWriter<'_>) -> Result<bool, Problem> {
         let slot = usize::from(part == Part::Status);
         for _ in 0..ATTEMPTS {
-            let live = self.latest.lock().clone();
-            if let Some(other) = self.policy().other_controller(&live).filter(|_| part == Part::Status) {
+            let live = &self.latest().object;
+            if let Some(other) = self.policy().other_controller(live).filter(|_| part == Part::Status) {
                 let advice = "give one of them role: Decorator, or name the other in supersedes";
                 self.warn("SecondController", &format!("{other} is the Controller of this object already; {advice}"));
                 return Ok(false);
@@ -101,19 +103,20 @@ impl Work<'_> {
             if part == Part::Main
                 && self.policy().succeeds_whitebox
                 && writer.fields.is_some()
-                && writer.is_overtaken(&live)
+                && writer.is_overtaken(live)
             {
                 return Ok(false);
             }
-            let plan = writer.plan(part, &live, self.memory.lock().settled[slot]);
+            let plan = writer.plan(part, live, self.memory.lock().settled[slot]);
             let Some(write) = &plan.write else { return plan.problem.map_or(Ok(true), Err) };
             match self.send_to_parent(part.subresource(), write.into()).await? {
-                Sent::Written(response) => {
+                Sent::Written(written) => {
+                    let response = &written.object;
                     // The conditions must come to speak of the generation that we made.
                     let moved_on = response.metadata()["generation"] != live.metadata()["generation"];
                     self.next.lock().read_own_write |= moved_on && self.policy().parent.holds_conditions();
                     if write.first.is_none() {
-                        self.memory.lock().settled[slot] = Some(plan.settled(self.policy(), part, &response));
+                        self.memory.lock().settled[slot] = Some(plan.settled(self.policy(), part, response));
                         return Ok(true);
                     }
                 }
@@ -135,7 +138,7 @@ impl Work<'_> {
     /// Sends a JSON patch or a merge patch, by its shape. Returns false if the parent is gone.
     pub async fn patch_parent(&self, patch: impl Fn(&Value) -> Option<Value>) -> Result<bool, Problem> {
         for _ in 0..ATTEMPTS {
-            let Some(patch) = patch(&self.latest.lock()) else { return Ok(true) };
+            let Some(patch) = patch(&self.latest().object) else { return Ok(true) };
             let request =
                 if patch.is_array() { WriteRequest::JsonPatch(&patch) } else { WriteRequest::MergePatch(&patch) };
             match self.send_to_parent("", request).await? {
@@ -152,17 +155,15 @@ impl Work<'_> {
         let error: ApiError = match self.send(info, &parent.id, subresource, request).await {
             Ok(response) => {
                 self.note_step(if subresource.is_empty() { "wrote the parent" } else { "wrote the status" });
-                self.latest.lock().clone_from(&response);
-                return Ok(Sent::Written(response));
+                return Ok(Sent::Written(self.written.lock().insert(Parent::new(response).into()).clone()));
             }
             Err(error) => error,
         };
         if error.is_conflict() || error.code() == Some(404) {
             let fresh = self.view.fetch(info, &parent.id).await?;
             let Some(fresh) = fresh.filter(|fresh| fresh.uid() == parent.object.uid()) else { return Ok(Sent::Gone) };
-            let mut latest = self.latest.lock();
-            if fresh.resource_version() != latest.resource_version() {
-                *latest = fresh;
+            if fresh.resource_version() != self.latest().object.resource_version() {
+                *self.written.lock() = Some(Parent::new(fresh).into());
                 return Ok(Sent::Outdated);
             }
         }
@@ -185,7 +186,7 @@ pub fn guarded(steps: impl IntoIterator<Item = Value>, live: &Value) -> Value {
 }
 
 enum Sent {
-    Written(Value),
+    Written(Arc<Parent>),
     /// The parent had changed, and has been read again.
     Outdated,
     Gone,

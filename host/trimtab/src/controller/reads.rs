@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 use tokio::runtime::Handle;
-use tokio_util::task::AbortOnDropHandle;
 use trimtab_plan::text::Redactor;
 use trimtab_plan::{GroupKind, Object, ObjectId, Parent, Selector, is_inherited, is_ours};
-use trimtab_sandbox::{Inputs, Kind, Query, ReadError, Reading};
+use trimtab_sandbox::{Begun, Inputs, Kind, Query, ReadError, Reading};
 
 use super::interests::{Interest, Interests};
 use super::{Module, Revision};
@@ -19,7 +19,7 @@ use crate::spec::{Reference, is_dns_label};
 /// What one reconcile knows of a parent's surroundings.
 pub struct View {
     pub revision: Arc<Revision>,
-    pub parent: Parent,
+    pub parent: Arc<Parent>,
     /// The dependents that bear the parent's marks, or did until lately.
     pub live: BTreeMap<ObjectId, Value>,
     pub secrets: Mutex<Redactor>,
@@ -39,7 +39,7 @@ pub struct Reads {
 
 impl Inputs for Reads {
     fn object(&self) -> String {
-        shown(self.view.parent.object.clone())
+        shown(&self.view.parent.object)
     }
 
     fn cause(&self) -> String {
@@ -56,18 +56,30 @@ impl Inputs for Reads {
 
     fn read(&self, kind: Kind, query: Query) -> Reading {
         let view = self.view.clone();
-        let task = AbortOnDropHandle::new(self.runtime.spawn(async move { view.read(&kind, &query).await }));
+        let reading = Begun::here(&self.runtime, async move { view.read(&kind, &query).await });
         Box::pin(async move {
-            let found = task.await.map_err(|error| refusal("Unavailable", error.to_string()))??;
-            Ok(found.into_values().map(shown).collect())
+            let found = reading.end().await.map_err(|error| refusal("Unavailable", error))??;
+            Ok(found.values().map(shown).collect())
         })
     }
 }
 
 /// `managedFields` is often half of an object, and is the host's business.
-fn shown(mut object: Value) -> String {
-    object.get_mut("metadata").and_then(Value::as_object_mut).map(|metadata| metadata.remove("managedFields"));
-    object.to_string()
+fn shown(object: &Value) -> String {
+    struct Without<'v>(&'v Value, &'static [&'static str]);
+
+    impl Serialize for Without<'_> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            let (Value::Object(members), [first, rest @ ..]) = (self.0, self.1) else {
+                return self.0.serialize(serializer);
+            };
+            let kept = members.iter().filter(|(name, _)| name != first || !rest.is_empty());
+            serializer
+                .collect_map(kept.map(|(name, value)| (name, Without(value, if name == first { rest } else { &[] }))))
+        }
+    }
+
+    serde_json::to_string(&Without(object, &["metadata", "managedFields"])).unwrap_or_default()
 }
 
 /// A query with its defaults filled in.

@@ -36,8 +36,8 @@ pub(super) struct Work<'a> {
     pub metrics: &'a Metrics,
     pub memory: Mutex<Memory>,
     pub next: Mutex<Next>,
-    /// The parent, as our own writes leave it.
-    pub latest: Mutex<Value>,
+    /// The parent as a write of ours left it or found it.
+    pub written: Mutex<Option<Arc<Parent>>>,
     /// What it has written and how it ended, for `dev`.
     pub steps: Mutex<Vec<String>>,
 }
@@ -71,7 +71,7 @@ pub(super) async fn reconcile(shared: &Shared, setup: &Setup, key: &Key) -> Next
     let cached = revision.parents.get(key);
     let module = cached.as_ref().or(sightings.deleted.as_ref()).and_then(|parent| setup.module_for(parent));
     let begin = |parent: Value, unwatched, memory| Work {
-        latest: Mutex::new(parent.clone()),
+        written: Mutex::default(),
         module,
         has_finalize_hook: module.map_or(setup.has_finalize_hook, Module::finalizes),
         only_deletions: setup.only_deletions,
@@ -144,6 +144,10 @@ async fn read_unwatched(revision: &Revision, memory: &mut Memory) -> Result<Vec<
 impl Work<'_> {
     pub fn policy(&self) -> &Policy {
         &self.view.revision.policy
+    }
+
+    pub fn latest(&self) -> Arc<Parent> {
+        self.written.lock().as_ref().unwrap_or(&self.view.parent).clone()
     }
 
     /// `None` if the parent is not, or no longer, this Reconciler's concern.

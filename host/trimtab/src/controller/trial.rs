@@ -45,6 +45,8 @@ pub async fn trial(new: Subject<'_>, baseline: Baseline<'_>) -> Option<String> {
     }
 
     let compare = |key: Key| async move {
+        // A brief call never waits, and others share this thread.
+        tokio::task::yield_now().await;
         let verdict = judge(new, &key).await;
         let before = match (baseline, &verdict) {
             (_, Ok(deleted)) if deleted.is_empty() => None,

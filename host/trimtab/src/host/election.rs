@@ -137,7 +137,7 @@ impl Election {
     }
 
     async fn write(&self, name: &str, request: WriteRequest<'_>) -> Result<(), ApiError> {
-        self.api.write(self.url(name), "trimtab", request).await.map(|lease| _ = self.see(&lease))
+        self.api.write(self.url(name), "trimtab", request).await.map(|lease| _ = self.see(&lease.object))
     }
 
     fn url(&self, name: &str) -> Url {

@@ -130,7 +130,7 @@ impl Work<'_> {
     fn claim(&self, hooks: &Hooks<'_>) -> Option<Claim> {
         let remembered = &mut self.memory.lock().claim;
         *remembered =
-            Claim::of(&self.latest.lock(), &self.view.revision.finalizers[0], hooks.description, remembered.as_ref());
+            Claim::of(&self.latest().object, &self.view.revision.finalizers[0], hooks.description, remembered.as_ref());
         remembered.clone()
     }
 
@@ -161,7 +161,7 @@ impl Work<'_> {
             return Err(Reason::Waiting.because("the parent has changed meanwhile"));
         }
         self.memory.lock().claim = claim;
-        seen.clone_from(&self.latest.lock());
+        seen.clone_from(&self.latest().object);
         Ok(())
     }
 
