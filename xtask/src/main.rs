@@ -17,7 +17,7 @@ Usage: cargo xtask COMMAND
   demo [--keep] [--host BINARY]   Show trimtab at work on a throw-away cluster; --keep leaves it running
   test [ARGUMENTS]                Run every test; the arguments go to cargo test
   soak [--faults N] [--seed N]    Change 200 parents through 200 faults, and check that nothing was lost
-  bench [micro | converge N WHO…] Measure trimtab beside native operators, and rewrite docs/performance.md
+  bench [PART]                    Measure trimtab beside native operators, and rewrite docs/performance.md
   dist [--host BINARY] [--to DIR] Make the archive of a release in target/dist
   plugins                         Build the plugins into target/plugins
   lint                            Lint and type-check all that is not Rust

@@ -36,6 +36,11 @@ async fn run(words: &[&str]) -> Result<()> {
     match words {
         ["floor"] => floor::write_all().await,
         ["micro"] => micro::measure(&Programs::prepare()?, samples).await,
+        ["scale"] => scale(&Programs::prepare()?, samples).await,
+        ["report"] => {
+            std::io::read_to_string(std::io::stdin())?.lines().for_each(|line| samples.read(line));
+            report::write(samples)
+        }
         ["converge", parents, names @ ..] => {
             let programs = Programs::prepare()?;
             for name in names {
@@ -44,7 +49,7 @@ async fn run(words: &[&str]) -> Result<()> {
             Ok(())
         }
         [] => everything(&Programs::prepare()?, samples).await.and_then(|()| report::write(samples)),
-        _ => bail!("usage: cargo xtask bench [micro | converge PARENTS CONTENDER...]"),
+        _ => bail!("usage: cargo xtask bench [micro | scale | converge PARENTS CONTENDER... | report < LOG]"),
     }
 }
 
@@ -58,13 +63,18 @@ async fn everything(programs: &Programs, samples: &mut Samples) -> Result<()> {
                 scenarios::converge(programs, contender, parents, samples).await?;
             }
         }
-        scenarios::among_unrelated(programs, samples).await?;
-        for dependents in [FEW, MANY] {
-            scenarios::one_parent(programs, dependents, samples).await?;
-        }
-        for contender in [Contender::Trimtab, Contender::KubeRs] {
-            scenarios::hundred_operators(programs, contender, samples).await?;
-        }
+        scale(programs, samples).await?;
+    }
+    Ok(())
+}
+
+async fn scale(programs: &Programs, samples: &mut Samples) -> Result<()> {
+    scenarios::among_unrelated(programs, samples).await?;
+    for dependents in [FEW, MANY] {
+        scenarios::one_parent(programs, dependents, samples).await?;
+    }
+    for contender in [Contender::Trimtab, Contender::KubeRs] {
+        scenarios::hundred_operators(programs, contender, samples).await?;
     }
     Ok(())
 }

@@ -14,6 +14,14 @@ impl Samples {
         figures.iter().for_each(|(name, value)| self.0.entry(format!("{subject} {name}")).or_default().push(*value));
     }
 
+    /// Takes up a line that `add` has printed, and passes over any other.
+    pub fn read(&mut self, line: &str) {
+        let Some((subject, figures)) = line.split_once(':') else { return };
+        for (name, value) in figures.split(' ').filter_map(|figure| figure.split_once('=')) {
+            self.0.entry(format!("{subject} {name}")).or_default().extend(value.parse::<f64>());
+        }
+    }
+
     /// The least, the median and the greatest, or NaN if it was not measured.
     pub fn spread(&self, name: &str) -> [f64; 3] {
         [0.0, 0.5, 1.0].map(|rank| self.0.get(name).map_or(f64::NAN, |values| percentile(values, rank)))

@@ -25,7 +25,7 @@ impl<T: Send + 'static> Begun<T> {
         }
     }
 
-    pub(crate) fn on(runtime: &Handle, work: impl Future<Output = T> + Send + 'static) -> Self {
+    pub fn on(runtime: &Handle, work: impl Future<Output = T> + Send + 'static) -> Self {
         Self(Stage::Moved(AbortOnDropHandle::new(runtime.spawn(work))))
     }
 

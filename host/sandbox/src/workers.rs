@@ -15,7 +15,7 @@ use crate::{Begun, Fault, Limits};
 
 const BRIEF: Duration = Duration::from_millis(2);
 
-/// Whether a plugin's last call was brief. Only then does the next begin on the caller's thread, for one time slice at most.
+/// Whether a plugin's last call was brief. Only then does the next begin on the caller's thread.
 #[derive(Default)]
 pub(crate) struct Pace(AtomicBool);
 

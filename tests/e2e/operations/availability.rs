@@ -33,6 +33,21 @@ fn a_leader_that_shuts_down_hands_over_at_once_to_a_standby_that_first_catches_u
 }
 
 #[test]
+fn a_leader_that_stops_with_work_in_flight_lets_its_lease_run_out() {
+    let world = World::new();
+    world.configure(&[world.reconciler("probe", "{limits.timeout: 10m, concurrency: 1}")]);
+    ["Probe/a", "Probe/b"].iter().for_each(|parent| world.add(parent, "spec.steps: [spin]"));
+    start_with(&world, &["--leader-elect"]);
+    world.await_log("running plugin", 1);
+    world.until(|| require(world.metric("queue_depth", "") == 1.0, || "none runs yet".into()));
+    world.signal(Signal::TERM);
+    world.await_log("stopping", 1);
+    world.signal(Signal::TERM);
+    assert_eq!(world.exit_code(), Some(0));
+    assert!(world.get("Lease/trimtab")["spec"]["holderIdentity"].is_string());
+}
+
+#[test]
 fn a_frozen_leader_writes_nothing_when_it_wakes_and_can_lead_again() {
     let (first, second) = leader_and_standby("--lease-duration=6s");
     first.signal(Signal::STOP);

@@ -5,8 +5,8 @@ use std::net::{TcpListener, TcpStream};
 
 use serde_json::json;
 
-use super::{converge, set_bundle};
-use crate::harness::{Fault, World, edited, yaml};
+use super::{await_probe, converge, set_bundle};
+use crate::harness::{Fault, World, edited, require, yaml};
 
 #[test]
 fn a_throttled_write_is_sent_again_and_fails_nothing() {
@@ -46,8 +46,8 @@ fn a_stalled_watch_is_given_up() {
     }
 }
 
-#[test]
-fn it_goes_through_a_proxy_and_picks_up_a_rotated_token() {
+/// A world with the service account `host`, whose first token is in the file `token`.
+fn with_account() -> World {
     let world = World::new();
     world.add("ServiceAccount/host", "{}");
     world.add("Role/host", "rules: [{apiGroups: ['*'], resources: ['*'], verbs: ['*']}]");
@@ -55,22 +55,49 @@ fn it_goes_through_a_proxy_and_picks_up_a_rotated_token() {
         "RoleBinding/host",
         "{roleRef: {kind: Role, name: host}, subjects: [{kind: ServiceAccount, name: host, namespace: $ns}]}",
     );
-    let issue = |bound: &str| {
-        world.add(&format!("Secret/{bound}"), "{}");
-        let create = [
-            "create",
-            "token",
-            "host",
-            "-n",
-            &world.namespace,
-            "--bound-object-kind=Secret",
-            "--bound-object-name",
-            bound,
-        ];
-        world.write("token", world.api.plane.ask(&create).unwrap().trim());
-    };
-    issue("first");
+    issue_token(&world, "first");
+    world
+}
 
+fn issue_token(world: &World, bound: &str) {
+    world.add(&format!("Secret/{bound}"), "{}");
+    let create =
+        ["create", "token", "host", "-n", &world.namespace, "--bound-object-kind=Secret", "--bound-object-name", bound];
+    world.write("token", world.api.plane.ask(&create).unwrap().trim());
+}
+
+fn rotate_token(world: &World) {
+    let first = std::fs::read_to_string(world.path("token")).unwrap();
+    issue_token(world, "second");
+    world.delete("Secret/first");
+    world.until(|| {
+        world.api.plane.ask(&["auth", "whoami", "--token", &first]).err().map(drop).ok_or("it is still valid".into())
+    });
+}
+
+#[test]
+fn a_credential_program_that_hangs_does_not_stop_the_host() {
+    let world = with_account();
+    let script = r#"cd "$0"; while [ -e hang ]; do touch hung; sleep 0.1; done
+        printf '{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"token":"%s"}}' "$(cat token)""#;
+    let program = json!({"apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never", "command": "sh", "args": ["-c", script, world.path("")]});
+    let admin = yaml(&std::fs::read_to_string(world.api.plane.kubeconfig()).unwrap());
+    world.write("kubeconfig", edited(&admin, &json!({"users[name=admin].user": {"exec": program}})).to_string());
+    world.run("bundle", "{}");
+    converge(&world, "a", "1");
+
+    world.write("hang", "");
+    rotate_token(&world);
+    set_bundle(&world, "a", "2");
+    world.until(|| require(world.path("hung").exists(), || "the program has not been asked again".into()));
+    await_probe(&world, "/healthz", "200 OK");
+    std::fs::remove_file(world.path("hang")).unwrap();
+    converge(&world, "a", "3");
+}
+
+#[test]
+fn it_goes_through_a_proxy_and_picks_up_a_rotated_token() {
+    let world = with_account();
     let admin = yaml(&std::fs::read_to_string(world.api.plane.kubeconfig()).unwrap());
     let server = admin["clusters"][0]["cluster"]["server"].as_str().unwrap().trim_start_matches("https://").to_owned();
     // Only the proxy knows where the server is.
@@ -84,12 +111,7 @@ fn it_goes_through_a_proxy_and_picks_up_a_rotated_token() {
     world.spawn(host.env("HTTPS_PROXY", tunnel_to(server)).env_remove("NO_PROXY").env_remove("no_proxy"));
     converge(&world, "a", "1");
 
-    let first = std::fs::read_to_string(world.path("token")).unwrap();
-    issue("second");
-    world.delete("Secret/first");
-    world.until(|| {
-        world.api.plane.ask(&["auth", "whoami", "--token", &first]).err().map(drop).ok_or("it is still valid".into())
-    });
+    rotate_token(&world);
     converge(&world, "a", "2");
 }
 

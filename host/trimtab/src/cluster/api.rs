@@ -8,7 +8,9 @@ use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, Request};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use trimtab_plan::{Refusal, Write};
 
@@ -19,7 +21,7 @@ use super::{Connection, Snapshot, Url};
 const DEADLINE: Duration = Duration::from_secs(60);
 /// A page of 500 objects of the largest size that etcd takes.
 const MAX_RESPONSE_BYTES: usize = 1 << 30;
-pub(super) const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 pub(super) const JSON: &str = "application/json";
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -62,6 +64,21 @@ impl<'b> From<&'b Write> for WriteRequest<'b> {
     fn from(write: &'b Write) -> Self {
         write.first.as_ref().map_or(Self::Apply { body: &write.body, force: write.force }, Self::JsonPatch)
     }
+}
+
+#[derive(Deserialize)]
+struct Page<'j> {
+    #[serde(default)]
+    metadata: Position,
+    #[serde(borrow)]
+    items: Option<Vec<&'j RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Position {
+    pub resource_version: String,
+    r#continue: String,
 }
 
 /// An object from the server, with the text that a cache keeps of it.
@@ -135,7 +152,12 @@ impl Api {
         let identity = &mut config.auth_info;
         (identity.impersonate, identity.impersonate_groups) = (Some(user.to_owned()), None);
         (identity.impersonate_uid, identity.impersonate_user_extra) = (None, None);
-        Self::with(config)
+        tokio::task::block_in_place(|| Self::with(config))
+    }
+
+    /// The same, with connections of its own on the current runtime.
+    pub fn apart(&self) -> anyhow::Result<Self> {
+        Ok(Self { notices: self.notices.clone(), ..Self::with((*self.config).clone())? })
     }
 
     /// Lists page by page, and keeps what `keep` makes of each item.
@@ -145,16 +167,32 @@ impl Api {
         metadata_only: bool,
         mut keep: impl FnMut(Value) -> Option<T>,
     ) -> Result<Vec<T>, ApiError> {
-        let (mut kept, mut next) = (Vec::new(), String::new());
+        let mut kept = Vec::new();
+        let take = |items: Vec<&RawValue>| {
+            for item in items {
+                kept.extend(keep(serde_json::from_str(item.get()).map_err(ApiError::unreadable)?));
+            }
+            Ok(())
+        };
+        self.pages(url, metadata_only, take).await.map(|_| kept)
+    }
+
+    /// Returns the version of the list.
+    pub(super) async fn pages(
+        &self,
+        url: &Url,
+        metadata_only: bool,
+        mut take: impl FnMut(Vec<&RawValue>) -> Result<(), ApiError>,
+    ) -> Result<String, ApiError> {
+        let mut next = String::new();
         loop {
             let url = url.clone().query("limit", "500").query("continue", &next);
             let json = self.read(&url, if metadata_only { METADATA_LIST } else { JSON }).await?;
-            let mut page: Value = serde_json::from_slice(&json).map_err(ApiError::unreadable)?;
-            next = page["metadata"]["continue"].as_str().unwrap_or_default().to_owned();
-            let items = page.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take);
-            kept.extend(items.into_iter().flatten().filter_map(&mut keep));
+            let page: Page<'_> = serde_json::from_slice(&json).map_err(ApiError::unreadable)?;
+            take(page.items.unwrap_or_default())?;
+            next = page.metadata.r#continue;
             if next.is_empty() {
-                return Ok(kept);
+                return Ok(page.metadata.resource_version);
             }
         }
     }
@@ -217,14 +255,14 @@ impl Api {
             Server::Live(client) => (client, request.uri().clone()),
             Server::Offline(snapshot) => return snapshot.answer(request.method(), request.uri()).map(Body::from),
         };
-        let response = client.get().send(request).await.map_err(|error| self.unreachable(&error))?;
+        let response = client.get().await.send(request).await.map_err(|error| self.unreachable(&error))?;
         self.notices.warn(uri.path(), response.headers());
         let status = response.status();
         if status.is_success() {
             return Ok(response.into_body());
         }
         if status == http::StatusCode::UNAUTHORIZED {
-            client.reload();
+            client.reload().await;
         }
         let refusal = Refusal::parse(status.as_u16(), &self.collect(response.into_body()).await?);
         self.notices.refused(&refusal);

@@ -1,6 +1,7 @@
 //! Finds the cluster, and keeps a client whose credentials are current.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -65,20 +66,26 @@ impl Client {
         Ok(Self { config, current: Mutex::new((client, Instant::now())) })
     }
 
-    pub fn get(&self) -> kube::Client {
-        let client = self.current.lock().0.clone();
-        if client.valid_until().is_none_or(|until| until > jiff::Timestamp::now()) {
-            return client;
+    pub async fn get(self: &Arc<Self>) -> kube::Client {
+        let valid_until = *self.current.lock().0.valid_until();
+        if valid_until.is_some_and(|until| until <= jiff::Timestamp::now()) {
+            self.reload().await;
         }
-        self.reload();
         self.current.lock().0.clone()
     }
 
-    pub fn reload(&self) {
-        let mut current = self.current.lock();
-        if current.1.elapsed() > RELOAD_PAUSE {
-            *current = (self.config.clone().try_into().unwrap_or_else(|_| current.0.clone()), Instant::now());
+    /// A credential program may be slow, so it holds neither the lock nor a thread that others need.
+    pub async fn reload(self: &Arc<Self>) {
+        {
+            let reloaded = &mut self.current.lock().1;
+            if reloaded.elapsed() < RELOAD_PAUSE {
+                return;
+            }
+            *reloaded = Instant::now();
         }
+        let this = self.clone();
+        let renew = move || this.config.clone().try_into().ok().map(|client| this.current.lock().0 = client);
+        let _ = tokio::task::spawn_blocking(renew).await;
     }
 }
 

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tracing::{error, info};
 use trimtab_plan::{KindInfo, Refusal, marks};
 
-use super::api::{JSON, METADATA_LIST};
+use super::api::{JSON, Position};
 use super::store::Store;
 use super::{Api, ApiError, Cached, Catalog, Filter, Url};
 
@@ -56,20 +56,6 @@ pub(super) struct Watcher {
     pub filter: Filter,
     pub store: Arc<Store>,
     pub health: watch::Sender<Health>,
-}
-
-#[derive(Deserialize)]
-struct Page<'j> {
-    metadata: Position,
-    #[serde(borrow)]
-    items: Option<Vec<&'j RawValue>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Position {
-    resource_version: String,
-    r#continue: String,
 }
 
 #[derive(Deserialize)]
@@ -167,22 +153,18 @@ impl Watcher {
     }
 
     async fn list(&self) -> Result<String, ApiError> {
-        let (mut objects, mut next, started) = (Vec::new(), String::new(), Instant::now());
-        loop {
-            let url = self.url().query("limit", "500").query("continue", &next);
-            let json = self.api.read(&url, if self.filter.keeps_bodies() { JSON } else { METADATA_LIST }).await?;
-            let page: Page<'_> = serde_json::from_slice(&json).map_err(ApiError::unreadable)?;
+        let (mut objects, started) = (Vec::new(), Instant::now());
+        let take = |items: Vec<&RawValue>| {
             self.beat();
-            for item in page.items.into_iter().flatten() {
+            for item in items {
                 objects.extend(Some(self.parse(item)?).filter(|object| self.filter.admits(object)));
             }
-            next = page.metadata.r#continue;
-            if next.is_empty() {
-                self.store.listed(objects, page.metadata.resource_version.parse().unwrap_or(0));
-                self.pulse.lock().listed = started;
-                return Ok(page.metadata.resource_version);
-            }
-        }
+            Ok(())
+        };
+        let version = self.api.pages(&self.url(), !self.filter.keeps_bodies(), take).await?;
+        self.store.listed(objects, version.parse().unwrap_or(0));
+        self.pulse.lock().listed = started;
+        Ok(version)
     }
 
     fn take(&self, line: &[u8], version: &mut String) -> Result<(), ApiError> {

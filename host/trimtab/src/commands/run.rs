@@ -75,7 +75,7 @@ fn lease_duration(text: &str) -> Result<Duration, &'static str> {
 
 impl Arguments {
     /// Hosts that do different work get different Leases.
-    fn election(&self, cluster: &Cluster) -> Election {
+    fn election(&self, cluster: &Cluster) -> Result<Election> {
         let selector = self
             .selector
             .iter()
@@ -85,7 +85,7 @@ impl Arguments {
         let shard = self.shard.filter(|shard| *shard != Shard::WHOLE).map(|shard| shard.to_string());
         let name = Vec::from_iter([self.lease_name.clone()].into_iter().chain(selector).chain(shard)).join("-");
         let namespace = self.reconcilers.host_namespace(cluster).to_owned();
-        Election::new(cluster.api.clone(), cluster.fence.clone(), (namespace, name), self.lease_duration)
+        Election::new(&cluster.api, cluster.fence.clone(), (namespace, name), self.lease_duration)
     }
 }
 
@@ -98,8 +98,10 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
         () = told_to_stop() => return Ok(()),
     };
     let cluster = Cluster::sharded(api, arguments.shard.unwrap_or(Shard::WHOLE));
-    let (selector, election) =
-        (arguments.selector.clone().unwrap_or_default(), arguments.leader_elect.then(|| arguments.election(&cluster)));
+    let (selector, election) = (
+        arguments.selector.clone().unwrap_or_default(),
+        arguments.leader_elect.then(|| arguments.election(&cluster)).transpose()?,
+    );
     let host = Host::new(
         cluster.clone(),
         arguments.reconcilers.modules(&cluster)?,
@@ -115,8 +117,8 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
         () = told_to_stop() => return Ok(()),
     }
     let candidate = host.clone();
-    let campaign =
-        tokio::spawn(async move { OptionFuture::from(candidate.options.election.as_ref().map(Election::run)).await });
+    let campaign = async move { OptionFuture::from(candidate.options.election.as_ref().map(Election::run)).await };
+    let campaign = host.options.election.as_ref().map(|election| (election, election.runtime.spawn(campaign)));
     let follow = async {
         if arguments.reconcilers.files.are_given() { files.run(&host).await } else { run_in_cluster(&host).await }
     };
@@ -127,14 +129,20 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
             Ok(())
         }
     };
-    tokio::select! {
-        () = host.drain() => {}
-        () = tokio::time::sleep(DRAIN_TIME) => warn!("some reconciles are left to the next start"),
-        () = told_to_stop() => {}
+    let drained = tokio::select! {
+        () = host.drain() => true,
+        () = tokio::time::sleep(DRAIN_TIME) => {
+            warn!("some reconciles are left to the next start");
+            false
+        }
+        () = told_to_stop() => false,
+    };
+    if let Some((election, campaign)) = campaign {
+        campaign.abort();
+        let _ = campaign.await;
+        // With writes on their way, the Lease has to run out.
+        if drained { election.resign().await } else { cluster.fence.close() }
     }
-    campaign.abort();
-    let _ = campaign.await;
-    OptionFuture::from(host.options.election.as_ref().map(Election::resign)).await;
     result
 }
 

@@ -76,6 +76,8 @@ impl Work<'_> {
         users: &UserRules,
         memory: OfDependent,
     ) -> Outcome {
+        // Thousands of dependents at rest would otherwise hold the thread.
+        tokio::task::coop::consume_budget().await;
         let live = match self.view.known(desired).await {
             Ok(live) if desired.hold => return self.look_at(desired, live).await.unwrap_or_else(Outcome::unwritten),
             Ok(live) => live,

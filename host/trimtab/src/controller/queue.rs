@@ -9,7 +9,7 @@ const FIRST_RETRY: Duration = Duration::from_millis(250);
 pub const LONGEST_RETRY: Duration = Duration::from_secs(300);
 /// A plugin may react to its own writes this many times in a row before it is slowed down.
 const FREE_ECHOES: u32 = 10;
-/// Routine work gets one turn in this many, so that a stream of changes cannot starve it.
+/// Routine work gets a turn after this many changes, so that a stream of changes cannot starve it.
 const ROUTINE_SHARE: u32 = 10;
 /// Past this many triggers during one reconcile, they are no longer told apart.
 const MAX_PENDING: usize = 25_000;

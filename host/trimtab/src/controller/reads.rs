@@ -224,6 +224,7 @@ impl View {
             {
                 continue;
             }
+            tokio::task::coop::consume_budget().await;
             let object = match cached.value() {
                 Some(object) => Some(object),
                 None => self

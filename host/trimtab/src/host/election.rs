@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::runtime::{Builder, Handle};
 use tracing::{error, info, warn};
 use trimtab_plan::Object;
 
@@ -14,6 +15,8 @@ const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
 const MAX_DURATION: u64 = 3600;
 
 pub struct Election {
+    /// `run` belongs here: on a thread of its own, so that no amount of other work costs the Lease.
+    pub runtime: Handle,
     api: Api,
     fence: Fence,
     namespace: String,
@@ -28,11 +31,33 @@ pub struct Election {
 
 impl Election {
     /// From here on, nothing is written until the Lease is won.
-    pub fn new(api: Api, fence: Fence, (namespace, name): (String, String), duration: Duration) -> Self {
+    pub fn new(
+        api: &Api,
+        fence: Fence,
+        (namespace, name): (String, String),
+        duration: Duration,
+    ) -> anyhow::Result<Self> {
+        let own = Builder::new_current_thread().enable_all().build()?;
+        let runtime = own.handle().clone();
+        std::thread::Builder::new().name("lease".into()).spawn(move || own.block_on(std::future::pending::<()>()))?;
+        let api = {
+            let _entered = runtime.enter();
+            api.apart()?
+        };
         fence.close();
         let machine = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         let identity = format!("{}_{:016x}", machine.trim(), fastrand::u64(..));
-        Self { api, fence, namespace, name, identity, duration, seen: Mutex::default(), trouble: Mutex::default() }
+        Ok(Self {
+            runtime,
+            api,
+            fence,
+            namespace,
+            name,
+            identity,
+            duration,
+            seen: Mutex::default(),
+            trouble: Mutex::default(),
+        })
     }
 
     /// Never ends.

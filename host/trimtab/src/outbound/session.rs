@@ -10,9 +10,8 @@ use http::header::{AUTHORIZATION, HeaderValue};
 use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
-use tokio_util::task::AbortOnDropHandle;
 use trimtab_plan::text;
-use trimtab_sandbox::{Failure, Outside, Request, Response, Sending};
+use trimtab_sandbox::{Begun, Failure, Outside, Request, Response, Sending};
 
 use super::{Granted, aws, cause};
 use crate::cluster::{Api, Url};
@@ -40,8 +39,8 @@ impl Outside for Session {
 
     fn send(self: Arc<Self>, request: Request) -> Sending {
         // Connections belong on the host's runtime, where no plugin can delay them.
-        let task = AbortOnDropHandle::new(self.runtime.clone().spawn(async move { self.exchange(request).await }));
-        Box::pin(async { task.await.unwrap_or_else(|error| Err(failure("Unreachable", error.to_string()))) })
+        let sending = Begun::on(&self.runtime.clone(), async move { self.exchange(request).await });
+        Box::pin(async { sending.end().await.unwrap_or_else(|error| Err(failure("Unreachable", error))) })
     }
 }
 
