@@ -20,10 +20,17 @@ pub struct Cluster {
     pub client: Client,
 }
 
+#[derive(Clone)]
 pub struct Client(pub kube::Client);
 
 /// The events of a watch, as text.
-pub struct Watch(Body, Vec<u8>);
+pub struct Watch {
+    client: Client,
+    collection: String,
+    version: String,
+    body: Body,
+    unread: Vec<u8>,
+}
 
 pub fn config_map(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"level": "info", "region": "north"}})
@@ -95,8 +102,7 @@ impl Cluster {
     /// From now on.
     pub async fn watch(&self, collection: &str) -> Result<Watch> {
         let list: Value = serde_json::from_str(&self.client.get(&format!("{collection}?limit=1")).await?)?;
-        let url = format!("{collection}?watch=true&resourceVersion={}", list.resource_version());
-        Ok(Watch(self.client.send("GET", &url, "", &Value::Null).await?, Vec::new()))
+        Watch::open(&self.client, collection, list.resource_version()).await
     }
 
     /// The write requests that the server has counted, to the job's kinds and to Events.
@@ -147,16 +153,35 @@ impl Cluster {
 }
 
 impl Watch {
+    async fn open(client: &Client, collection: &str, version: &str) -> Result<Self> {
+        let body =
+            client.send("GET", &format!("{collection}?watch=true&resourceVersion={version}"), "", &Value::Null).await?;
+        Ok(Self {
+            client: client.clone(),
+            collection: collection.into(),
+            version: version.into(),
+            body,
+            unread: Vec::new(),
+        })
+    }
+
     pub async fn next(&mut self) -> Result<String> {
         loop {
-            if let Some(end) = self.1.iter().position(|byte| *byte == b'\n') {
-                return Ok(String::from_utf8(self.1.drain(..=end).collect())?);
+            if let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {
+                let event = String::from_utf8(self.unread.drain(..=end).collect())?;
+                self.version = first_field(&event, "resourceVersion").with_context(|| event.clone())?.into();
+                return Ok(event);
             }
-            let frame = tokio::time::timeout(PATIENCE, self.0.frame())
-                .await
-                .context("nothing happens")?
-                .context("the watch has ended")??;
-            self.1.extend(frame.data_ref().into_iter().flatten());
+            match tokio::time::timeout(PATIENCE, self.body.frame()).await.context("nothing happens")? {
+                Some(frame) => self.unread.extend(frame?.data_ref().into_iter().flatten()),
+                // The server drops a watcher that a busy machine has held up.
+                None => *self = Self::open(&self.client, &self.collection, &self.version).await?,
+            }
         }
     }
+}
+
+/// Parsing whole events would take CPU from the contenders.
+pub fn first_field<'e>(event: &'e str, name: &str) -> Option<&'e str> {
+    event.split_once(&format!(r#""{name}":""#))?.1.split('"').next()
 }

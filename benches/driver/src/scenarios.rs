@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 use trimtab_testbed::{Process, Scratch, wait_for};
 
-use crate::cluster::{BUNDLES, Cluster, bundle, config_map, deployment};
+use crate::cluster::{BUNDLES, Cluster, bundle, config_map, deployment, first_field};
 use crate::contenders::{Contender, Programs};
 use crate::samples::{Samples, percentile};
 use crate::{LARGE, SMALL, usage};
@@ -188,7 +188,7 @@ impl<'p> Run<'p> {
             let mut done = HashSet::new();
             while done.len() < parents {
                 let event = watch.next().await?;
-                let uid = event.split_once(r#""uid":""#).and_then(|(_, rest)| rest.split('"').next());
+                let uid = first_field(&event, "uid");
                 done.extend(
                     uid.filter(|_| event.contains(&format!(r#""objects":{}"#, dependents / parents)))
                         .map(str::to_owned),

@@ -84,7 +84,7 @@ impl Fleet {
         for (index, slot) in self.slots.iter().enumerate() {
             let lasting = live.iter().find(|object| name(object) == self.parent(index)).unwrap();
             self.assert_untouched(index, lasting);
-            require(lasting["data"]["revision"] == slot.revision.to_string(), || {
+            require(lasting["data"]["revision"] == *slot.revision.to_string(), || {
                 format!("{} is out of date", name(lasting))
             })?;
         }

@@ -165,7 +165,8 @@ impl Samples<'_> {
                         .await
                         .with_context(|| format!("{}: {}", file.display(), ObjectId::of(&object)))?;
                 }
-                anyhow::Ok(info!("applied {}", file.strip_prefix(&self.project.folder)?.display()))
+                info!("applied {}", file.strip_prefix(&self.project.folder)?.display());
+                anyhow::Ok(())
             };
             apply_all.await.unwrap_or_else(|error| error!("{error:#}"));
         }
