@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::json;
 
 use super::{converge, set_bundle};
-use crate::harness::{Api, World, probe_version};
+use crate::harness::{Api, Fault, World, probe_version, require};
 
 fn swap_to(world: &World, version: char) {
     world.write("probe.wasm", probe_version(version));
@@ -95,4 +95,24 @@ fn nothing_is_pruned_on_the_word_of_a_stale_cache() {
     set_bundle(&world, "a", "2");
     drop(paused);
     world.expect("ConfigMap/a", &json!({"data.value": "2", "metadata.uid": uid}).to_string());
+}
+
+#[test]
+fn a_creation_whose_answer_is_lost_does_not_outlive_its_parent() {
+    let world = World::new();
+    world.run("bundle", "dependents: [{apiVersion: v1, kind: ConfigMap, namespaces: [$ns, $ns-other]}]");
+    let (go_on, held) = std::sync::mpsc::channel::<()>();
+    world.relay.ahead_of_next_write(move || _ = held.recv());
+    world.relay.inject(Fault::LoseResponse, "configmaps/far?", 1);
+    world.add(
+        "Bundle/a",
+        "spec.objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: far, namespace: $ns-other}}]",
+    );
+    world.until(|| require(!world.relay.is_waiting_for_a_write(), || "it does not create".into()));
+    let _never_lifted = world.relay.stall_watches();
+    world.delete("Bundle/a");
+    drop(go_on);
+    world.expect("Bundle/a", "null");
+    let far = world.api.url("ConfigMap", &format!("{}-other", world.namespace), "far");
+    assert_eq!(world.api.get(&far), json!(null));
 }

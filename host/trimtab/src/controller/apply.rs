@@ -123,7 +123,12 @@ impl Work<'_> {
             WriteRequest::Create { .. } => ("dry-run", Url::collection(info, &id.namespace)),
         };
         self.metrics.count_write(verb);
-        let answer = cluster.api.write(url, &self.policy().manager, request).await?;
+        let answer = cluster.api.write(url, &self.policy().manager, request).await.inspect_err(|error| {
+            // It may exist now, and the parent must not be let go before a watch has said so.
+            if error.code().is_none_or(|code| code >= 500) && verb == "apply" && *id != self.view.parent.id {
+                self.memory.lock().unwatched.insert(id.clone());
+            }
+        })?;
         let response = &answer.object;
         // An object that loses its last finalizer comes back with a grace period of zero.
         let lingers = !response.metadata()["finalizers"].items().is_empty()
