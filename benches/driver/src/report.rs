@@ -14,8 +14,12 @@ const END: &str = "<!-- to here -->\n";
 
 pub fn write(samples: &Samples) -> Result<()> {
     let docs = workspace_root()?.join("docs");
+    let [few, many] = [SMALL, LARGE].map(|parents| samples.count(&format!("trimtab {parents} seconds")));
     let tables = [
-        format!("On {}. Medians, with the least and the greatest in brackets.\n", usage::hardware()),
+        format!(
+            "On {}. Medians of {few} runs at {SMALL} Bundles and {many} of the larger ones, with the least and the greatest in brackets.\n",
+            usage::hardware()
+        ),
         side_by_side(samples),
         targets(samples),
         micro(samples),

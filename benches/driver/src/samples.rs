@@ -24,7 +24,14 @@ impl Samples {
 
     /// The least, the median and the greatest, or NaN if it was not measured.
     pub fn spread(&self, name: &str) -> [f64; 3] {
-        [0.0, 0.5, 1.0].map(|rank| self.0.get(name).map_or(f64::NAN, |values| percentile(values, rank)))
+        self.0.get(name).map_or([f64::NAN; 3], |values| {
+            let [least, below, above, greatest] = [0.0, 0.5, 0.5001, 1.0].map(|rank| percentile(values, rank));
+            [least, below.midpoint(above), greatest]
+        })
+    }
+
+    pub fn count(&self, name: &str) -> usize {
+        self.0.get(name).map_or(0, Vec::len)
     }
 
     pub fn median(&self, name: &str) -> f64 {
