@@ -26,6 +26,9 @@
 #![deny(missing_docs)]
 
 mod admission;
+// Under WASI, the C library frees blocks that Rust has allocated.
+#[cfg(all(feature = "allocator", any(test, all(target_arch = "wasm32", target_os = "unknown"))))]
+mod arena;
 mod condition;
 mod context;
 #[cfg(feature = "crd")]

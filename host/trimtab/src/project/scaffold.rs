@@ -42,8 +42,8 @@ fn sdk(language: Language) -> Files {
     match language {
         Language::Rust => vec![
             files!("rust" => "sdk/rust/": "Cargo.toml"),
-            files!("rust/src" => "sdk/rust/src/": "admission.rs", "condition.rs", "context.rs", "crd.rs", "dependent.rs", "error.rs"),
-            files!("rust/src" => "sdk/rust/src/": "external.rs", "glue.rs", "lib.rs", "object.rs", "output.rs", "testing.rs"),
+            files!("rust/src" => "sdk/rust/src/": "admission.rs", "arena.rs", "condition.rs", "context.rs", "crd.rs", "dependent.rs"),
+            files!("rust/src" => "sdk/rust/src/": "error.rs", "external.rs", "glue.rs", "lib.rs", "object.rs", "output.rs", "testing.rs"),
             files!("object" => "sdk/object/": "Cargo.toml", "src/accessors.rs", "src/lib.rs", "src/readiness.rs", "src/selector.rs"),
             contract,
         ],
