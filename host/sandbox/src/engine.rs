@@ -23,8 +23,8 @@ const TIME_SLICE: Duration = Duration::from_millis(5);
 fn config() -> Config {
     let mut config = Config::new();
     config.epoch_interruption(true);
-    // Traps are reported by kind and panic message, so the tables for source positions would be dead weight.
-    config.generate_address_map(false).wasm_backtrace_max_frames(None);
+    // Traps are reported by kind and panic message, so these tables would be dead weight in each module.
+    config.generate_address_map(false).wasm_backtrace_max_frames(None).native_unwind_info(false).debug_symbols(false);
     config
 }
 

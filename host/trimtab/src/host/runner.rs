@@ -107,6 +107,7 @@ struct Task {
     quiet_start: bool,
 }
 
+// Passing steps are boxed, since a task otherwise keeps room for its largest one for as long as it lives.
 impl Task {
     async fn run(mut self, mut specs: watch::Receiver<Wanted>) {
         let stop = self.host.stop.clone();
@@ -122,7 +123,7 @@ impl Task {
         deployment.controller.drain().await;
         let departure =
             Departure { host: &host, name: &name, stored, status: deployment.status, accepted: deployment.accepted };
-        stop.run_until_cancelled(departure.carry_out(specs)).await;
+        Box::pin(stop.run_until_cancelled(departure.carry_out(specs))).await;
     }
 
     /// Starts over whenever the host gains or loses the lead.
@@ -133,11 +134,11 @@ impl Task {
             let serve = async {
                 self.deployment.controller.work_during(None);
                 if let Some(term) = term.filter(|_| !is_fresh) {
-                    self.catch_up(term).await;
+                    Box::pin(self.catch_up(term)).await;
                 }
                 self.deployment.controller.work_during(term);
                 match self.stored.is_some() && !(term.is_some() && cluster.shard.is_first()) {
-                    true => self.mirror().await,
+                    true => Box::pin(self.mirror()).await,
                     false => self.follow(specs).await,
                 }
             };
@@ -195,12 +196,12 @@ impl Task {
             let _ = tokio::time::timeout(LONGEST_RETRY, specs.wait_for(|wanted| !is_behind(wanted))).await;
             let wanted = specs.borrow_and_update().clone();
             kinds.mark_unchanged();
-            let reconciler = self.read(&wanted).await;
+            let reconciler = Box::pin(self.read(&wanted)).await;
             source = match &reconciler {
-                Ok(reconciler) => self.host.modules.watch(&reconciler.spec.plugin).await,
+                Ok(reconciler) => Box::pin(self.host.modules.watch(&reconciler.spec.plugin)).await,
                 Err(_) => SourceWatch::Never,
             };
-            self.deployment.converge(reconciler).await;
+            Box::pin(self.deployment.converge(reconciler)).await;
 
             let Deployment { fault, outage, stalled, blind, .. } = &self.deployment;
             let blind = blind.clone();
@@ -212,7 +213,7 @@ impl Task {
             pause = if retry.is_some() { LONGEST_RETRY.min(pause * 2) } else { FIRST_RETRY };
             let report = async {
                 loop {
-                    self.report(true).await;
+                    Box::pin(self.report(true)).await;
                     tokio::time::sleep(HEALTH_CHECK).await;
                     if blind.as_ref().is_some_and(|revision| revision.blindness().is_none()) {
                         return;
