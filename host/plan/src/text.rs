@@ -12,6 +12,9 @@ pub const HIDDEN: &str = "(hidden)";
 
 /// One line of at most `limit` bytes, with nothing that a terminal would act on.
 pub fn line(text: &str, limit: usize) -> String {
+    if text.len() <= limit && text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        return text.trim().to_owned();
+    }
     let mut shown = String::new();
     for c in text.trim().chars() {
         match c {

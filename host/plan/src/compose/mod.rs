@@ -15,10 +15,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 pub(crate) use claim::Stance;
 pub(crate) use pairing::pair;
 pub(crate) use place::Place;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use crate::compare::meaning;
-use crate::object::{is_empty_collection, map_at};
+use crate::object::is_empty_collection;
 use crate::schema::Layout;
 use crate::state::State;
 use crate::{Finding, Object, Path, Verdict};
@@ -84,11 +84,16 @@ impl<'a> Composer<'a> {
 
     /// The fields to send, without the object's identity.
     pub fn object(&mut self, root: &Place<'_>, declared: &Value, live: Option<&Value>) -> Value {
-        let mut declared = declared.clone();
-        map_at(&mut declared, &[]).retain(|name, _| name != "apiVersion" && name != "kind");
         // Always present, so that ignored labels and annotations are never dropped along with it.
-        map_at(&mut declared, &["metadata"]).retain(|name, _| name != "name" && name != "namespace");
-        self.fields(root, Some(&declared), live).unwrap_or_else(|| json!({}))
+        let metadata = declared.metadata().members().filter(|(name, _)| *name != "name" && *name != "namespace");
+        let metadata: Value = metadata.map(|(name, value)| (name, value.clone())).collect();
+        let mut names =
+            field_names(root, Some(declared), live).into_iter().map(String::as_str).collect::<BTreeSet<_>>();
+        names.retain(|name| !matches!(*name, "apiVersion" | "kind"));
+        names.insert("metadata");
+        let members =
+            names.into_iter().map(|name| (name, if name == "metadata" { Some(&metadata) } else { declared.get(name) }));
+        self.members(root, members, live)
     }
 
     fn value(&mut self, at: &Place<'_>, declared: Option<&Value>, live: Option<&Value>) -> Option<Value> {
@@ -111,15 +116,25 @@ impl<'a> Composer<'a> {
     }
 
     fn fields(&mut self, at: &Place<'_>, declared: Option<&Value>, live: Option<&Value>) -> Option<Value> {
+        let names = field_names(at, declared, live).into_iter();
+        let members = names.map(|name| (name.as_str(), declared.and_then(|declared| declared.get(name))));
+        keep(at, declared, self.members(at, members, live))
+    }
+
+    fn members<'v>(
+        &mut self,
+        at: &Place<'_>,
+        declared: impl Iterator<Item = (&'v str, Option<&'v Value>)>,
+        live: Option<&Value>,
+    ) -> Value {
         self.keep_remembering(at);
         let mut sent = Map::new();
-        for name in field_names(at, declared, live) {
-            let [declared, live] = [declared, live].map(|value| value.and_then(|value| value.get(name)));
-            if let Some(value) = self.value(&at.field(name), declared, live) {
-                sent.insert(name.clone(), value);
+        for (name, declared) in declared {
+            if let Some(value) = self.value(&at.field(name), declared, live.and_then(|live| live.get(name))) {
+                sent.insert(name.to_owned(), value);
             }
         }
-        keep(at, declared, sent.into())
+        sent.into()
     }
 
     fn items(&mut self, at: &Place<'_>, declared: Option<&Value>, live: Option<&Value>) -> Option<Value> {

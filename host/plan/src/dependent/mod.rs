@@ -2,8 +2,7 @@
 
 mod planner;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
+use serde::Deserializer;
 use serde_json::Value;
 
 use self::planner::Planner;
@@ -11,7 +10,7 @@ use crate::compose::Stance;
 use crate::object::map_at;
 use crate::{
     ConflictPolicy, DeletionPolicy, Desired, Finding, ImmutablePolicy, Object, ObjectId, Parent, Policy, Problem,
-    Reason, Refusal, UserRules, Verdict, text,
+    Reason, Refusal, Settled, UserRules, Verdict, text,
 };
 
 /// What is known of a dependent in the cluster.
@@ -67,30 +66,6 @@ pub struct Plan {
     intent: u64,
 }
 
-/// A fingerprint of what we wanted and of what the server made of it, webhooks included.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Settled(u64);
-
-impl Settled {
-    /// Leaves out what changes without touching our fields: `status`, unless we write it, and others' entries for it.
-    pub(crate) fn new(intent: u64, live: &Value, manager: &str, with_status: bool) -> Self {
-        let mut hasher = DefaultHasher::new();
-        intent.hash(&mut hasher);
-        for (name, value) in live.members().chain(live.metadata().members()) {
-            match name.as_str() {
-                "metadata" | "resourceVersion" | "generation" => {}
-                "status" if !with_status => {}
-                "managedFields" => {
-                    let counts = |entry: &&Value| entry["subresource"] != "status" || entry["manager"] == manager;
-                    value.items().iter().filter(counts).for_each(|entry| entry["fieldsV1"].hash(&mut hasher));
-                }
-                _ => (name, value).hash(&mut hasher),
-            }
-        }
-        Self(hasher.finish())
-    }
-}
-
 pub fn plan_dependent(
     policy: &Policy,
     parent: &Parent,
@@ -115,8 +90,8 @@ impl Plan {
     }
 
     /// What to remember of the response to this plan's write.
-    pub fn settled(&self, policy: &Policy, desired: &Desired, response: &Value) -> Settled {
-        desired.settled(policy, self.intent, response)
+    pub fn settled(&self, policy: &Policy, desired: &Desired, response: &str) -> Option<Settled> {
+        desired.settled(policy, self.intent, &mut serde_json::Deserializer::from_str(response))
     }
 
     /// Fields that the write dropped and that are in its response all the same, with why.
@@ -136,7 +111,7 @@ impl Plan {
 }
 
 impl Desired {
-    fn settled(&self, policy: &Policy, intent: u64, live: &Value) -> Settled {
+    fn settled<'j>(&self, policy: &Policy, intent: u64, live: impl Deserializer<'j>) -> Option<Settled> {
         Settled::new(intent, live, &policy.manager, self.object.get("status").is_some())
     }
 

@@ -1,5 +1,6 @@
 //! Makes the plan for one dependent: checks whose it is, composes its body, and adds the host's marks.
 
+use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::{Value, json};
@@ -77,7 +78,9 @@ impl Planner<'_> {
         let write =
             Write { body, force: composer.force, first: observed.live.and_then(|live| composer.first_patch(live)) };
         let mut hasher = DefaultHasher::new();
-        (&desired.object, &rules, &composer.state.digest).hash(&mut hasher);
+        // Otherwise the digest covers the whole object.
+        let object = (!rules.is_empty() || desired.id.kind.is_secret()).then_some(&desired.object);
+        (object, &rules, &composer.state.digest).hash(&mut hasher);
         let is_new = if desired.echoed { remembered.deletion_policy != self.instructed_policy() } else { !unchanged };
         let (intent, pending) = (hasher.finish(), composer.needs_write || is_new);
         let action = match (observed.live, conflict(&desired.shown, &composer.findings)) {
@@ -86,7 +89,10 @@ impl Planner<'_> {
                 Action::Blocked(Reason::Waiting.because(format!("{} is being deleted", desired.shown)))
             }
             (_, Some(problem)) => Action::Blocked(problem),
-            (Some(live), _) if pending && observed.settled != Some(desired.settled(policy, intent, live)) => {
+            (Some(live), _)
+                if pending
+                    && observed.settled.is_none_or(|known| Some(known) != desired.settled(policy, intent, live)) =>
+            {
                 Action::Update(write)
             }
             _ => Action::Rest(write),
@@ -116,9 +122,12 @@ impl Planner<'_> {
 
     /// A change to this form would rewrite every dependent after an upgrade.
     fn digest(&self, root: &Place<'_>, rules: &[Rule]) -> String {
-        let mut output = root.unignored(&self.desired.object).unwrap_or_default();
+        let mut output = match rules {
+            [] => Cow::Borrowed(&self.desired.object),
+            _ => Cow::Owned(root.unignored(&self.desired.object).unwrap_or_default()),
+        };
         if self.desired.id.kind.is_secret()
-            && let Some(Value::Object(data)) = output.get_mut("data")
+            && let Some(Value::Object(data)) = output.to_mut().get_mut("data")
         {
             // A digest of a weak password would let anyone who can read metadata guess it.
             data.values_mut().for_each(|value| *value = Value::Null);

@@ -3,8 +3,10 @@
 mod conditions;
 mod summary;
 
+use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use serde::Deserializer;
 use serde_json::Value;
 pub use summary::Summary;
 
@@ -42,9 +44,13 @@ pub struct ParentPlan {
 
 impl ParentPlan {
     /// What to remember of the response to this plan's write.
-    pub fn settled(&self, policy: &Policy, part: Part, response: &Value) -> Settled {
+    pub fn settled(&self, policy: &Policy, part: Part, response: &str) -> Option<Settled> {
+        self.settled_as(policy, part, &mut serde_json::Deserializer::from_str(response))
+    }
+
+    fn settled_as<'j>(&self, policy: &Policy, part: Part, live: impl Deserializer<'j>) -> Option<Settled> {
         let with_status = part == Part::Status || !policy.parent.info.status_subresource;
-        Settled::new(self.intent, response, &policy.manager, with_status)
+        Settled::new(self.intent, live, &policy.manager, with_status)
     }
 }
 
@@ -132,9 +138,19 @@ impl ParentWriter<'_> {
         if (part == Part::Status && !info.status_subresource) || (self.fields.is_none() && !with_conditions) {
             return ParentPlan::default();
         }
-        let mut fields = self.fields.cloned().unwrap_or_else(|| self.policy.managed(live));
-        map_at(&mut fields, &[])
-            .retain(|name, _| (name == "status" && info.status_subresource) == (part == Part::Status));
+        let all = self.fields.map_or_else(|| Cow::Owned(self.policy.managed(live)), Cow::Borrowed);
+        let is_of_part = |name: &str| (name == "status" && info.status_subresource) == (part == Part::Status);
+        let mut fields: Value =
+            all.members().filter(|(name, _)| is_of_part(name)).map(|(name, value)| (name, value.clone())).collect();
+        let holds_any = || {
+            live.metadata()["managedFields"]
+                .items()
+                .iter()
+                .any(|entry| entry["manager"] == self.policy.manager && entry["subresource"] != "status")
+        };
+        if part == Part::Main && is_empty_collection(&fields) && self.users.own.is_empty() && !holds_any() {
+            return ParentPlan::default();
+        }
         if part == Part::Main && self.policy.also_keeps(live) {
             let message = "set-parent can set only the status of an object that is this Reconciler's dependent too";
             let problem = (!is_empty_collection(&fields)).then(|| Reason::OutputRefused.because(message));
@@ -177,7 +193,8 @@ impl ParentWriter<'_> {
         fields.hash(&mut hasher);
         let problem = conflict(&self.parent.id.to_string(), &findings);
         let mut plan = ParentPlan { write: None, problem, findings, intent: hasher.finish() };
-        if composer.needs_write && plan.problem.is_none() && settled != Some(plan.settled(self.policy, part, live)) {
+        let is_settled = |known| Some(known) == plan.settled_as(self.policy, part, live);
+        if composer.needs_write && plan.problem.is_none() && !settled.is_some_and(is_settled) {
             // Always guarded, so that the response holds no change but ours and its echo can be skipped.
             identify(&mut body, &live["apiVersion"], &self.parent.id, Some(live), true);
             plan.write = Some(Write { body, force: composer.force, first });

@@ -14,9 +14,10 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use trimtab_plan::{Refusal, Write};
 
+use super::apply_body::for_yaml_parser;
 use super::connection::Client;
 use super::notices::Notices;
-use super::{Connection, Snapshot, Url};
+use super::{Answer, Connection, Snapshot, Url};
 
 const DEADLINE: Duration = Duration::from_secs(60);
 /// A page of 500 objects of the largest size that etcd takes.
@@ -79,19 +80,6 @@ struct Page<'j> {
 pub(super) struct Position {
     pub resource_version: String,
     r#continue: String,
-}
-
-/// An object from the server, with the text that a cache keeps of it.
-pub struct Answer {
-    pub object: Value,
-    pub(super) json: String,
-}
-
-impl Answer {
-    pub(super) fn parse(bytes: Bytes) -> Result<Self, ApiError> {
-        let json = String::from_utf8(bytes.into()).unwrap_or_default();
-        Ok(Self { object: serde_json::from_str(&json).map_err(ApiError::unreadable)?, json })
-    }
 }
 
 #[derive(Clone)]
@@ -219,22 +207,22 @@ impl Api {
     }
 
     pub async fn write(&self, url: Url, manager: &str, request: WriteRequest<'_>) -> Result<Answer, ApiError> {
-        let managed = url.clone().query("fieldManager", manager).query("fieldValidation", "Strict");
+        let managed = |url: Url| url.query("fieldManager", manager).query("fieldValidation", "Strict");
         let (method, url, content_type, body) = match request {
             WriteRequest::Apply { body, force } => (
                 Method::PATCH,
-                managed.query("force", if force { "true" } else { "" }),
+                managed(url).query("force", if force { "true" } else { "" }),
                 "application/apply-patch+yaml",
-                yaml_safe(body),
+                for_yaml_parser(body),
             ),
             WriteRequest::MergePatch(patch) => {
-                (Method::PATCH, managed, "application/merge-patch+json", patch.to_string())
+                (Method::PATCH, managed(url), "application/merge-patch+json", patch.to_string())
             }
             WriteRequest::JsonPatch(patch) => {
-                (Method::PATCH, managed, "application/json-patch+json", patch.to_string())
+                (Method::PATCH, managed(url), "application/json-patch+json", patch.to_string())
             }
             WriteRequest::Create { body, dry_run } => {
-                (Method::POST, managed.query("dryRun", if dry_run { "All" } else { "" }), JSON, body.to_string())
+                (Method::POST, managed(url).query("dryRun", if dry_run { "All" } else { "" }), JSON, body.to_string())
             }
             WriteRequest::Delete { uid } => (
                 Method::DELETE,
@@ -245,7 +233,7 @@ impl Api {
         };
         let request =
             Request::builder().method(method).uri(url.0).header(ACCEPT, JSON).header(CONTENT_TYPE, content_type);
-        Answer::parse(self.in_time(async { self.collect(self.send(request, body.into()).await?).await }).await?)
+        Answer::parse(&self.in_time(async { self.collect(self.send(request, body.into()).await?).await }).await?)
     }
 
     /// kube itself tries again after 429, 503 and 504, and obeys `Retry-After`.
@@ -282,15 +270,4 @@ impl Api {
         let cause = crate::outbound::cause(error);
         ApiError::Unavailable(format!("cannot reach the API server at {}: {cause}", self.config.cluster_url))
     }
-}
-
-/// The server reads an apply as YAML, which refuses or folds some characters that JSON leaves bare.
-fn yaml_safe(body: &Value) -> String {
-    let is_special =
-        |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    let json = serde_json::to_string(body).unwrap_or_default();
-    if (json.is_ascii() && !json.contains('\u{7f}')) || !json.contains(is_special) {
-        return json;
-    }
-    json.chars().map(|c| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
 }

@@ -1,5 +1,6 @@
 //! An object in a cache: its JSON text, which is several times smaller than a tree, and what indexes need.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use trimtab_plan::{KindInfo, ObjectId, marks};
+use trimtab_plan::{KindInfo, Object, ObjectId, marks};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
@@ -47,6 +48,10 @@ impl Stamp {
         Self(hasher.finish())
     }
 
+    pub fn of(object: &Value) -> Self {
+        Self::written(object.uid(), object.resource_version())
+    }
+
     pub fn deleted(uid: &str) -> Self {
         Self::written(uid, "")
     }
@@ -69,22 +74,34 @@ pub struct Cached {
 }
 
 #[derive(Deserialize)]
-struct Head {
+pub(super) struct Head<'j> {
     kind: Option<IgnoredAny>,
-    metadata: Metadata,
+    #[serde(borrow, default)]
+    pub metadata: Metadata<'j>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    name: String,
-    namespace: String,
+pub(super) struct Metadata<'j> {
+    #[serde(borrow)]
+    name: Cow<'j, str>,
+    #[serde(borrow)]
+    namespace: Cow<'j, str>,
     uid: Box<str>,
-    resource_version: String,
-    deletion_timestamp: Option<IgnoredAny>,
-    finalizers: Option<Vec<String>>,
+    #[serde(borrow)]
+    resource_version: Cow<'j, str>,
+    pub generation: Value,
+    pub deletion_timestamp: Option<IgnoredAny>,
+    pub deletion_grace_period_seconds: Value,
+    pub finalizers: Option<Vec<String>>,
     labels: Option<BTreeMap<Box<str>, Box<str>>>,
     annotations: Option<Annotations>,
+}
+
+impl<'j> Head<'j> {
+    pub fn parse(json: &'j str) -> serde_json::Result<Self> {
+        serde_json::from_str(json)
+    }
 }
 
 #[derive(Deserialize)]
@@ -95,15 +112,20 @@ struct Annotations {
 
 impl Cached {
     pub(super) fn parse(json: &str, info: &KindInfo, keep_body: bool) -> serde_json::Result<Self> {
-        let Head { kind, metadata } = serde_json::from_str(json)?;
+        let head = Head::parse(json)?;
         // Items in a list of a built-in kind do not say what they are.
-        let whole = || match (kind, json.trim_start().strip_prefix('{')) {
+        let whole = || match (head.kind, json.trim_start().strip_prefix('{')) {
             (None, Some(rest)) => {
                 format!(r#"{{"apiVersion":"{}","kind":"{}",{rest}"#, info.api_version, info.kind.kind).into()
             }
             _ => json.into(),
         };
-        Ok(Self {
+        let json = keep_body.then(whole);
+        Ok(Self::new(head, json))
+    }
+
+    pub(super) fn new(Head { metadata, .. }: Head<'_>, json: Option<Box<str>>) -> Self {
+        Self {
             key: Key::new(&metadata.namespace, &metadata.name),
             stamp: Stamp::written(&metadata.uid, &metadata.resource_version),
             uid: metadata.uid,
@@ -112,8 +134,12 @@ impl Cached {
             orphaning: metadata.deletion_timestamp.is_some()
                 && metadata.finalizers.iter().flatten().any(|name| name == "orphan"),
             labels: metadata.labels.into_iter().flatten().collect(),
-            json: keep_body.then(whole),
-        })
+            json,
+        }
+    }
+
+    pub(super) fn json(&self) -> Option<&str> {
+        self.json.as_deref()
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {

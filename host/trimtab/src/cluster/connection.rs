@@ -61,6 +61,8 @@ pub(super) struct Client {
 impl Client {
     pub fn new(mut config: kube::Config) -> Result<Self> {
         config.connect_timeout = Some(Duration::from_secs(10));
+        // Each request has a deadline already, and this would set a timer for each write.
+        config.write_timeout = None;
         config.headers = vec![(USER_AGENT, HeaderValue::from_static(concat!("trimtab/", env!("CARGO_PKG_VERSION"))))];
         let client = config.clone().try_into().map_err(innermost).context("cannot use the kubeconfig")?;
         Ok(Self { config, current: Mutex::new((client, Instant::now())) })

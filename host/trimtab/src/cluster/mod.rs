@@ -1,6 +1,8 @@
 //! Everything that talks to the API server.
 
+mod answer;
 mod api;
+mod apply_body;
 mod cached;
 mod catalog;
 mod connection;
@@ -21,7 +23,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_plan::{KindInfo, ObjectId};
 
-pub use api::{Answer, Api, ApiError, WriteRequest};
+pub use answer::Answer;
+pub use api::{Api, ApiError, WriteRequest};
 pub use cached::{Cached, Key, Stamp};
 pub use catalog::Catalog;
 pub use connection::Connection;
@@ -64,12 +67,13 @@ impl Cluster {
 
     /// Reads an object from the server, and brings the caches up to date with it.
     pub async fn fetch(&self, info: &KindInfo, id: &ObjectId) -> Result<Option<Value>, ApiError> {
-        let answer = match self.api.read(&Url::object(info, &id.namespace, &id.name), api::JSON).await {
+        let json = match self.api.read(&Url::object(info, &id.namespace, &id.name), api::JSON).await {
             Err(error) if error.code() == Some(404) => return Ok(None),
-            answer => Answer::parse(answer?)?,
+            json => json?,
         };
-        self.watches.learn(info, id, &answer);
-        Ok(Some(answer.object))
+        // Offline it is a file as someone typed it, whose metadata a cache may not take.
+        Answer::parse(&json).iter().for_each(|answer| self.watches.learn(info, id, answer));
+        serde_json::from_slice(&json).map(Some).map_err(ApiError::unreadable)
     }
 
     /// Those of every identity.

@@ -31,17 +31,21 @@ impl Url {
     }
 
     pub fn segment(self, segment: &str) -> Self {
-        if segment.is_empty() { self } else { Self(format!("{}/{}", self.0, utf8_percent_encode(segment, ESCAPED))) }
+        self.with(&["/"], segment)
     }
 
     /// An empty value adds nothing.
     pub fn query(self, name: &str, value: &str) -> Self {
-        let separator = if self.0.contains('?') { '&' } else { '?' };
-        if value.is_empty() {
-            self
-        } else {
-            Self(format!("{}{separator}{name}={}", self.0, utf8_percent_encode(value, ESCAPED)))
+        let separator = if self.0.contains('?') { "&" } else { "?" };
+        self.with(&[separator, name, "="], value)
+    }
+
+    fn with(mut self, lead: &[&str], value: &str) -> Self {
+        if !value.is_empty() {
+            self.0.extend(lead.iter().copied());
+            self.0.extend(utf8_percent_encode(value, ESCAPED));
         }
+        self
     }
 }
 

@@ -157,7 +157,7 @@ impl Watcher {
         let take = |items: Vec<&RawValue>| {
             self.beat();
             for item in items {
-                objects.extend(Some(self.parse(item)?).filter(|object| self.filter.admits(object)));
+                objects.extend(Some(self.parse(item.get())?).filter(|object| self.filter.admits(object)));
             }
             Ok(())
         };
@@ -172,21 +172,21 @@ impl Watcher {
         struct Versioned {
             metadata: Position,
         }
+        // Servers spell an event in one way, and taking that apart saves a pass over the object.
+        let usual = str::from_utf8(line)
+            .ok()
+            .and_then(|line| line.strip_prefix(r#"{"type":""#)?.strip_suffix("}\n")?.split_once(r#"","object":"#));
+        if let Some((change @ ("ADDED" | "MODIFIED" | "DELETED"), object)) = usual
+            && let Ok(object) = self.parse(object)
+            && object.version != 0
+        {
+            *version = object.version.to_string();
+            self.note(change, object);
+            return Ok(());
+        }
         let event: Event<'_> = serde_json::from_slice(line).map_err(ApiError::unreadable)?;
         match event.r#type {
-            "ADDED" | "MODIFIED" | "DELETED" => {
-                let object = self.parse(event.object)?;
-                let number = object.version;
-                match self.filter.admits(&object) {
-                    false => self.store.watched_elsewhere(&object),
-                    true if event.r#type == "DELETED" => self.store.watched_gone(object),
-                    true => self.store.watched(object),
-                }
-                if number != 0 {
-                    *version = number.to_string();
-                    return Ok(());
-                }
-            }
+            "ADDED" | "MODIFIED" | "DELETED" => self.note(event.r#type, self.parse(event.object.get())?),
             "ERROR" => {
                 let status: serde_json::Value = serde_json::from_str(event.object.get()).unwrap_or_default();
                 let code = status["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
@@ -201,13 +201,21 @@ impl Watcher {
         Ok(())
     }
 
+    fn note(&self, change: &str, object: Arc<Cached>) {
+        match self.filter.admits(&object) {
+            false => self.store.watched_elsewhere(&object),
+            true if change == "DELETED" => self.store.watched_gone(object),
+            true => self.store.watched(object),
+        }
+    }
+
     fn beat(&self) {
         let mut pulse = self.pulse.lock();
         *pulse = Pulse { listed: pulse.listed, ..Pulse::default() };
     }
 
-    fn parse(&self, object: &RawValue) -> Result<Arc<Cached>, ApiError> {
-        Cached::parse(object.get(), &self.info, self.filter.keeps_bodies()).map(Arc::new).map_err(ApiError::unreadable)
+    fn parse(&self, object: &str) -> Result<Arc<Cached>, ApiError> {
+        Cached::parse(object, &self.info, self.filter.keeps_bodies()).map(Arc::new).map_err(ApiError::unreadable)
     }
 
     fn url(&self) -> Url {

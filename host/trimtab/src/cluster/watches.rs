@@ -122,9 +122,12 @@ impl Watches {
     /// Puts an object from a response into every cache that will hold it.
     pub fn learn(&self, info: &KindInfo, id: &ObjectId, answer: &Answer) {
         for watch in self.covering(id).iter().filter(|watch| watch.api_version == info.api_version) {
-            let cached = Cached::parse(&answer.json, info, watch.filter.keeps_bodies()).ok();
+            let cached = match watch.filter.keeps_bodies() {
+                true => Some(answer.cached.clone()),
+                false => Cached::parse(answer.json(), info, false).ok().map(Arc::new),
+            };
             if let Some(cached) = cached.filter(|cached| watch.filter.admits(cached)) {
-                watch.store.learned(Arc::new(cached));
+                watch.store.learned(cached);
             }
         }
     }

@@ -9,7 +9,7 @@ use super::Module;
 use super::memory::OfDependent;
 use super::reconcile::{Report, Work};
 use super::turn::Turn;
-use crate::cluster::{ApiError, Stamp, Url, WriteRequest};
+use crate::cluster::{Answer, ApiError, Stamp, Url, WriteRequest};
 
 /// For one parent.
 pub(super) const PARALLEL_WRITES: usize = 16;
@@ -113,7 +113,7 @@ impl Work<'_> {
         id: &ObjectId,
         subresource: &str,
         request: WriteRequest<'_>,
-    ) -> Result<Value, ApiError> {
+    ) -> Result<Answer, ApiError> {
         let cluster = &self.view.revision.cluster;
         let url = Url::object(info, &id.namespace, &id.name).segment(subresource);
         let (verb, url) = match request {
@@ -129,23 +129,19 @@ impl Work<'_> {
                 self.memory.lock().unwatched.insert(id.clone());
             }
         })?;
-        let response = &answer.object;
-        // An object that loses its last finalizer comes back with a grace period of zero.
-        let lingers = !response.metadata()["finalizers"].items().is_empty()
-            || response.metadata()["deletionGracePeriodSeconds"] != 0;
+        let (response, is_going) = (&answer.cached, answer.is_terminating && !answer.lingers);
         let gone = match request {
-            WriteRequest::Create { .. } => return Ok(answer.object),
-            WriteRequest::Delete { uid } => (!response.is_terminating() || !lingers).then_some(uid),
-            _ => (response.is_terminating() && !lingers).then(|| response.uid()),
+            WriteRequest::Create { .. } => return Ok(answer),
+            WriteRequest::Delete { uid } => (!answer.is_terminating || is_going).then_some(uid),
+            _ => is_going.then_some(&*response.uid),
         };
-        let stamp = gone.map_or_else(|| Stamp::written(response.uid(), response.resource_version()), Stamp::deleted);
+        let stamp = gone.map_or(response.stamp, Stamp::deleted);
         {
             let mut next = self.next.lock();
             next.wrote.push(stamp);
             // A handler may take one step for each call, and rely on its edit of the parent to bring the next.
             next.read_own_write |= if *id == self.view.parent.id {
-                self.module.is_some_and(Module::is_handler)
-                    && response.resource_version() != self.latest().object.resource_version()
+                self.module.is_some_and(Module::is_handler) && response.stamp != Stamp::of(&self.latest().object)
             } else {
                 self.view.kinds_read.lock().contains(&id.kind)
             };
@@ -154,7 +150,7 @@ impl Work<'_> {
             Some(uid) => cluster.watches.learn_gone(id, uid),
             None => cluster.watches.learn(info, id, &answer),
         }
-        Ok(answer.object)
+        Ok(answer)
     }
 
     pub fn failure(&self, shown: &str, error: ApiError, live: Option<&Value>) -> Problem {

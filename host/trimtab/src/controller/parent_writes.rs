@@ -1,15 +1,13 @@
 //! Sends the planner's writes to the parent, and keeps its finalizer.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 use trimtab_plan::{Object, Parent, ParentWriter, Part, Problem, Reason};
 use trimtab_sandbox::Level;
 
 use super::apply::ATTEMPTS;
 use super::evaluate::Wishes;
-use super::reconcile::{Report, Work};
-use crate::cluster::{ApiError, WriteRequest};
+use super::reconcile::{Latest, Report, Work};
+use crate::cluster::{Answer, ApiError, WriteRequest};
 
 impl Work<'_> {
     /// Returns whether the parent's conditions tell the report.
@@ -110,13 +108,12 @@ impl Work<'_> {
             let plan = writer.plan(part, live, self.memory.lock().settled[slot]);
             let Some(write) = &plan.write else { return plan.problem.map_or(Ok(true), Err) };
             match self.send_to_parent(part.subresource(), write.into()).await? {
-                Sent::Written(written) => {
-                    let response = &written.object;
+                Sent::Written(response) => {
                     // The conditions must come to speak of the generation that we made.
-                    let moved_on = response.metadata()["generation"] != live.metadata()["generation"];
+                    let moved_on = response.generation != live.metadata()["generation"].as_i64();
                     self.next.lock().read_own_write |= moved_on && self.policy().parent.holds_conditions();
                     if write.first.is_none() {
-                        self.memory.lock().settled[slot] = Some(plan.settled(self.policy(), part, response));
+                        self.memory.lock().settled[slot] = plan.settled(self.policy(), part, response.json());
                         return Ok(true);
                     }
                 }
@@ -155,7 +152,8 @@ impl Work<'_> {
         let error: ApiError = match self.send(info, &parent.id, subresource, request).await {
             Ok(response) => {
                 self.note_step(if subresource.is_empty() { "wrote the parent" } else { "wrote the status" });
-                return Ok(Sent::Written(self.written.lock().insert(Parent::new(response).into()).clone()));
+                self.latest.lock().unread = Some(response.clone());
+                return Ok(Sent::Written(response));
             }
             Err(error) => error,
         };
@@ -163,7 +161,7 @@ impl Work<'_> {
             let fresh = self.view.fetch(info, &parent.id).await?;
             let Some(fresh) = fresh.filter(|fresh| fresh.uid() == parent.object.uid()) else { return Ok(Sent::Gone) };
             if fresh.resource_version() != self.latest().object.resource_version() {
-                *self.written.lock() = Some(Parent::new(fresh).into());
+                *self.latest.lock() = Latest { parent: Some(Parent::new(fresh).into()), unread: None };
                 return Ok(Sent::Outdated);
             }
         }
@@ -186,7 +184,7 @@ pub fn guarded(steps: impl IntoIterator<Item = Value>, live: &Value) -> Value {
 }
 
 enum Sent {
-    Written(Arc<Parent>),
+    Written(Answer),
     /// The parent had changed, and has been read again.
     Outdated,
     Gone,

@@ -18,7 +18,7 @@ use super::memory::Memory;
 use super::queue::{LONGEST_RETRY, Next};
 use super::reads::View;
 use super::{Module, Revision, Setup, Shared};
-use crate::cluster::Key;
+use crate::cluster::{Answer, Key};
 use crate::metrics::Metrics;
 use crate::spec::OnUnmatch;
 
@@ -36,10 +36,17 @@ pub(super) struct Work<'a> {
     pub metrics: &'a Metrics,
     pub memory: Mutex<Memory>,
     pub next: Mutex<Next>,
-    /// The parent as a write of ours left it or found it.
-    pub written: Mutex<Option<Arc<Parent>>>,
+    pub latest: Mutex<Latest>,
     /// What it has written and how it ended, for `dev`.
     pub steps: Mutex<Vec<String>>,
+}
+
+/// The parent as a write of ours left it or found it.
+#[derive(Default)]
+pub(super) struct Latest {
+    pub parent: Option<Arc<Parent>>,
+    /// Newer still. The last write of a reconcile is never read.
+    pub unread: Option<Answer>,
 }
 
 /// What a reconcile has to tell, and to set on the parent.
@@ -71,7 +78,7 @@ pub(super) async fn reconcile(shared: &Shared, setup: &Setup, key: &Key) -> Next
     let cached = revision.parents.get(key);
     let module = cached.as_ref().or(sightings.deleted.as_ref()).and_then(|parent| setup.module_for(parent));
     let begin = |parent: Value, unwatched, memory| Work {
-        written: Mutex::default(),
+        latest: Mutex::default(),
         module,
         has_finalize_hook: module.map_or(setup.has_finalize_hook, Module::finalizes),
         only_deletions: setup.only_deletions,
@@ -147,7 +154,12 @@ impl Work<'_> {
     }
 
     pub fn latest(&self) -> Arc<Parent> {
-        self.written.lock().as_ref().unwrap_or(&self.view.parent).clone()
+        let mut latest = self.latest.lock();
+        // If it cannot be read, a write that rests on the one before is refused.
+        if let Some(object) = latest.unread.take().and_then(|answer| answer.object().ok()) {
+            latest.parent = Some(Parent::new(object).into());
+        }
+        latest.parent.as_ref().unwrap_or(&self.view.parent).clone()
     }
 
     /// `None` if the parent is not, or no longer, this Reconciler's concern.

@@ -13,13 +13,14 @@ use trimtab_sandbox::Level;
 use super::apply::ATTEMPTS;
 use super::memory::OfDependent;
 use super::reconcile::Work;
-use crate::cluster::{ApiError, Event, Url, WriteRequest};
+use crate::cluster::{Answer, ApiError, Event, Url, WriteRequest};
 
 pub(super) struct Turn<'a> {
     pub work: &'a Work<'a>,
     pub desired: &'a Desired,
     pub info: &'a KindInfo,
     pub users: &'a UserRules,
+    /// After its last write it may be only an outline.
     pub live: Option<Value>,
     pub memory: OfDependent,
     /// Why it may not be written yet.
@@ -68,7 +69,7 @@ impl Turn<'_> {
             }
         };
         match sent {
-            Ok(response) => Ok(self.accept(plan, response)),
+            Ok(response) => self.accept(plan, &response),
             Err(ApiError::Refused(refusal))
                 if refusal.is_conflict() || (refusal.code == 404 && self.live.is_some()) =>
             {
@@ -83,15 +84,15 @@ impl Turn<'_> {
         }
     }
 
-    async fn send(&self, request: WriteRequest<'_>) -> Result<Value, ApiError> {
+    async fn send(&self, request: WriteRequest<'_>) -> Result<Answer, ApiError> {
         self.work.send(self.info, &self.desired.id, "", request).await
     }
 
-    async fn apply(&self, write: &Write) -> Result<Value, ApiError> {
+    async fn apply(&self, write: &Write) -> Result<Answer, ApiError> {
         self.send(write.into()).await
     }
 
-    async fn create(&self, write: &Write) -> Result<Value, ApiError> {
+    async fn create(&self, write: &Write) -> Result<Answer, ApiError> {
         match self.apply(write).await {
             // That a version makes an apply create-only is observed, not promised. Without it, look first.
             Err(ApiError::Refused(refusal))
@@ -135,17 +136,16 @@ impl Turn<'_> {
         Err(Reason::Waiting.because(message))
     }
 
-    fn accept(&mut self, plan: &Plan, response: Value) -> Step {
+    fn accept(&mut self, plan: &Plan, answer: &Answer) -> Result<Step, Problem> {
         let (work, shown) = (self.work, &self.desired.shown);
+        let plans_again = matches!(plan.action, Action::Supersede(_) | Action::Update(Write { first: Some(_), .. }));
+        let response = if plans_again || !plan.findings.is_empty() { answer.object() } else { answer.outline() };
+        let response = response.map_err(|error| self.failure(error))?;
         work.view.secrets.lock().learn(&response);
         let before = self.live.replace(response);
         let created = before.is_none();
-        let (Some(response), false) =
-            (&self.live, matches!(plan.action, Action::Supersede(_) | Action::Update(Write { first: Some(_), .. })))
-        else {
-            return Step::Changed;
-        };
-        self.memory.settled = Some(plan.settled(work.policy(), self.desired, response));
+        let (Some(response), false) = (&self.live, plans_again) else { return Ok(Step::Changed) };
+        self.memory.settled = plan.settled(work.policy(), self.desired, answer.json());
         self.memory.predecessor = None;
         if plan.repairs {
             self.memory.damper.record(&plan.findings, Instant::now());
@@ -154,7 +154,7 @@ impl Turn<'_> {
         if before.is_some_and(|before| before.annotation(marks::PARENT).is_none()) && !plan.repairs {
             // Neither the missing marks nor the defaults that its old manager held are news.
             work.log_step(Level::Info, &format!("took over {shown}"));
-            return Step::Finished;
+            return Ok(Step::Finished);
         }
         let corrected: Vec<_> = plan.findings.iter().filter(|finding| finding.verdict == Verdict::Correct).collect();
         corrected.iter().for_each(|_| work.metrics.count_drift("corrected"));
@@ -173,7 +173,7 @@ impl Turn<'_> {
             work.log(Level::Warning, &message);
             work.record(&Event { warning: false, reason: "FieldKept".into(), message });
         }
-        Step::Finished
+        Ok(Step::Finished)
     }
 
     async fn reread(&mut self, plan: &Plan, refusal: &Refusal) -> Result<Step, Problem> {
@@ -186,7 +186,7 @@ impl Turn<'_> {
                 }
                 match self.apply(&self.desired.settle_conflict(self.work.policy(), write.clone(), live, refusal)?).await
                 {
-                    Ok(response) => Ok(self.accept(plan, response)),
+                    Ok(response) => self.accept(plan, &response),
                     Err(error) if error.is_conflict() => Ok(Step::Changed),
                     Err(error) => Err(self.failure(error)),
                 }

@@ -162,7 +162,7 @@ impl Election {
     }
 
     async fn write(&self, name: &str, request: WriteRequest<'_>) -> Result<(), ApiError> {
-        self.api.write(self.url(name), "trimtab", request).await.map(|lease| _ = self.see(&lease.object))
+        self.api.write(self.url(name), "trimtab", request).await?.object().map(|lease| _ = self.see(&lease))
     }
 
     fn url(&self, name: &str) -> Url {

@@ -75,6 +75,6 @@ async fn is_granted(api: &Api, Right { namespace, group, resource, name, verb }:
     match api.write(url, "trimtab", WriteRequest::Create { body: &body, dry_run: false }).await {
         // An account that may not ask is not held to lack anything.
         Err(error) if error.code() == Some(403) => Ok(true),
-        answer => Ok(answer?.object["status"]["allowed"] == true),
+        answer => Ok(answer?.object()?["status"]["allowed"] == true),
     }
 }
