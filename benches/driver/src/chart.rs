@@ -10,11 +10,11 @@ const BAR: f64 = 130.0;
 
 pub fn draw(samples: &Samples) -> String {
     let mut svg = String::from(
-        r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 300" font-family="sans-serif" font-size="13"><rect width="900" height="300" fill="white"/>"#,
+        r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 344" font-family="sans-serif" font-size="13"><rect width="900" height="344" fill="white"/>"#,
     );
     let text =
         |x: f64, y: f64, style: &str, words: &str| format!("\n<text x=\"{x:.0}\" y=\"{y:.0}\"{style}>{words}</text>");
-    for (top, parents) in [(24.0, SMALL), (180.0, LARGE)] {
+    for (top, parents) in [(24.0, SMALL), (202.0, LARGE)] {
         svg += &text(10.0, top, r#" font-weight="bold""#, &format!("{parents} Bundles"));
         let spread =
             |contender: Contender, measure| samples.spread(&format!("{} {parents} {measure}", contender.name()));

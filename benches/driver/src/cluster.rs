@@ -59,9 +59,15 @@ pub fn collection(object: &Value) -> String {
 
 impl Client {
     pub async fn send(&self, method: &str, url: &str, content_type: &str, body: &Value) -> Result<Body> {
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
-        let request =
-            http::Request::builder().method(method).uri(url).header("Content-Type", content_type).body(body.into())?;
+        self.send_text(method, url, content_type, if body.is_null() { String::new() } else { body.to_string() }).await
+    }
+
+    pub async fn send_text(&self, method: &str, url: &str, content_type: &str, body: String) -> Result<Body> {
+        let request = http::Request::builder()
+            .method(method)
+            .uri(url)
+            .header("Content-Type", content_type)
+            .body(body.into_bytes().into())?;
         let response = self.0.send(request).await?;
         ensure!(response.status().is_success(), "{method} {url}: {:?}", response.into_body().collect_bytes().await?);
         Ok(response.into_body())
@@ -73,6 +79,12 @@ impl Client {
 
     pub async fn get(&self, url: &str) -> Result<String> {
         Ok(String::from_utf8(self.send("GET", url, "", &Value::Null).await?.collect_bytes().await?.into())?)
+    }
+
+    /// From now on.
+    pub async fn watch(&self, collection: &str) -> Result<Watch> {
+        let list: Value = serde_json::from_str(&self.get(&format!("{collection}?limit=1")).await?)?;
+        Watch::open(self, collection, list.resource_version()).await
     }
 }
 
@@ -97,12 +109,6 @@ impl Cluster {
     pub async fn create(&self, objects: impl Iterator<Item = Value>) -> Result<()> {
         let create = async |object| self.client.write("POST", &collection(&object), "application/json", &object).await;
         stream::iter(objects).map(create).buffer_unordered(16).try_collect().await
-    }
-
-    /// From now on.
-    pub async fn watch(&self, collection: &str) -> Result<Watch> {
-        let list: Value = serde_json::from_str(&self.client.get(&format!("{collection}?limit=1")).await?)?;
-        Watch::open(&self.client, collection, list.resource_version()).await
     }
 
     /// The write requests that the server has counted, to the job's kinds and to Events.
@@ -137,7 +143,7 @@ impl Cluster {
     /// For each ConfigMap in turn, the milliseconds from sending an edit until a watch shows it undone.
     pub async fn repair_times(&self, names: impl Iterator<Item = String>) -> Result<Vec<f64>> {
         let collection = "/api/v1/namespaces/default/configmaps";
-        let (mut watch, mut times) = (self.watch(collection).await?, Vec::new());
+        let (mut watch, mut times) = (self.client.watch(collection).await?, Vec::new());
         for name in names {
             let started = Instant::now();
             let edit = json!({"data": {"level": DRIFTED}});

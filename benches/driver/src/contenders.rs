@@ -14,13 +14,15 @@ pub enum Contender {
     ControllerRuntime,
     Kopf,
     Floor,
+    MarkedFloor,
 }
 
 impl Contender {
-    pub const ALL: [Self; 5] = [Self::Trimtab, Self::KubeRs, Self::ControllerRuntime, Self::Kopf, Self::Floor];
+    pub const ALL: [Self; 6] =
+        [Self::Trimtab, Self::KubeRs, Self::ControllerRuntime, Self::Kopf, Self::Floor, Self::MarkedFloor];
 
     pub fn name(self) -> &'static str {
-        ["trimtab", "kube-rs", "controller-runtime", "Kopf", "floor"][self as usize]
+        ["trimtab", "kube-rs", "controller-runtime", "Kopf", "floor", "marked-floor"][self as usize]
     }
 }
 
@@ -67,7 +69,7 @@ impl Programs {
             Contender::Kopf => {
                 (self.workshop.join("kopf/bin/kopf"), &["run", "--standalone", "--all-namespaces", "--quiet"][..])
             }
-            Contender::Floor => (self.binaries.join("bench-driver"), &["floor"][..]),
+            Contender::Floor | Contender::MarkedFloor => (self.binaries.join("bench-driver"), &[contender.name()][..]),
         };
         let mut command = Command::new(program);
         command.args(arguments).args((contender == Contender::Kopf).then(|| self.sources.join("kopf/bundle.py")));

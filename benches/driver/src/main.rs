@@ -13,6 +13,7 @@ mod usage;
 use anyhow::{Result, bail};
 
 use self::contenders::{Contender, Programs};
+use self::floor::Floor;
 use self::samples::Samples;
 
 const ROUNDS: usize = 3;
@@ -34,7 +35,8 @@ fn main() -> Result<()> {
 async fn run(words: &[&str]) -> Result<()> {
     let samples = &mut Samples::default();
     match words {
-        ["floor"] => floor::write_all().await,
+        ["floor"] => floor::write_all(Floor::Bare).await,
+        ["marked-floor"] => floor::write_all(Floor::Marked).await,
         ["micro"] => micro::measure(&Programs::prepare()?, samples).await,
         ["scale"] => scale(&Programs::prepare()?, samples).await,
         ["report"] => {

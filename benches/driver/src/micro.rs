@@ -21,7 +21,8 @@ use crate::cluster::{Cluster, bundle, config_map, deployment};
 use crate::contenders::Programs;
 use crate::samples::Samples;
 
-const BATCH: Duration = Duration::from_millis(300);
+const BATCH: Duration = Duration::from_millis(100);
+const BATCHES: usize = 15;
 
 /// The parent, and its ConfigMap.
 struct Given(String, String);
@@ -53,19 +54,22 @@ pub async fn measure(programs: &Programs, samples: &mut Samples) -> Result<()> {
     plans(samples).await
 }
 
-/// Microseconds for each, in five batches after one to warm up.
+/// Microseconds for each, in `BATCHES` after one to warm up.
 async fn time(name: &str, samples: &mut Samples, mut work: impl AsyncFnMut() -> Result<()>) -> Result<()> {
-    for batch in 0..6 {
-        let (started, mut count) = (Instant::now(), 0.0);
-        while started.elapsed() < BATCH {
-            work().await?;
-            count += 1.0;
-        }
-        if batch > 0 {
-            samples.add(name, &[("µs", started.elapsed().as_secs_f64() * 1e6 / count)]);
-        }
+    batch(&mut work).await?;
+    for _ in 0..BATCHES {
+        samples.add(name, &[("µs", batch(&mut work).await?)]);
     }
     Ok(())
+}
+
+async fn batch(work: &mut impl AsyncFnMut() -> Result<()>) -> Result<f64> {
+    let (started, mut count) = (Instant::now(), 0.0);
+    while started.elapsed() < BATCH {
+        work().await?;
+        count += 1.0;
+    }
+    Ok(started.elapsed().as_secs_f64() * 1e6 / count)
 }
 
 async fn calls(programs: &Programs, samples: &mut Samples) -> Result<()> {
@@ -74,10 +78,8 @@ async fn calls(programs: &Programs, samples: &mut Samples) -> Result<()> {
     let spec = json!({"image": "shop:1", "replicas": 2, "port": 8080, "configMapRef": "shop"});
     let parent = json!({"apiVersion": "examples.trimtab.dev/v1", "kind": "WebApp", "metadata": metadata, "spec": spec});
     let scene = Scene::new(&parent).reference(config_map("shop"));
-    time("call native", samples, async || {
-        scene.call(webapp::reconcile).map(|output| drop(black_box(output))).ok().context("it fails")
-    })
-    .await?;
+    let mut native =
+        async || scene.call(webapp::reconcile).map(|output| drop(black_box(output))).ok().context("it fails");
 
     let compiler = || {
         let mut command = tokio::process::Command::new("/proc/self/exe");
@@ -95,7 +97,7 @@ async fn calls(programs: &Programs, samples: &mut Samples) -> Result<()> {
             build(programs, &language.to_lowercase(), source)?
         };
         let plugin = sandbox.load(&std::fs::read(module)?).await?;
-        let call = async || match plugin.form() {
+        let mut call = async || match plugin.form() {
             Form::Component => match plugin.call(Hook::Reconcile, given.clone(), Limits::default()).await.result? {
                 Reply::Outcome(Outcome::Objects(objects)) if objects.len() == 2 => Ok(()),
                 other => bail!("{language}: {other:?}"),
@@ -105,7 +107,17 @@ async fn calls(programs: &Programs, samples: &mut Samples) -> Result<()> {
                 (ran.ended? == 0).then_some(()).with_context(|| String::from_utf8_lossy(&ran.stderr).into_owned())
             }
         };
-        time(&format!("call {language}"), samples, call).await?;
+        if language != "Rust" {
+            time(&format!("call {language}"), samples, call).await?;
+            continue;
+        }
+        // These two are compared, so they take turns.
+        batch(&mut native).await?;
+        batch(&mut call).await?;
+        for _ in 0..BATCHES {
+            samples.add("call native", &[("µs", batch(&mut native).await?)]);
+            samples.add("call Rust", &[("µs", batch(&mut call).await?)]);
+        }
     }
     Ok(())
 }

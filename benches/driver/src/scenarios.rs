@@ -36,7 +36,7 @@ pub async fn converge(programs: &Programs, contender: Contender, parents: usize,
     run.cluster.create(usual_bundles("default", parents)).await?;
     samples.add(&subject, &run.converge(vec![run.command(contender)], parents, 2 * parents).await?);
     let is_trimtab = contender == Contender::Trimtab;
-    if contender == Contender::Floor || (parents >= LARGE && !is_trimtab) {
+    if matches!(contender, Contender::Floor | Contender::MarkedFloor) || (parents >= LARGE && !is_trimtab) {
         return Ok(());
     }
     let names = |from: usize| (from..from + DRIFTS).map(move |index| format!("b{}", index % parents));
@@ -180,7 +180,7 @@ impl<'p> Run<'p> {
         parents: usize,
         dependents: usize,
     ) -> Result<Vec<(&'static str, f64)>> {
-        let (mut watch, before) = (self.cluster.watch(BUNDLES).await?, self.cluster.writes().await?);
+        let (mut watch, before) = (self.cluster.client.watch(BUNDLES).await?, self.cluster.writes().await?);
         let server_before = self.cluster.server_cpu_seconds().await?;
         let started = Instant::now();
         self.start(commands)?;
