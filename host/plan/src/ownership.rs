@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::field_set::is_apply_entry;
+use crate::field_set::has_apply_entry;
 use crate::marks::{self, MANAGER_PREFIX};
 use crate::state::State;
 use crate::{AdoptionPolicy, DeletionPolicy, DependentKind, GroupKind, Object, ObjectId, Parent, Policy, text};
@@ -95,10 +95,6 @@ fn other_owner(policy: &Policy, kind: &DependentKind, parent: &Parent, live: &Va
 
 fn controller(live: &Value) -> Option<&Value> {
     live.metadata()["ownerReferences"].items().iter().find(|owner| owner["controller"] == true)
-}
-
-fn has_apply_entry(live: &Value, manager: &str) -> bool {
-    live.metadata()["managedFields"].items().iter().any(|entry| is_apply_entry(entry, manager, ""))
 }
 
 /// Whether both marks name this Reconciler and parent, so that a watch reports changes to it.

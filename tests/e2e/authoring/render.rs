@@ -79,6 +79,19 @@ fn its_objects_read_back_as_live_ones_and_what_leaves_the_output_is_deleted() {
 }
 
 #[test]
+fn metadata_that_no_server_would_send_is_refused_by_file_and_field() {
+    let world = webapp();
+    for (field, value) in [("labels", "{version: 1}"), ("resourceVersion", "123"), ("finalizers", "one")] {
+        world.write(
+            "other.yaml",
+            format!("{{apiVersion: v1, kind: Service, metadata: {{name: shop, {field}: {value}}}}}"),
+        );
+        let said = world.trimtab(&["render", "-f", "reconciler.yaml", "parent.yaml", "other.yaml"]).stderr;
+        assert!(said.contains(&format!("other.yaml: document 1: Service/shop: metadata.{field} must")), "{said}");
+    }
+}
+
+#[test]
 fn files_read_the_same_however_they_are_saved() {
     let world = webapp();
     let arguments = ["render", "-f", "reconciler.yaml", "parent.yaml"];

@@ -14,7 +14,7 @@ use self::conditions::Merge;
 use self::summary::is_hosts;
 use crate::compose::{Carry, Composer, Evidence, Place, Settings, Stance};
 use crate::dependent::{conflict, identify};
-use crate::field_set::Managers;
+use crate::field_set::{Managers, has_apply_entry};
 use crate::object::{is_empty_collection, map_at};
 use crate::state::State;
 use crate::{
@@ -142,13 +142,8 @@ impl ParentWriter<'_> {
         let is_of_part = |name: &str| (name == "status" && info.status_subresource) == (part == Part::Status);
         let mut fields: Value =
             all.members().filter(|(name, _)| is_of_part(name)).map(|(name, value)| (name, value.clone())).collect();
-        let holds_any = || {
-            live.metadata()["managedFields"]
-                .items()
-                .iter()
-                .any(|entry| entry["manager"] == self.policy.manager && entry["subresource"] != "status")
-        };
-        if part == Part::Main && is_empty_collection(&fields) && self.users.own.is_empty() && !holds_any() {
+        let has_nothing_to_send = is_empty_collection(&fields) && self.users.own.is_empty();
+        if part == Part::Main && has_nothing_to_send && !has_apply_entry(live, &self.policy.manager) {
             return ParentPlan::default();
         }
         if part == Part::Main && self.policy.also_keeps(live) {

@@ -67,13 +67,12 @@ impl Cluster {
 
     /// Reads an object from the server, and brings the caches up to date with it.
     pub async fn fetch(&self, info: &KindInfo, id: &ObjectId) -> Result<Option<Value>, ApiError> {
-        let json = match self.api.read(&Url::object(info, &id.namespace, &id.name), api::JSON).await {
+        let answer = match self.api.read(&Url::object(info, &id.namespace, &id.name), api::JSON).await {
             Err(error) if error.code() == Some(404) => return Ok(None),
-            json => json?,
+            json => Answer::parse(&json?)?,
         };
-        // Offline it is a file as someone typed it, whose metadata a cache may not take.
-        Answer::parse(&json).iter().for_each(|answer| self.watches.learn(info, id, answer));
-        serde_json::from_slice(&json).map(Some).map_err(ApiError::unreadable)
+        self.watches.learn(info, id, &answer);
+        answer.object().map(Some)
     }
 
     /// Those of every identity.
