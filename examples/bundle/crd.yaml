@@ -13,8 +13,16 @@ spec:
     schema:
       openAPIV3Schema:
         type: object
+        required: [spec]
         properties:
-          spec: {type: object, x-kubernetes-preserve-unknown-fields: true}
+          spec:
+            type: object
+            # A client that does not validate has a misspelt key dropped, which must not read as no objects.
+            required: [objects]
+            properties:
+              objects:
+                type: array
+                items: {type: object, x-kubernetes-preserve-unknown-fields: true}
           status:
             type: object
             properties:

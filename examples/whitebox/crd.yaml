@@ -11,7 +11,15 @@ spec:
     storage: true
     subresources: {status: {}}
     schema:
-      openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
+      openAPIV3Schema:
+        type: object
+        required: [spec]
+        properties:
+          spec:
+            type: object
+            required: [to]
+            properties: {to: {type: string}}
+          status: {type: object, x-kubernetes-preserve-unknown-fields: true}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -26,4 +34,12 @@ spec:
     storage: true
     # With no status subresource, as Whitebox needed it.
     schema:
-      openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
+      openAPIV3Schema:
+        type: object
+        required: [spec]
+        properties:
+          spec:
+            type: object
+            required: [image, replicas]
+            properties: {image: {type: string}, replicas: {type: integer}}
+          status: {type: object, x-kubernetes-preserve-unknown-fields: true}

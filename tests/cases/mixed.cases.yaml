@@ -95,6 +95,7 @@
   - expect: {widget: {spec.region: b, 'spec.hooks[name=first].caBundle': null}, recreated: [widget]}
 
 - name: Recreate carries an ignored field whose struct the plugin never declared
+  collector: true
   objects:
     sts: *sts
   rules: {sts: {ignoreFieldDrift: [spec.replicas, $app.resources.limits], onImmutable: Recreate}}

@@ -109,6 +109,7 @@
   - expect: {synced: ImmutableField, says: [clusterIP], service: {}}
 
 - name: each wording of an immutable field is known
+  collector: true
   objects:
     binding: {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: b}, roleRef: {kind: Role, name: a}}
     db: {apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {serviceName: a, selector: {matchLabels: {app: db}}, template: {metadata: {labels: {app: db}}, spec: {containers: [{name: app, image: "db:1"}]}}}}

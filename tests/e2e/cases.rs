@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use trimtab_plan::Object;
 
-use crate::harness::{World, documents, edited, read, require};
+use crate::harness::{Api, World, documents, edited, read, require};
 
 const PARENT: &str = "Bundle/parent";
 
@@ -69,7 +69,7 @@ struct Case {
 impl Case {
     fn run(case: &Value) {
         println!("case: {}", case["name"]);
-        let world = World::new();
+        let world = if case["collector"] == true { World::on(Api::collecting()) } else { World::new() };
         let localize = |value: &Value| {
             let text = value.to_string().replace("$ns", &world.namespace).replace("$app", "$pod.containers[name=app]");
             serde_json::from_str::<Value>(&text.replace("$pod", "spec.template.spec")).unwrap()

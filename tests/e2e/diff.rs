@@ -21,7 +21,7 @@ fn a_diff_puts_deletions_first_hides_secrets_writes_nothing_and_exits_like_kubec
         format!(
             "spec.objects: [{}, {}]",
             objects.join(", "),
-            object("Secret", "secret", &format!("stringData: {{a: {value}}}"))
+            object("Secret", "secret", &format!("stringData: {{a: {}}}", value.to_uppercase()))
         )
     };
     world.add("Probe/parent", &script("old", "one"));

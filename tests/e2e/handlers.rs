@@ -30,7 +30,7 @@ fn bug_11_a_process_that_goes_wrong_changes_nothing_and_the_parent_says_why() {
     world.program("p", "jq", ONE);
     world.expect_reason("Greeting/p", "Synced", &[]);
     world.relay.take_writes();
-    let deletion = r#"echo '{"dependents": null}'"#;
+    let deletion = r#"echo '{"dependents": {"configmap.v1": []}}'"#;
     for (code, reason, words) in [
         (format!("{deletion}; echo 'out of cheese' >&2; exit 3"), "PluginError", "exited with 3: out of cheese"),
         (format!("{deletion}; kill -9 $$"), "PluginTrapped", "SIGKILL"),
@@ -87,7 +87,7 @@ fn a_service_needs_status_200_and_is_reached_with_a_client_certificate() {
             "work" => reply(200, one.to_string()),
             "hang" => std::future::pending().await,
             "flood" => reply(200, " ".repeat(2 << 20)),
-            status => reply(status.parse().unwrap(), r#"{"dependents": null}"#),
+            status => reply(status.parse().unwrap(), r#"{"dependents": {"configmap.v1": []}}"#),
         }
     });
     let tls = json!({"caCertFile": "server.crt", "certFile": "client.crt", "keyFile": "client.key"});

@@ -14,6 +14,7 @@ mod harness;
 mod in_cluster;
 mod kinds;
 mod lifecycle;
+mod loss;
 mod operations;
 mod plugins;
 mod random_edits;

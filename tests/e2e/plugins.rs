@@ -92,6 +92,7 @@ fn database_migrates_once_before_each_rollout_and_keeps_its_password_and_volume(
     let world = run_example("database");
     let secret = world.expect("Secret/orders", "{}");
     world.expect_reason("Database/orders", "Waiting", &["waits for StatefulSet/orders"]);
+    world.expect("StatefulSet/orders", "{}");
     let ready = json!({"status": {"observedGeneration": 1, "replicas": 1, "readyReplicas": 1, "updatedReplicas": 1}});
     world.api.must("PATCH", &format!("{}/status", world.url("StatefulSet/orders")), &ready);
     let job = finish_migration(&world, "orders:1");

@@ -4,7 +4,7 @@ use std::fs;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
@@ -13,7 +13,8 @@ use crate::{Process, Programs, Scratch, wait_for};
 
 /// A cluster with no nodes. Dropping it stops its processes and removes its files.
 pub struct ControlPlane {
-    processes: Vec<Process>,
+    etcd: Mutex<Option<Process>>,
+    controllers: Mutex<Option<Process>>,
     server: Mutex<Option<Process>>,
     folder: Scratch,
     programs: Programs,
@@ -34,8 +35,9 @@ impl ControlPlane {
     }
 
     fn start_once(programs: &Programs, server_flags: &[&str]) -> Result<Self> {
-        let mut plane = Self {
-            processes: Vec::new(),
+        let plane = Self {
+            etcd: Mutex::default(),
+            controllers: Mutex::default(),
             server: Mutex::default(),
             folder: Scratch::new()?,
             programs: programs.clone(),
@@ -43,7 +45,13 @@ impl ControlPlane {
             server_flags: server_flags.iter().copied().map(String::from).collect(),
         };
         plane.write_credentials()?;
-        let (etcd, peer) = (plane.etcd_url(), format!("http://127.0.0.1:{}", plane.ports[1]));
+        plane.start_etcd()?;
+        plane.restart_server()?;
+        Ok(plane)
+    }
+
+    fn start_etcd(&self) -> Result<()> {
+        let (etcd, peer) = (self.etcd_url(), format!("http://127.0.0.1:{}", self.ports[1]));
         let flags = [
             "--data-dir=etcd",
             "--unsafe-no-fsync",
@@ -53,18 +61,31 @@ impl ControlPlane {
             &format!("--initial-advertise-peer-urls={peer}"),
             &format!("--initial-cluster=default={peer}"),
         ];
-        plane.processes.push(plane.spawn(&programs.etcd, &flags)?);
-        plane.restart_server()?;
-        Ok(plane)
+        *slot(&self.etcd) = Some(self.spawn(&self.programs.etcd, &flags)?);
+        Ok(())
+    }
+
+    /// Stops everything, hands over etcd's data folder, as for a backup or a restore, and starts it all again.
+    pub fn while_stopped(&self, action: impl FnOnce(&Path)) -> Result<()> {
+        let had_controllers = slot(&self.controllers).take().is_some();
+        self.stop_server();
+        if let Some(mut etcd) = slot(&self.etcd).take() {
+            etcd.signal(rustix::process::Signal::TERM)?;
+            wait_for("etcd to stop", || etcd.exited())?;
+        }
+        action(&self.folder.join("etcd"));
+        self.start_etcd()?;
+        self.restart_server()?;
+        if had_controllers { self.restart_controllers() } else { Ok(()) }
     }
 
     pub fn stop_server(&self) {
-        self.server.lock().unwrap_or_else(PoisonError::into_inner).take();
+        slot(&self.server).take();
     }
 
     /// Kills the API server if it runs, starts it, and waits until it is ready.
     pub fn restart_server(&self) -> Result<()> {
-        let mut server = self.server.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut server = slot(&self.server);
         *server = None;
         let port = self.ports[2];
         let flags = [
@@ -90,7 +111,7 @@ impl ControlPlane {
                 bail!(
                     "the API server stopped ({status}): {}\netcd: {}",
                     end(server.log()),
-                    end(self.processes[0].log())
+                    end(slot(&self.etcd).as_ref().map(Process::log).unwrap_or_default())
                 );
             }
             Ok(self.ask(&["get", "--raw", "/readyz"]).ok().map(drop))
@@ -98,7 +119,12 @@ impl ControlPlane {
     }
 
     /// Adds garbage collection, the removal of namespaces and the aggregation of roles.
-    pub fn with_controllers(mut self) -> Result<Self> {
+    pub fn with_controllers(self) -> Result<Self> {
+        self.restart_controllers().map(|()| self)
+    }
+
+    /// They then know every kind at once, which otherwise takes up to 30 seconds.
+    pub fn restart_controllers(&self) -> Result<()> {
         let program = self.programs.controllers.as_ref().context("kube-controller-manager is not installed")?;
         let flags = [
             "--kubeconfig=kubeconfig",
@@ -106,8 +132,8 @@ impl ControlPlane {
             "--leader-elect=false",
             "--controllers=garbagecollector,namespace,clusterrole-aggregation",
         ];
-        self.processes.push(self.spawn(program, &flags)?);
-        Ok(self)
+        *slot(&self.controllers) = Some(self.spawn(program, &flags)?);
+        Ok(())
     }
 
     /// etcd's address, which also takes JSON under `/v3`.
@@ -167,6 +193,10 @@ impl ControlPlane {
         });
         Ok(fs::write(self.kubeconfig(), kubeconfig.to_string())?)
     }
+}
+
+fn slot(process: &Mutex<Option<Process>>) -> MutexGuard<'_, Option<Process>> {
+    process.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn free_ports() -> Result<[u16; 3]> {

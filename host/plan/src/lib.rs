@@ -4,6 +4,7 @@
 //! [`plan_dependent`] and [`ParentWriter`] turn one object and its live state into at most one write.
 
 mod admit;
+pub mod annotations;
 mod canonical;
 mod compare;
 mod compose;
@@ -11,6 +12,7 @@ mod damper;
 mod dependent;
 pub mod external;
 mod field_set;
+mod finalizer;
 mod finding;
 pub mod handler;
 mod identity;
@@ -23,10 +25,13 @@ mod path;
 mod policy;
 mod problem;
 mod quantity;
+mod redactor;
 mod refusal;
+mod retention;
 mod rules;
 mod schema;
 mod settled;
+pub mod stash;
 mod state;
 mod supersede;
 mod target;
@@ -34,11 +39,14 @@ pub mod text;
 
 pub use admit::{Desired, admit, admit_parent_fields, parse_output, parse_parent_fields};
 pub use damper::{Damper, Fight};
-pub use dependent::{Action, Observed, Plan, Write, plan_dependent};
+pub use dependent::{Action, Blame, Observed, Plan, Write, plan_dependent};
 pub use field_set::FieldSet;
+pub use finalizer::{Propagation, finalizer_patch, parent_finalizer_patch};
 pub use finding::{Finding, Verdict};
 pub use identity::{GroupKind, KindInfo, ObjectId, Parent};
-pub use ownership::{is_inherited, is_marked_for, is_orphaned, is_ours, is_removable};
+pub use ownership::{
+    is_inherited, is_marked_for, is_orphaned, is_ours, is_removable, parent_uid_on, propagation_shown_by,
+};
 pub use parent::{ParentPlan, ParentWriter, Part, Summary};
 pub use pass::{Outcome, Pass, Pruning};
 pub use path::{Path, PathError};
@@ -49,6 +57,7 @@ pub use policy::{
 pub use problem::{Problem, Reason};
 pub use quantity::Quantity;
 pub use refusal::{Cause, Refusal};
+pub use retention::{Keeping, instructed_policies, retention_patch};
 pub use rules::{Effect, Rule, Source, UserRules, rules_on_dependent};
 pub use schema::{OpenApi, Schema};
 pub use settled::Settled;

@@ -12,11 +12,14 @@ pub const IGNORE_ANNOTATIONS: [&str; 4] =
     [IGNORE_FIELD_DRIFT, IGNORE_FIELDS, "services.k8s.aws/ignore-field-drift", "services.k8s.aws/ignore-fields"];
 /// On a parent, what the host remembers of its resource outside the cluster.
 pub const CLAIM: &str = "state.trimtab.dev/external-v1";
+/// On the copy of a dependent that is being replaced.
+pub(crate) const STASH: &str = "state.trimtab.dev/stash-v1";
+pub const DELETION_POLICY: &str = "trimtab.dev/deletion-policy";
 pub(crate) const ADOPT: &str = "trimtab.dev/adopt";
 pub const PAUSED: &str = "trimtab.dev/paused";
 pub const SKIP_FINALIZE: &str = "trimtab.dev/skip-finalize";
 
-pub(crate) const STATE: &str = "state.trimtab.dev/v1";
+pub const STATE: &str = "state.trimtab.dev/v1";
 pub(crate) const INSTRUCTION_PREFIX: &str = "output.trimtab.dev/";
 pub(crate) const MANAGER_PREFIX: &str = "trimtab/";
 

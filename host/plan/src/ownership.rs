@@ -5,7 +5,10 @@ use serde_json::Value;
 use crate::field_set::has_apply_entry;
 use crate::marks::{self, MANAGER_PREFIX};
 use crate::state::State;
-use crate::{AdoptionPolicy, DeletionPolicy, DependentKind, GroupKind, Object, ObjectId, Parent, Policy, text};
+use crate::{
+    AdoptionPolicy, DeletionPolicy, DependentKind, GroupKind, Object, ObjectId, Parent, Policy, Propagation,
+    annotations, text,
+};
 
 pub(crate) enum Ownership {
     Ours,
@@ -74,11 +77,7 @@ pub fn is_ours(policy: &Policy, parent: &Parent, live: &Value) -> bool {
 
 /// A controller or Reconciler whose claim no mark of ours outweighs.
 fn other_owner(policy: &Policy, kind: &DependentKind, parent: &Parent, live: &Value) -> Option<String> {
-    // The UID is not compared, so that a parent restored from a backup finds its dependents.
-    let is_parent = |owner: &Value| {
-        GroupKind::of(owner) == parent.id.kind && owner["name"] == parent.id.name && parent.can_own(&ObjectId::of(live))
-    };
-    if let Some(other) = controller(live).filter(|owner| !is_parent(owner)) {
+    if let Some(other) = controller(live).filter(|owner| !names_parent(owner, parent, live)) {
         return Some(format!("is controlled by {}/{}", other["kind"].text(), other["name"].text()));
     }
     let holds_label =
@@ -93,6 +92,11 @@ fn other_owner(policy: &Policy, kind: &DependentKind, parent: &Parent, live: &Va
     holders.find(is_peer).map(|peer| format!("belongs to another Reconciler, {peer}"))
 }
 
+/// The UID is not compared, so that a parent restored from a backup finds its dependents.
+pub(crate) fn names_parent(owner: &Value, parent: &Parent, live: &Value) -> bool {
+    GroupKind::of(owner) == parent.id.kind && owner["name"] == parent.id.name && parent.can_own(&ObjectId::of(live))
+}
+
 fn controller(live: &Value) -> Option<&Value> {
     live.metadata()["ownerReferences"].items().iter().find(|owner| owner["controller"] == true)
 }
@@ -105,21 +109,61 @@ pub fn is_marked_for(policy: &Policy, parent: &Parent, live: &Value) -> bool {
 
 /// The deletion policy of an object that is provably this parent's. Marks alone prove nothing: they get copied.
 pub fn is_removable(policy: &Policy, parent: &Parent, live: &Value) -> Option<DeletionPolicy> {
+    let asked = proven_policy(policy, parent, live)?;
+    Some(if is_cut_loose(parent, live) { DeletionPolicy::Retain } else { asked })
+}
+
+/// Whether it would be deleted but for an orphan deletion, of this parent or an earlier one of its name.
+pub fn is_orphaned(policy: &Policy, parent: &Parent, live: &Value) -> bool {
+    is_cut_loose(parent, live)
+        && proven_policy(policy, parent, live).is_some_and(|asked| asked != DeletionPolicy::Retain)
+}
+
+/// What the owner references of a terminating parent's dependents show of its deletion.
+pub fn propagation_shown_by<'v>(
+    policy: &Policy,
+    parent: &Parent,
+    live: impl Iterator<Item = &'v Value>,
+) -> Propagation {
+    let has_had_reference = |live: &&Value| {
+        parent.can_own(&ObjectId::of(live))
+            && proven_policy(policy, parent, live).is_some_and(|asked| asked != DeletionPolicy::Retain)
+    };
+    let is_owned = |live| controller(live).is_some_and(|owner| owner["uid"] == parent.object.uid());
+    match live.filter(has_had_reference).map(is_owned).min() {
+        Some(true) => Propagation::Cascade,
+        Some(false) => Propagation::Orphan,
+        None => Propagation::Unknown,
+    }
+}
+
+/// The UID by which a dependent knows its parent.
+pub fn parent_uid_on(live: &Value) -> Option<String> {
+    let recorded = || Some(State::of(live)?.parent_uid).filter(|uid| !uid.is_empty());
+    controller(live).map(|owner| owner["uid"].text().to_owned()).or_else(recorded)
+}
+
+fn proven_policy(policy: &Policy, parent: &Parent, live: &Value) -> Option<DeletionPolicy> {
     let kind = policy.dependent(&GroupKind::of(live))?;
     let proven = is_marked_for(policy, parent, live)
         && has_apply_entry(live, &policy.manager)
         && other_owner(policy, kind, parent, live).is_none();
-    let instructed = match State::of(live) {
-        Some(state) => state.deletion_policy,
-        // With the state lost, the missing owner reference is the one sign of an instruction to retain.
-        None => (parent.can_own(&ObjectId::of(live)) && controller(live).is_none()).then_some(DeletionPolicy::Retain),
-    };
-    proven.then(|| kind.deletion_policy.max(instructed.unwrap_or(DeletionPolicy::Delete)))
+    proven.then(|| asked_policy(kind, parent, live))
 }
 
-/// Whether the garbage collector has cut this dependent loose, as it does in an orphan deletion.
-pub fn is_orphaned(policy: &Policy, parent: &Parent, live: &Value) -> bool {
-    is_removable(policy, parent, live).is_some_and(|policy| policy != DeletionPolicy::Retain)
-        && parent.can_own(&ObjectId::of(live))
-        && controller(live).is_none()
+/// The most careful of the option, the stored instruction, and the annotations on the object and on its parent.
+pub(crate) fn asked_policy(kind: &DependentKind, parent: &Parent, live: &Value) -> DeletionPolicy {
+    if annotations::retains(live) || annotations::retains(&parent.object) {
+        return DeletionPolicy::Retain;
+    }
+    let instructed = State::of(live).and_then(|state| state.deletion_policy);
+    kind.deletion_policy.max(instructed.unwrap_or(DeletionPolicy::Delete))
+}
+
+/// Whether it has lost its owner reference, or what stands in for one.
+fn is_cut_loose(parent: &Parent, live: &Value) -> bool {
+    if parent.can_own(&ObjectId::of(live)) {
+        return controller(live).is_none();
+    }
+    State::of(live).is_none_or(|state| state.is_of_namesake(parent))
 }

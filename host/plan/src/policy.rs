@@ -210,6 +210,8 @@ pub struct Policy {
     pub dependents: Vec<Arc<DependentKind>>,
     /// It runs a Whitebox configuration: it takes over what Whitebox left, and its handlers rule the parent.
     pub succeeds_whitebox: bool,
+    /// A handler's `object: null` deletes the parent.
+    pub may_delete_parent: bool,
     /// For a resource outside the cluster, the Reconciler's rules on the parent's `spec`.
     pub external: Option<Vec<Rule>>,
 }
@@ -222,6 +224,7 @@ impl Policy {
             parent,
             dependents,
             succeeds_whitebox: false,
+            may_delete_parent: false,
             external: None,
         }
     }

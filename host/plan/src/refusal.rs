@@ -13,6 +13,8 @@ pub struct Refusal {
     pub reason: String,
     pub message: String,
     pub causes: Vec<Cause>,
+    /// The object that it is about.
+    pub name: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -59,7 +61,13 @@ impl Refusal {
         let cause =
             |c: &Value| Cause { reason: text(&c["reason"]), field: text(&c["field"]), message: text(&c["message"]) };
         let causes = status["details"]["causes"].items().iter().map(cause).collect();
-        Self { code, reason: text(&status["reason"]), message: text(&status["message"]), causes }
+        let name = text(&status["details"]["name"]);
+        Self { code, reason: text(&status["reason"]), message: text(&status["message"]), causes, name }
+    }
+
+    /// Whether the object does not exist. A 404 that names none says only that its kind or version is not served.
+    pub fn is_not_found(&self) -> bool {
+        self.code == 404 && !self.name.is_empty()
     }
 
     /// Whether the object is no longer what the write was planned on.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{DeletionPolicy, Object, marks};
+use crate::{DeletionPolicy, Object, Parent, marks};
 
 /// Half of what Kubernetes allows for all the annotations of an object.
 pub(crate) const MAX_BYTES: usize = 128 << 10;
@@ -27,11 +27,18 @@ pub(crate) struct State {
     /// The plugin's instruction, which still counts once the object has left the output.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_policy: Option<DeletionPolicy>,
+    /// Stands in for the owner reference where Kubernetes allows none, so that a namesake of the parent prunes nothing.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub parent_uid: String,
 }
 
 impl State {
     /// `None` if the annotation is missing or damaged.
     pub fn of(live: &Value) -> Option<Self> {
         serde_json::from_str(live.annotation(marks::STATE)?).ok()
+    }
+
+    pub fn is_of_namesake(&self, parent: &Parent) -> bool {
+        !self.parent_uid.is_empty() && self.parent_uid != parent.object.uid()
     }
 }

@@ -1,12 +1,6 @@
 //! Makes text from users, plugins and servers fit to show.
 
-use std::collections::BTreeSet;
-
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use serde_json::Value;
-
-use crate::Object;
+pub use crate::redactor::Redactor;
 
 pub const HIDDEN: &str = "(hidden)";
 
@@ -19,10 +13,7 @@ pub fn line(text: &str, limit: usize) -> String {
     for c in text.trim().chars() {
         match c {
             '\n' | '\t' => shown.push(' '),
-            // The ranges reorder or break the text around them.
-            c if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') => {
-                shown.extend(c.escape_default());
-            }
+            c if is_acted_on(c) => shown.extend(c.escape_default()),
             c => shown.push(c),
         }
         if shown.len() > limit {
@@ -32,6 +23,24 @@ pub fn line(text: &str, limit: usize) -> String {
         }
     }
     shown
+}
+
+/// A control, or a character that reorders or breaks the text around it.
+fn is_acted_on(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The same JSON, with escapes for what a terminal would act on and JSON leaves bare.
+pub fn escape_json(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            '\u{7f}'.. if is_acted_on(c) => escaped += &format!("\\u{:04x}", u32::from(c)),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
 }
 
 /// The first few of `parts`, and a count of the others.
@@ -57,67 +66,8 @@ pub fn suggestion(meant: Option<impl AsRef<str>>) -> String {
     meant.map(|meant| format!("; did you mean `{}`?", meant.as_ref())).unwrap_or_default()
 }
 
-/// Hides the values of the Secrets that one reconcile has seen.
-#[derive(Default)]
-pub struct Redactor(BTreeSet<String>);
-
-impl Redactor {
-    /// Hiding shorter values would garble ordinary words.
-    const SHORTEST: usize = 6;
-
-    pub fn learn(&mut self, object: &Value) {
-        if object["kind"] != "Secret" || object["apiVersion"] != "v1" {
-            return;
-        }
-        for (_, value) in object["data"].members() {
-            self.add(value.text());
-            self.add(&String::from_utf8_lossy(&STANDARD.decode(value.text()).unwrap_or_default()));
-        }
-        for (_, value) in object["stringData"].members() {
-            self.add(value.text());
-            self.add(&STANDARD.encode(value.text()));
-        }
-    }
-
-    fn add(&mut self, value: &str) {
-        let value = value.trim();
-        if value.len() >= Self::SHORTEST {
-            let quoted = Value::from(value).to_string();
-            self.0.extend([value.to_owned(), quoted[1..quoted.len() - 1].to_owned()]);
-        }
-    }
-
-    /// A whole document, with the data of every Secret in it left out, however short.
-    pub fn hide_in(&self, value: &Value) -> Value {
-        match value {
-            Value::String(text) => self.hide(text).into(),
-            Value::Array(items) => items.iter().map(|item| self.hide_in(item)).collect(),
-            Value::Object(map) => {
-                let hide = |(key, inner): (&String, &Value)| match key.as_str() {
-                    "data" | "stringData" if value["kind"] == "Secret" => {
-                        (key.clone(), inner.members().map(|(key, _)| (key.clone(), HIDDEN)).collect())
-                    }
-                    "kubectl.kubernetes.io/last-applied-configuration" => (key.clone(), HIDDEN.into()),
-                    _ => (key.clone(), self.hide_in(inner)),
-                };
-                map.iter().map(hide).collect()
-            }
-            other => other.clone(),
-        }
-    }
-
-    pub fn hide(&self, text: &str) -> String {
-        let mut found: Vec<&String> = self.0.iter().filter(|value| text.contains(*value)).collect();
-        // One value may contain another.
-        found.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        found.into_iter().fold(text.to_owned(), |text, value| text.replace(value, HIDDEN))
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -127,9 +77,7 @@ mod tests {
     }
 
     #[test]
-    fn secret_values_are_hidden_in_every_spelling() {
-        let mut redactor = Redactor::default();
-        redactor.learn(&json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"a": "hunter\"2", "b": "on"}}));
-        assert_eq!(redactor.hide(r#"on hunter"2 hunter\"2 aHVudGVyIjI="#), "on (hidden) (hidden) (hidden)");
+    fn json_keeps_its_meaning_and_has_no_bare_control() {
+        assert_eq!(escape_json("{\n\"é\u{9b}\u{202e}\u{200f}\"}"), "{\n\"é\\u009b\\u202e\\u200f\"}");
     }
 }

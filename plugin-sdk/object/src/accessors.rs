@@ -25,9 +25,9 @@ pub trait Object {
         self.metadata()["annotations"][key].as_str()
     }
 
-    /// Whether the annotation is `"true"`.
+    /// Whether the annotation is `"true"`, in any case.
     fn flag(&self, key: &str) -> bool {
-        self.annotation(key) == Some("true")
+        self.annotation(key).is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
     fn is_terminating(&self) -> bool {

@@ -84,7 +84,7 @@ fn every_row_of_the_table_holds() {
         roles.declare(
             &name,
             json!({*field: is_declared.then_some(declared)}),
-            &[(annotation, &format!("spec.{field}"))],
+            &[(*annotation, &*format!("spec.{field}"))][..usize::from(*annotation != "none")],
         );
         roles.settles(&name, "Synced", &[]);
         let writes = roles.iam.take_writes();

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use http::{Request, Response};
@@ -11,7 +12,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use trimtab_plan::Object;
-use trimtab_testbed::ControlPlane;
+use trimtab_testbed::{ControlPlane, Scratch};
 
 use super::{RUNTIME, documents, eventually, require};
 
@@ -30,6 +31,24 @@ impl Private {
         let api = Api::empty(server_flags);
         Self(Box::leak(Box::new(Api { plane: api.plane.with_controllers().unwrap(), ..api })))
     }
+
+    pub fn back_up(&self) -> Scratch {
+        let backup = Scratch::new().unwrap();
+        self.0.plane.while_stopped(|data| copy_folder(data, &backup.join("etcd"))).unwrap();
+        backup
+    }
+
+    pub fn restore(&self, backup: &Scratch) {
+        let restore = |data: &Path| {
+            std::fs::remove_dir_all(data).unwrap();
+            copy_folder(&backup.join("etcd"), data);
+        };
+        self.0.plane.while_stopped(restore).unwrap();
+    }
+}
+
+fn copy_folder(from: &Path, to: &Path) {
+    trimtab_testbed::run(std::process::Command::new("cp").arg("-a").args([from, to])).unwrap();
 }
 
 impl Drop for Private {
@@ -69,9 +88,8 @@ impl Api {
         let api = Self::empty(&[]);
         let crds = [
             "tests/cases/crds.yaml",
-            "examples/bundle/crd.yaml",
+            "tests/cases/open-crds.yaml",
             "examples/webapp/crd.yaml",
-            "examples/whitebox/crd.yaml",
             "examples/iam-role/crd.yaml",
             "examples/rest-api/crd.yaml",
             "examples/secret-sync/crd.yaml",

@@ -1,6 +1,6 @@
 //! Stands between the host and the API server, to count writes, set up races and cut watches.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -27,7 +27,11 @@ struct State {
     bodies: Vec<Bytes>,
     /// `METHOD url`
     requests: Vec<String>,
-    ahead: Option<Action>,
+    /// With the words of the write that it waits for. With none, that is any write to a dependent.
+    ahead: Option<(String, Action)>,
+    /// The collection whose watch is down, with a token that ends those that are open.
+    down: Option<String>,
+    cuts: HashMap<String, CancellationToken>,
     watches: CancellationToken,
     /// One clone for each open watch.
     open: Arc<()>,
@@ -38,10 +42,8 @@ struct State {
     /// One for each of the next requests whose line has these words.
     faults: Vec<(Fault, &'static str)>,
     /// Open watches fall silent until it is cancelled. Later ones are not affected.
-    stall: Option<CancellationToken>,
+    stall: Option<(&'static str, CancellationToken)>,
     stalls: usize,
-    /// Watches that the server itself has ended with 410.
-    expiries: usize,
 }
 
 fn is_to_parent(request: &str) -> bool {
@@ -90,7 +92,31 @@ impl Relay {
 
     /// Runs the action after the host has sent its next write to a dependent, and before the server gets it.
     pub fn ahead_of_next_write(&self, action: impl FnOnce() + Send + 'static) {
-        self.state.lock().ahead = Some(Box::new(action));
+        self.ahead_of("", action);
+    }
+
+    /// The same for the next write whose URL has these words.
+    pub fn ahead_of(&self, words: &str, action: impl FnOnce() + Send + 'static) {
+        self.state.lock().ahead = Some((words.into(), Box::new(action)));
+    }
+
+    /// The same for the write after that.
+    pub fn ahead_of_second(&self, words: &str, action: impl FnOnce() + Send + 'static) {
+        let (state, again) = (self.state.clone(), words.to_owned());
+        self.ahead_of(words, move || state.lock().ahead = Some((again, Box::new(action))));
+    }
+
+    /// How many requests there have been, and whether one after the first `skipped` has these words.
+    pub fn has_seen(&self, words: &str, skipped: usize) -> (usize, bool) {
+        let requests = &self.state.lock().requests;
+        (requests.len(), requests.iter().skip(skipped).any(|request| request.contains(words)))
+    }
+
+    /// Ends the watches of one resource, and refuses them and their lists until `resume_watches`.
+    pub fn cut_watch_of(&self, plural: &str) {
+        let mut state = self.state.lock();
+        state.down = Some(plural.into());
+        state.cuts.remove(plural).inspect(|cut| cut.cancel());
     }
 
     pub fn is_waiting_for_a_write(&self) -> bool {
@@ -104,17 +130,18 @@ impl Relay {
     }
 
     pub fn resume_watches(&self) {
-        self.state.lock().refuses_watches = false;
+        let mut state = self.state.lock();
+        (state.refuses_watches, state.down) = (false, None);
     }
 
     pub fn stall_watches(&self) -> CancellationToken {
-        let mut state = self.state.lock();
-        state.stalls += 1;
-        state.stall.insert(CancellationToken::new()).clone()
+        self.stall_watch_of("")
     }
 
-    pub fn expiries(&self) -> usize {
-        self.state.lock().expiries
+    pub fn stall_watch_of(&self, plural: &'static str) -> CancellationToken {
+        let mut state = self.state.lock();
+        state.stalls += 1;
+        state.stall.insert((plural, CancellationToken::new())).1.clone()
     }
 
     pub fn inject(&self, fault: Fault, words: &'static str, times: usize) {
@@ -146,14 +173,17 @@ async fn forward(api: &'static Api, state: Arc<Mutex<State>>, request: Request<B
     let (head, body) = request.into_parts();
     let (line, mut url) = (format!("{} {}", head.method, head.uri), head.uri.to_string());
     let is_watch = url.contains("watch=true");
-    let (action, cut, open, fault, stalls) = {
+    let plural = head.uri.path().rsplit('/').next().unwrap_or_default().to_owned();
+    let (action, cuts, open, fault, stalls) = {
         let mut state = state.lock();
         state.requests.push(line.clone());
         let fault = state.faults.iter().position(|(_, words)| line.contains(words)).map(|at| state.faults.remove(at).0);
         if let Some(fault) = fault.filter(|fault| *fault != Fault::LoseResponse) {
             return fault.reply();
         }
-        if is_watch && state.refuses_watches {
+        let is_whole_list = url.contains("limit=") && !url.contains("fieldSelector") && !url.contains("%20in%20");
+        if (is_watch && state.refuses_watches) || ((is_watch || is_whole_list) && state.down.as_ref() == Some(&plural))
+        {
             return reply(500, "{}");
         }
         if state.refuses_versioned_creation && String::from_utf8_lossy(&body).contains(r#""resourceVersion":"1""#) {
@@ -172,16 +202,21 @@ async fn forward(api: &'static Api, state: Arc<Mutex<State>>, request: Request<B
         if line.starts_with("PATCH") && !is_to_parent(&line) {
             state.bodies.push(body.clone());
         }
-        let races = is_write(&line) && !is_to_parent(&line) && !line.contains("dryRun");
+        let races = |words: &str| {
+            is_write(&line)
+                && !line.contains("dryRun")
+                && if words.is_empty() { !is_to_parent(&line) } else { line.contains(words) }
+        };
+        let cut = is_watch.then(|| state.cuts.entry(plural.clone()).or_default().clone()).unwrap_or_default();
         (
-            state.ahead.take_if(|_| races),
-            state.watches.clone(),
+            state.ahead.take_if(|(words, _)| races(words)),
+            [state.watches.clone(), cut],
             is_watch.then(|| state.open.clone()),
             fault,
             state.stalls,
         )
     };
-    if let Some(action) = action {
+    if let Some((_, action)) = action {
         tokio::task::spawn_blocking(action).await.unwrap();
     }
 
@@ -194,10 +229,10 @@ async fn forward(api: &'static Api, state: Arc<Mutex<State>>, request: Request<B
         return fault.reply();
     }
     let pass = move |frame: kube::Result<hyper::body::Frame<Bytes>>| {
-        let mut state = state.lock();
-        let data = frame.as_ref().ok().and_then(|frame| frame.data_ref()).filter(|_| is_watch);
-        state.expiries += usize::from(data.is_some_and(|data| data.windows(10).any(|text| text == br#""code":410"#)));
-        let stall = state.stall.clone().filter(|_| is_watch && state.stalls > stalls);
+        let state = state.lock();
+        let stall =
+            state.stall.clone().filter(|(stalled, _)| is_watch && state.stalls > stalls && plural.contains(stalled));
+        let stall = stall.map(|(_, stall)| stall);
         async move {
             futures::future::OptionFuture::from(stall.map(CancellationToken::cancelled_owned)).await;
             frame
@@ -205,7 +240,7 @@ async fn forward(api: &'static Api, state: Arc<Mutex<State>>, request: Request<B
     };
     let ended = async move {
         match open {
-            Some(_open) => cut.cancelled().await,
+            Some(_open) => drop(futures::future::select_all(cuts.map(|cut| Box::pin(cut.cancelled_owned()))).await),
             None => std::future::pending().await,
         }
     };

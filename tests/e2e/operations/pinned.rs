@@ -1,4 +1,4 @@
-//! What releases have stored and built still works, with no write. See `tests/fixtures`.
+//! What releases have stored and built still works, and no dependent is written. See `tests/fixtures`.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -8,7 +8,7 @@ use trimtab_plan::{Object, ObjectId};
 use crate::harness::{Server, World, reply, repository, require};
 
 #[test]
-fn the_fixtures_of_every_release_run_and_cause_no_write() {
+fn the_fixtures_of_every_release_run_and_rewrite_no_dependent() {
     let releases = std::fs::read_dir(repository("tests/fixtures")).unwrap().map(|entry| entry.unwrap().path());
     for release in releases.filter(|path| path.is_dir()) {
         let world = World::new();
@@ -23,18 +23,30 @@ fn the_fixtures_of_every_release_run_and_cause_no_write() {
         let objects = Vec::from_iter(text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
         objects.iter().for_each(|object| restore(&world, object.clone()));
 
-        world.start_in_cluster(&["--preview=ALL", "--plugin-dir", release.to_str().unwrap()]);
-        for reconciler in objects.iter().filter(|object| object["kind"] == "Reconciler") {
-            let name = reconciler.metadata()["name"].text();
-            let synced = format!(r#"reconciler="{name}",result="Synced""#);
-            world.until(|| {
-                require(world.metric("reconciles_total", &synced) > 0.0, || format!("{name} has synced no parent"))
-            });
-            world.until(|| {
-                require(world.metric("ready", &format!("\"{name}\"")) == 1.0, || format!("{name} is not ready"))
-            });
+        // Each parent that is held gets the entry that shows an orphan deletion, once.
+        let lacks_entry = |object: &&Value| {
+            let mut finalizers = object.metadata()["finalizers"].items().iter();
+            let has_entry =
+                |name: &Value| object.metadata()["managedFields"].items().iter().any(|entry| entry["manager"] == *name);
+            object["kind"] != "Reconciler" && finalizers.any(|name| !has_entry(name))
+        };
+        let url = |object: &Value| {
+            let ObjectId { kind, namespace, name } = ObjectId::of(object);
+            format!("PATCH {}", world.api.url(&kind.kind, &namespace, &name))
+        };
+        for mut wanted in [Vec::from_iter(objects.iter().filter(lacks_entry).map(url)), Vec::new()] {
+            // The modules are those of the first release until the contract grows.
+            let modules =
+                if release.join("core.wasm").exists() { release.clone() } else { release.with_file_name("v1") };
+            world.start_in_cluster(&["--preview=ALL", "--plugin-dir", modules.to_str().unwrap()]);
+            objects.iter().filter(|object| object["kind"] == "Reconciler").for_each(|one| await_synced(&world, one));
+            let mut writes = Vec::from_iter(
+                world.relay.take_writes().iter().map(|write| write.split('?').next().unwrap().to_owned()),
+            );
+            writes.sort();
+            wanted.sort();
+            assert_eq!(writes, wanted);
         }
-        assert_eq!(world.relay.take_writes(), [""; 0]);
 
         // They are still known to be ours, too.
         let namespace = objects.iter().find(|object| object["kind"] == "Namespace").unwrap().metadata()["name"].text();
@@ -42,6 +54,13 @@ fn the_fixtures_of_every_release_run_and_cause_no_write() {
         world.expect(&format!("Bundle/{namespace}/core"), "null");
         world.expect(&format!("ConfigMap/{namespace}-other/elsewhere"), "null");
     }
+}
+
+fn await_synced(world: &World, reconciler: &Value) {
+    let name = reconciler.metadata()["name"].text();
+    let synced = format!(r#"reconciler="{name}",result="Synced""#);
+    world.until(|| require(world.metric("reconciles_total", &synced) > 0.0, || format!("{name} has synced no parent")));
+    world.until(|| require(world.metric("ready", &format!("\"{name}\"")) == 1.0, || format!("{name} is not ready")));
 }
 
 /// Straight into etcd, since the API server would give it another UID and other managers.

@@ -1,18 +1,26 @@
 //! Parents that change without pause, an outsider who edits their dependents, and what must hold of both.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde_json::{Value, json};
 use trimtab_plan::Object;
 
-use crate::harness::{Api, eventually, read, require};
+use crate::harness::{Api, Monitors, eventually, read, require};
 
+/// Every tenth slot also has a resource outside the cluster.
+const ONE_MONITOR_IN: usize = 10;
+
+#[derive(Clone)]
 pub struct Fleet {
     api: &'static Api,
     namespace: String,
     slots: Vec<Slot>,
     /// Dependents that no parent wants any more. No name is used twice.
     pub retired: HashSet<String>,
+    /// Dependents that outlive their parents. One with a UID must, and the others may never have been made.
+    left: BTreeMap<(String, String), Option<String>>,
+    /// While the garbage collector may be behind, or a restore is coming, nothing is orphaned and no resource changes.
+    pub is_shaken: bool,
     pub changes: usize,
 }
 
@@ -21,6 +29,8 @@ struct Slot {
     /// How many parents it has had.
     era: usize,
     revision: usize,
+    /// The same two for its Monitor.
+    monitor: (usize, usize),
     /// The UID of the lasting dependent, and what the outsider last wrote there.
     touched: Option<(String, String)>,
 }
@@ -32,21 +42,33 @@ impl Fleet {
             namespace: namespace.into(),
             slots: vec![Slot::default(); parents],
             retired: HashSet::new(),
+            left: BTreeMap::new(),
+            is_shaken: false,
             changes: 0,
         };
         (0..parents).for_each(|index| fleet.store(index));
+        (0..parents).step_by(ONE_MONITOR_IN).for_each(|index| fleet.store_monitor(index));
         fleet
     }
 
     pub fn change(&mut self, random: &mut fastrand::Rng) {
         let index = random.usize(..self.slots.len());
-        let (before, parent) = (self.wanted(index), self.parent(index));
+        let mut before = self.wanted(index);
         match random.u8(..20) {
             0 => {
-                self.slots[index] = Slot { era: self.slots[index].era + 1, ..Slot::default() };
-                self.insist("DELETE", &self.api.url("Bundle", &self.namespace, &parent), &Value::Null);
+                // The collector orphans only what it has heard of.
+                let may_orphan = !self.is_shaken && self.slots[index].touched.is_some();
+                let propagation = ["Background", "Foreground", "Orphan"][random.usize(..2 + usize::from(may_orphan))];
+                if propagation == "Orphan" {
+                    self.leave_behind(index, std::mem::take(&mut before));
+                }
+                let url = self.api.url("Bundle", &self.namespace, &self.parent(index));
+                self.insist("DELETE", &format!("{url}?propagationPolicy={propagation}"), &Value::Null);
+                let Slot { era, monitor, .. } = self.slots[index];
+                self.slots[index] = Slot { era: era + 1, monitor, ..Slot::default() };
                 self.store(index);
             }
+            1..8 if index % ONE_MONITOR_IN == 0 && !self.is_shaken => self.change_monitor(index, random.bool()),
             1..10 => self.intrude(index, random.bool()),
             _ => {
                 self.slots[index].revision += 1;
@@ -57,10 +79,18 @@ impl Fleet {
         self.changes += 1;
     }
 
+    /// Goes back to what a backup holds.
+    pub fn rewind(&mut self, backup: Self) {
+        *self = Self { retired: std::mem::take(&mut self.retired), changes: self.changes, ..backup };
+    }
+
     /// Whether all is as wanted. It panics on what waiting cannot mend.
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self, monitors: &Monitors) -> Result<(), String> {
         let list = |kind, namespace: &str| {
-            self.insist("GET", &self.api.url(kind, namespace, ""), &Value::Null)["items"].items().to_vec()
+            let mut all =
+                self.insist("GET", &self.api.url(kind, namespace, ""), &Value::Null)["items"].items().to_vec();
+            all.retain(|object| is_of_fleet(object.metadata()["name"].text()));
+            all
         };
         let name = |object: &Value| object.metadata()["name"].text().to_owned();
         let parents = list("Bundle", &self.namespace);
@@ -79,6 +109,10 @@ impl Fleet {
         let found = BTreeSet::from_iter(
             live.iter().map(|object| (object.metadata()["namespace"].text().to_owned(), name(object))),
         );
+        for ((_, kept), uid) in self.left.iter().filter_map(|(key, uid)| Some((key, uid.as_ref()?))) {
+            assert!(live.iter().any(|object| object.uid() == uid), "lost: the orphan {kept}");
+        }
+        let found = BTreeSet::from_iter(found.into_iter().filter(|key| !self.left.contains_key(key)));
         let wanted = BTreeSet::from_iter((0..self.slots.len()).flat_map(|index| self.wanted(index)));
         require(found == wanted, || format!("leaked: {:?}; missing: {:?}", &found - &wanted, &wanted - &found))?;
         for (index, slot) in self.slots.iter().enumerate() {
@@ -88,7 +122,46 @@ impl Fleet {
                 format!("{} is out of date", name(lasting))
             })?;
         }
-        Ok(())
+        let wanted = (0..self.slots.len()).step_by(ONE_MONITOR_IN).map(|index| self.monitor(index)["spec"].clone());
+        let wanted = BTreeMap::from_iter(wanted.map(|spec| (spec["name"].text().to_owned(), spec)));
+        let mut found = monitors.state.lock().stored.clone();
+        found.retain(|name, _| is_of_fleet(name));
+        require(found == wanted, || format!("the resources are {found:?}, and should be {wanted:?}"))
+    }
+
+    /// A passing dependent of an earlier revision may not have been pruned yet.
+    fn leave_behind(&mut self, index: usize, dependents: BTreeSet<(String, String)>) {
+        let parent = self.parent(index);
+        for revision in 0..=self.slots[index].revision / 2 {
+            self.left.insert((self.namespace.clone(), format!("{parent}-r{revision}")), None);
+        }
+        for (namespace, name) in dependents.into_iter().filter(|(_, name)| !name.starts_with(&format!("{parent}-r"))) {
+            let live = self.insist("GET", &self.api.url("ConfigMap", &namespace, &name), &Value::Null);
+            self.left.insert((namespace, name), Some(live.uid().to_owned()).filter(|uid| !uid.is_empty()));
+        }
+    }
+
+    fn monitor(&self, index: usize) -> Value {
+        let (era, revision) = self.slots[index].monitor;
+        let name = format!("p{index}-{era}");
+        json!({"apiVersion": "examples.trimtab.dev/v1", "kind": "Monitor", "metadata": {"name": name}, "spec": {"name": name, "url": format!("/{revision}")}})
+    }
+
+    fn monitor_url(&self, index: usize) -> String {
+        self.api.url("Monitor", &self.namespace, self.monitor(index).metadata()["name"].text())
+    }
+
+    fn store_monitor(&self, index: usize) {
+        self.insist("APPLY", &format!("{}?fieldManager=user", self.monitor_url(index)), &self.monitor(index));
+    }
+
+    fn change_monitor(&mut self, index: usize, replaces: bool) {
+        if replaces {
+            self.insist("DELETE", &self.monitor_url(index), &Value::Null);
+        }
+        let (era, revision) = self.slots[index].monitor;
+        self.slots[index].monitor = (era + usize::from(replaces), revision + 1);
+        self.store_monitor(index);
     }
 
     fn parent(&self, index: usize) -> String {
@@ -151,4 +224,9 @@ impl Fleet {
             (status, answer) => Err(format!("{method} {url}: {status} {answer}")),
         })
     }
+}
+
+/// The others are those of episodes.
+pub fn is_of_fleet(name: &str) -> bool {
+    name.strip_prefix('p').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }

@@ -3,149 +3,190 @@
 mod fleet;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use serde_json::json;
+use parking_lot::Mutex;
 use trimtab_testbed::Signal;
 
-use self::fleet::Fleet;
-use crate::harness::{Fault, Private, World, documents, eventually, require};
+use self::fleet::{Fleet, is_of_fleet};
+use crate::harness::{Fault, Monitors, Private, World, documents, eventually, require};
+use crate::loss::{EPISODES, Ledger, Scene, configure};
 
 const PARENTS: usize = 200;
-const RUN: [&str; 6] =
-    ["run", "-f", "reconciler.yaml", "--listen=127.0.0.1:0", "--leader-elect", "--lease-duration=4s"];
+const FEWEST_FAULTS: usize = 36;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Blow {
     Kill,
     Freeze,
     RestartServer,
-    Expire,
+    RestoreEtcd,
+    CutOneWatch,
     Stall,
     Request(Fault),
+    /// By its place in `EPISODES`.
+    Episode(usize),
 }
 
 struct Stage<'s> {
-    hosts: &'s [World; 2],
-    changes: &'s AtomicUsize,
+    cluster: &'s Private,
+    scene: Scene<'s>,
+    fleet: &'s Mutex<Fleet>,
 }
 
 #[test]
 fn nothing_is_lost_leaked_or_clobbered_through_faults() {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
-    let (faults, seed) = (setting("SOAK_FAULTS", 30_usize), setting("SOAK_SEED", 1) as u64);
-    let cluster = Private::start(&["--watch-cache=false"]);
-    cluster.0.install(&documents("examples/bundle/crd.yaml")[0]);
-    let first = World::on(cluster.0);
-    let dependents =
-        "dependents: [{apiVersion: v1, kind: ConfigMap, namespaces: [$ns, $ns-other], ignoreFieldDrift: [data.tuned]}]";
-    first.configure(&[first.reconciler("bundle", dependents)]);
+    let (faults, seed) = (setting("SOAK_FAULTS", FEWEST_FAULTS), setting("SOAK_SEED", 1) as u64);
+    let cluster = Private::start(&[]);
+    let crds = ["tests/cases/crds.yaml", "tests/cases/open-crds.yaml", "examples/rest-api/crd.yaml"];
+    crds.into_iter().flat_map(documents).for_each(|crd| cluster.0.install(&crd));
+    cluster.0.plane.restart_controllers().unwrap();
+    let (first, monitors, ledger) = (World::on(cluster.0), Monitors::start(), Ledger::default());
+    configure(&first, &monitors);
     let hosts = [first.twin(), first];
-    let mut fleet = Fleet::create(cluster.0, &hosts[0].namespace, PARENTS);
-    hosts.iter().for_each(|host| host.spawn(&mut host.command(&RUN)));
-    eventually(|| fleet.check());
+    let fleet = Mutex::new(Fleet::create(cluster.0, &hosts[0].namespace, PARENTS));
+    let flags = &["--leader-elect", "--lease-duration=4s"];
+    let scene = Scene { hosts: &hosts, flags, monitors: &monitors, ledger: &ledger, name: String::new() };
+    let stage = Stage { cluster: &cluster, scene, fleet: &fleet };
+    stage.scene.start_hosts();
+    stage.converge();
 
-    let (changes, mut random) = (AtomicUsize::new(0), fastrand::Rng::with_seed(seed));
-    let (stage, blows) = (Stage { hosts: &hosts, changes: &changes }, schedule(faults, &mut random));
+    let mut random = fastrand::Rng::with_seed(seed);
+    let blows = schedule(faults, &mut random);
     // Only the first half has kills, so that the second can show whether memory grows.
-    let memory = [&blows[..faults / 2], &blows[faults / 2..faults * 3 / 4], &blows[faults * 3 / 4..]].map(|blows| {
-        let (is_over, mut edits) = (AtomicBool::new(false), random.fork());
+    let memory = [0..faults / 2, faults / 2..faults * 3 / 4, faults * 3 / 4..faults].map(|numbers| {
+        let mut edits = random.fork();
         std::thread::scope(|scope| {
-            let striker = scope.spawn(|| {
-                blows.iter().for_each(|blow| stage.strike(*blow, &mut random));
-                is_over.store(true, Ordering::Relaxed);
-            });
-            while !is_over.load(Ordering::Relaxed) && !striker.is_finished() {
-                fleet.change(&mut edits);
-                changes.store(fleet.changes, Ordering::Relaxed);
-                std::thread::sleep(std::time::Duration::from_millis(10));
+            let striker = scope.spawn(|| numbers.for_each(|number| stage.strike(number, blows[number], &mut random)));
+            while !striker.is_finished() {
+                fleet.lock().change(&mut edits);
+                std::thread::sleep(std::time::Duration::from_millis(20));
             }
         });
-        eventually(|| fleet.check());
+        stage.converge();
         hosts.iter().map(|host| host.metric("process_resident_memory_bytes", "") / 1048576.0).fold(0.0, f64::max)
     });
 
-    let deletions = Vec::from_iter(
-        hosts.iter().flat_map(|host| host.relay.take_writes()).filter(|write| write.starts_with("DELETE")),
-    );
-    let wrongful =
-        Vec::from_iter(deletions.iter().filter(|write| !fleet.retired.contains(write.rsplit('/').next().unwrap())));
-    assert!(wrongful.is_empty() && !deletions.is_empty(), "{wrongful:?}");
+    let (fleet, writes) = (fleet.lock(), Vec::from_iter(hosts.iter().flat_map(|host| host.relay.take_writes())));
+    let deleted =
+        writes.iter().filter(|write| write.starts_with("DELETE")).map(|write| write.rsplit('/').next().unwrap());
+    let deleted = Vec::from_iter(deleted.filter(|name| is_of_fleet(name)));
+    let wrongful = Vec::from_iter(deleted.iter().filter(|name| !fleet.retired.contains(**name)));
+    assert!(wrongful.is_empty() && !deleted.is_empty(), "{wrongful:?}");
     assert!(memory[2] < memory[1] * 1.1, "the larger host grew: {memory:.1?} MiB");
     let mut counts = BTreeMap::new();
-    blows.iter().for_each(|blow| *counts.entry(format!("{blow:?}")).or_insert(0) += 1);
-    println!("seed {seed}: {counts:?}; {} changes, {} deletions; {memory:.1?} MiB", fleet.changes, deletions.len());
+    let kind = |blow: &Blow| if matches!(blow, Blow::Episode(_)) { "Episode".into() } else { format!("{blow:?}") };
+    blows.iter().for_each(|blow| *counts.entry(kind(blow)).or_insert(0) += 1);
+    let (changes, deletions, entries) = (fleet.changes, deleted.len(), ledger.len());
+    println!(
+        "seed {seed}: {counts:?}; {changes} changes, {deletions} deletions, {entries} entries in the ledger; {memory:.1?} MiB"
+    );
 }
 
 /// Each kind at least once, and the slow ones seldom.
 fn schedule(faults: usize, random: &mut fastrand::Rng) -> Vec<Blow> {
-    assert!(faults >= 20, "it takes 20 faults to have each kind");
-    let some = |blow, one_in: usize| vec![blow; faults.div_ceil(one_in)];
-    let kills = some(Blow::Kill, 16);
-    let mut blows =
-        [some(Blow::Freeze, 30), some(Blow::RestartServer, 50), some(Blow::Expire, 30), some(Blow::Stall, 12)].concat();
+    assert!(faults >= FEWEST_FAULTS, "it takes {FEWEST_FAULTS} faults to have each kind");
+    let shares = [
+        (Blow::Kill, 25),
+        (Blow::Freeze, 40),
+        (Blow::RestartServer, 70),
+        (Blow::RestoreEtcd, 100),
+        (Blow::CutOneWatch, 20),
+        (Blow::Stall, 20),
+    ];
+    let episodes = (0..EPISODES.len()).map(|index| (Blow::Episode(index), 70));
+    let mut blows = Vec::from_iter(
+        shares.into_iter().chain(episodes).flat_map(|(blow, one_in)| vec![blow; faults.div_ceil(one_in)]),
+    );
     let requests = [Fault::Drop, Fault::LoseResponse, Fault::Throttle, Fault::Fail].map(Blow::Request);
-    blows.extend(requests.into_iter().cycle().take(faults - blows.len() - kills.len()));
+    blows.extend(requests.into_iter().cycle().take(faults - blows.len()));
     random.shuffle(&mut blows);
-    blows.splice(..0, kills);
+    blows.sort_by_key(|blow| {
+        !matches!(blow, Blow::Kill) && !matches!(blow, Blow::Episode(index) if EPISODES[*index].kills_hosts)
+    });
     random.shuffle(&mut blows[..faults / 2]);
     blows
 }
 
 impl Stage<'_> {
+    /// Stops the changes until all is as the model says.
+    fn converge(&self) {
+        let (fleet, Scene { monitors, ledger, .. }) = (self.fleet.lock(), &self.scene);
+        eventually(|| fleet.check(monitors));
+        self.scene.settle();
+        eventually(|| fleet.check(monitors).and_then(|()| ledger.check(self.cluster.0, monitors, 0)));
+    }
+
     /// Returns once the fault has taken effect.
-    fn strike(&self, blow: Blow, random: &mut fastrand::Rng) {
-        let leads = |host: &World| host.metric("leader", "") == 1.0;
-        let index = eventually(|| self.hosts.iter().position(leads).ok_or("no host leads".into()));
-        let (leader, other) = (&self.hosts[index], &self.hosts[1 - index]);
+    fn strike(&self, number: usize, blow: Blow, random: &mut fastrand::Rng) {
+        let (scene, hosts) = (&self.scene, self.scene.hosts);
+        let leader = scene.leader();
         match blow {
-            Blow::Kill => leader.spawn(&mut leader.command(&RUN)),
+            Blow::Kill => scene.start_host(leader),
             Blow::Freeze => {
                 leader.signal(Signal::STOP);
-                other.until(|| require(leads(other), || "the standby does not take over".into()));
+                let other = hosts.iter().find(|host| !std::ptr::eq(*host, leader)).unwrap();
+                other.until(|| require(other.metric("leader", "") == 1.0, || "the standby does not take over".into()));
                 self.let_pass(20);
                 leader.signal(Signal::CONT);
             }
-            Blow::RestartServer => leader.api.plane.restart_server().unwrap(),
-            Blow::Expire => {
-                let seen = leader.relay.expiries();
-                // A change of leader lists afresh, and then no watch resumes from before the compaction.
-                leader.until(|| {
-                    leader.relay.cut_watches();
-                    self.let_pass(10);
-                    let revision = leader.api.etcd("kv/range", &json!({"key": "AA=="}))["header"]["revision"].clone();
-                    leader.api.etcd("kv/compaction", &json!({"revision": revision}));
-                    leader.relay.resume_watches();
-                    leader.until(|| {
-                        require(leader.relay.expiries() > seen || leader.relay.open_watches() >= 3, || {
-                            "no watch resumes".into()
-                        })
-                    });
-                    self.let_pass(10);
-                    require(leader.relay.expiries() > seen, || "no 410 was seen".into())
-                });
+            Blow::RestartServer => self.shaken(|| {
+                leader.api.plane.restart_server().unwrap();
+                leader.api.plane.restart_controllers().unwrap();
+            }),
+            Blow::RestoreEtcd => self.shaken(|| {
+                self.converge();
+                let (model, backup) = {
+                    let fleet = self.fleet.lock();
+                    (fleet.clone(), self.cluster.back_up())
+                };
+                self.let_pass(random.usize(50..150));
+                self.converge();
+                let mut fleet = self.fleet.lock();
+                self.cluster.restore(&backup);
+                fleet.rewind(model);
+                drop(fleet);
+                self.let_pass(20);
+            }),
+            Blow::CutOneWatch => {
+                hosts
+                    .iter()
+                    .for_each(|host| host.relay.cut_watch_of(["bundles", "configmaps", "monitors"][number % 3]));
+                self.let_pass(random.usize(20..60));
+                hosts.iter().for_each(|host| host.relay.resume_watches());
+                self.converge();
             }
             Blow::Stall => {
-                let stall = leader.relay.stall_watches();
+                let stall = leader.relay.stall_watch_of(["", "bundles", "configmaps", "monitors"][random.usize(..4)]);
                 self.let_pass(random.usize(20..80));
                 stall.cancel();
             }
             Blow::Request(fault) => {
                 let times = random.usize(1..12);
-                self.hosts.iter().for_each(|host| host.relay.inject(fault, "/", times));
+                hosts.iter().for_each(|host| host.relay.inject(fault, "/", times));
                 eventually(|| {
-                    require(self.hosts.iter().any(|host| host.relay.armed() == 0), || "no request is made".into())
+                    require(hosts.iter().any(|host| host.relay.armed() == 0), || "no request is made".into())
                 });
-                self.hosts.iter().for_each(|host| _ = host.relay.disarm());
+                hosts.iter().for_each(|host| _ = host.relay.disarm());
+            }
+            Blow::Episode(index) => {
+                println!("e{number}x: {}", EPISODES[index].name);
+                Scene { name: format!("e{number}x"), ..*scene }.play(EPISODES[index].play);
             }
         }
         self.let_pass(10);
     }
 
+    fn shaken(&self, action: impl FnOnce()) {
+        self.fleet.lock().is_shaken = true;
+        self.scene.settle();
+        action();
+        self.converge();
+        self.fleet.lock().is_shaken = false;
+    }
+
     fn let_pass(&self, changes: usize) {
-        let until = self.changes.load(Ordering::Relaxed) + changes;
-        eventually(|| {
-            require(self.changes.load(Ordering::Relaxed) >= until, || "the parents have stopped changing".into())
-        });
+        let until = self.fleet.lock().changes + changes;
+        eventually(|| require(self.fleet.lock().changes >= until, || "the parents have stopped changing".into()));
     }
 }

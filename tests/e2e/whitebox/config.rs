@@ -99,7 +99,8 @@ fn bug_14_manifests_apply_today_and_their_rights_suffice() {
 
     world.act_as(Some(&format!("system:serviceaccount:{0}:{0}", world.namespace)));
     world.run_config(&json!({"resources": [resource]}), &[]);
-    world.add("Policy/p", r#"spec: {jq: '.dependents["configmap.v1"] = [map_named("a")]', last: .dependents = null}"#);
+    world
+        .add("Policy/p", r#"spec: {jq: '.dependents["configmap.v1"] = [map_named("a")]', last: '.dependents[] = []'}"#);
     world.expect_reason("Policy/p", "Synced", &[]);
     world.delete("Policy/p");
     world.expect("Policy/p", "null");

@@ -51,7 +51,7 @@ fn bug_1_an_orphan_is_in_the_input_has_no_owner_and_stays() {
             "not in the input".into()
         })
     });
-    world.program("p", "jq", ".dependents = null");
+    world.program("p", "jq", ".dependents[] = []");
     world.expect_reason("Greeting/p", "Synced", &[]);
     world.expect("ConfigMap/a", "{metadata.ownerReferences: null, data: {old: '1', kept: '1'}}");
     world.program("p", "last", r#".requeue = (.dependents["configmap.v1"] != [])"#);
@@ -71,7 +71,7 @@ fn bug_2_the_finalizer_comes_first_and_goes_last() {
     world.delete("Greeting/p");
     world.until(|| require(world.calls("p", "last") > 2, || "the finalizer is not called again".into()));
     world.relay.take_writes();
-    world.set("Greeting/p", "spec.last: .dependents = null");
+    world.set("Greeting/p", "spec.last: '.dependents[] = []'");
     world.expect("Greeting/p", "null");
     let writes = world.relay.take_writes();
     let deletion = writes.iter().position(|write| write.starts_with("DELETE") && write.contains("/configmaps/a"));
@@ -132,7 +132,7 @@ fn bug_4_other_owners_stay_and_the_parents_version_does_not_count() {
 #[test]
 fn bug_5_namespaces_default_are_reported_and_are_open_to_a_cluster_scoped_parent() {
     let world = World::new();
-    let crd = documents("examples/whitebox/crd.yaml").remove(0);
+    let crd = documents("tests/cases/open-crds.yaml").remove(1);
     let names = json!({"metadata.name": "regions.examples.trimtab.dev", "spec.scope": "Cluster", "spec.names": {"kind": "Region", "plural": "regions"}});
     world.api.install(&edited(&crd, &names));
     world.run_config(&json!({"resources": [world.whitebox_resource("{}"), world.whitebox_resource("{kind: Region, namespaces: null}")]}), &[]);

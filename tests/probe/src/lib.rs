@@ -7,6 +7,8 @@ use serde::Deserialize;
 use trimtab_sdk::{Context, Error, Level, Output, Progress, Request, Result, Value, json};
 use wasip2::sockets::network::{ErrorCode, IpAddressFamily, IpSocketAddress, Ipv4SocketAddress};
 
+const ACCOUNT: (&str, &str) = ("v1", "ServiceAccount");
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Script {
@@ -47,6 +49,10 @@ enum Step {
     Leak(String),
     /// Waits while the ConfigMap of this name is missing.
     Await(String),
+    /// Returns no objects unless the ServiceAccount of this name can be read.
+    Needs(String),
+    /// The same, for any that this selector finds.
+    NeedsAny(String),
     ListFolders,
     ListEnvironment,
     /// To this port on loopback.
@@ -108,6 +114,12 @@ fn run(cx: &Context, mut script: Script) -> Result<(Output, bool)> {
             Step::Wait(why) => return Ok((Output::wait(why), true)),
             Step::Await(name) if cx.get::<Value>(("v1", "ConfigMap"), None, &name)?.is_none() => {
                 return Ok((Output::wait(format!("no {name} yet")), true));
+            }
+            Step::Needs(name) if !matches!(cx.get::<Value>(ACCOUNT, None, &name), Ok(Some(_))) => {
+                script.objects.clear()
+            }
+            Step::NeedsAny(selector) if cx.find::<Value>(ACCOUNT, None, &selector)?.is_empty() => {
+                script.objects.clear()
             }
             Step::Version => {
                 script.objects.iter_mut().for_each(|object| object["data"]["version"] = version().into());

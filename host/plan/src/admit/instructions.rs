@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::refused;
 use crate::marks::INSTRUCTION_PREFIX;
+use crate::retention::declares_retention;
 use crate::{DeletionPolicy, DependentKind, Effect, Problem, Reason, Rule, Source, Target, entries, text};
 
 const NAMES: [&str; 6] =
@@ -39,7 +40,10 @@ impl Instructions {
                 "ignore-field-drift" => taken.rules.extend(rules(Effect::IgnoreFieldDrift)?),
                 "ignore-fields" => taken.rules.extend(rules(Effect::IgnoreFields)?),
                 "additive-members" => taken.rules.extend(rules(Effect::AdditiveMembers)?),
-                "hold" => taken.hold = value.parse().map_err(|_| unusable("which must be \"true\" or \"false\""))?,
+                "hold" => {
+                    taken.hold =
+                        value.to_lowercase().parse().map_err(|_| unusable("which must be \"true\" or \"false\""))?
+                }
                 "deletion-policy" => {
                     let policy = serde_json::from_value(value.into());
                     taken.deletion_policy =
@@ -61,6 +65,9 @@ impl Instructions {
             }
         }
         annotations.retain(|key, _| !key.starts_with(INSTRUCTION_PREFIX));
+        if declares_retention(object) {
+            taken.deletion_policy = DeletionPolicy::Retain;
+        }
         Ok(taken)
     }
 }

@@ -62,7 +62,6 @@ impl Composer<'_> {
             return Some(declared.clone());
         }
         // The server compares spellings, so sharing a field takes the live one.
-        self.guarded |= live != Some(declared);
         self.force |= live.is_none() && is_zero(declared);
         Some(live.unwrap_or(declared).clone())
     }
@@ -84,10 +83,7 @@ impl Composer<'_> {
                 self.act(at, self.change(at), Some(wanted), live);
             }
             ConflictPolicy::Fail => self.note(at, Verdict::Conflict, Some(wanted), live),
-            ConflictPolicy::Yield => {
-                self.guarded = true;
-                self.note(at, Verdict::Yielded, Some(wanted), live);
-            }
+            ConflictPolicy::Yield => self.note(at, Verdict::Yielded, Some(wanted), live),
         }
         (stance != ConflictPolicy::Yield).then(|| wanted.clone())
     }

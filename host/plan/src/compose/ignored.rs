@@ -25,7 +25,7 @@ impl Composer<'_> {
             return None;
         }
         self.remember(at);
-        let sent = match layout {
+        match layout {
             Layout::Fields => {
                 self.fields(&at.sealed(at.is_record() && !is_empty_collection(live)), declared, Some(live))
             }
@@ -34,9 +34,7 @@ impl Composer<'_> {
                 self.compare_ignored(at, declared, live);
                 (ours || unclaimed).then(|| live.clone())
             }
-        };
-        self.guarded |= sent.is_some();
-        sent
+        }
     }
 
     pub(super) fn ignored_and_absent(&mut self, at: &Place<'_>, declared: &Value) -> Option<Value> {
@@ -47,7 +45,6 @@ impl Composer<'_> {
         let first_time = at.rules.sets_once && !self.settings.remembered.set.contains(&memo(at)) && !at.sealed;
         self.remember_all(at, &value);
         if at.fresh || first_time {
-            self.guarded = true;
             self.act(at, Verdict::SetOnce, Some(declared), None);
             return Some(value);
         }

@@ -60,8 +60,6 @@ pub(crate) struct Composer<'a> {
     pub state: State,
     pub needs_write: bool,
     pub force: bool,
-    /// The body rests on what was read, so it must not reach a newer object.
-    pub guarded: bool,
     /// Maps that the body would take the last field out of.
     emptied: Vec<Path>,
     /// What we put there and no longer want, but cannot remove by an apply because another manager holds it.
@@ -76,7 +74,6 @@ impl<'a> Composer<'a> {
             state: State::default(),
             needs_write: false,
             force: false,
-            guarded: false,
             emptied: Vec::new(),
             abandoned: Vec::new(),
         }

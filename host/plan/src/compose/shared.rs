@@ -32,7 +32,6 @@ impl Composer<'_> {
         self.needs_write |= wrote;
 
         let Some(live) = live else { return self.claim(at, &merged?, None) };
-        self.guarded = true;
         let Some(merged) = merged else {
             let untouched = at.rules.additive.is_some() || before.is_some_and(|before| !differs(at, before, live));
             if !held

@@ -1,7 +1,9 @@
 //! The plan for one dependent: at most one write, and the reasons for it.
 
 mod planner;
+mod recreate;
 
+pub use recreate::Blame;
 use serde::Deserializer;
 use serde_json::Value;
 
@@ -9,8 +11,8 @@ use self::planner::Planner;
 use crate::compose::Stance;
 use crate::object::map_at;
 use crate::{
-    ConflictPolicy, DeletionPolicy, Desired, Finding, ImmutablePolicy, Object, ObjectId, Parent, Policy, Problem,
-    Reason, Refusal, Settled, UserRules, Verdict, text,
+    ConflictPolicy, Desired, Finding, Object, ObjectId, Parent, Policy, Problem, Reason, Refusal, Settled, UserRules,
+    Verdict, text,
 };
 
 /// What is known of a dependent in the cluster.
@@ -57,12 +59,15 @@ pub enum Action {
 pub struct Plan {
     pub action: Action,
     pub findings: Vec<Finding>,
-    /// Annotations on the object that have no effect.
+    /// Annotations on the object that are wrong or have no effect.
     pub not_allowed: Vec<Problem>,
     /// The output is the one last applied, so an update only undoes what others did.
     pub repairs: bool,
     /// The object is terminating with a change pending, as after its deletion for an immutable one.
     pub is_being_replaced: bool,
+    /// The update gives an existing object the parent as its owner.
+    pub adds_owner: bool,
+    has_rules: bool,
     intent: u64,
 }
 
@@ -85,6 +90,8 @@ impl Plan {
             not_allowed: Vec::new(),
             repairs: false,
             is_being_replaced: false,
+            adds_owner: false,
+            has_rules: false,
             intent: 0,
         }
     }
@@ -141,18 +148,14 @@ impl Desired {
         map_at(&mut write.body, &["metadata"]).insert("resourceVersion".into(), live.resource_version().into());
         Ok(write)
     }
-
-    pub fn may_be_recreated(&self) -> bool {
-        self.kind.options.on_immutable == ImmutablePolicy::Recreate && self.deletion_policy == DeletionPolicy::Delete
-    }
 }
 
 /// Adds the identity and the preconditions to a body.
-pub(crate) fn identify(body: &mut Value, api_version: &Value, id: &ObjectId, live: Option<&Value>, guarded: bool) {
+pub(crate) fn identify(body: &mut Value, api_version: &Value, id: &ObjectId, live: Option<&Value>) {
     map_at(body, &[])
         .extend([("apiVersion".into(), api_version.clone()), ("kind".into(), id.kind.kind.clone().into())]);
     // No stored object has version 1, so such an apply creates a missing object and conflicts with any other.
-    let version = live.map_or("1", |live| if guarded { live.resource_version() } else { "" });
+    let version = live.map_or("1", Object::resource_version);
     let fields = [
         ("name", &*id.name),
         ("namespace", &id.namespace),

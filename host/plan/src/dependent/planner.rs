@@ -14,7 +14,9 @@ use crate::ownership::{Ownership, ownership};
 use crate::rules::rules_on_dependent;
 use crate::state::{self, State};
 use crate::supersede::supersede;
-use crate::{DeletionPolicy, Desired, Object, Parent, Policy, Problem, Reason, Rule, UserRules, Verdict, marks};
+use crate::{
+    DeletionPolicy, Desired, Object, Parent, Policy, Problem, Reason, Rule, UserRules, Verdict, annotations, marks,
+};
 
 pub(super) struct Planner<'a> {
     pub policy: &'a Policy,
@@ -29,7 +31,8 @@ impl Planner<'_> {
         let adopting = observed.live.map(|live| self.check_ownership(live)).transpose()?.unwrap_or_default();
         let source = observed.live.or(observed.predecessor);
         let on_object = source.map(|source| rules_on_dependent(&desired.kind, source, &desired.shown));
-        let (mut rules, not_allowed) = on_object.transpose()?.unwrap_or_default();
+        let (mut rules, mut not_allowed) = on_object.transpose()?.unwrap_or_default();
+        not_allowed.extend(observed.live.iter().flat_map(|live| annotations::faults(live, &desired.shown)));
         rules.extend(desired.kind.rules.iter().chain(&desired.rules).chain(users.for_dependent(&desired.id)).cloned());
         rules.sort();
 
@@ -73,16 +76,16 @@ impl Planner<'_> {
             composer.force |= managers.ours.is_none() && managers.others.is_empty();
         }
 
-        let guarded = composer.guarded || composer.force || adopting;
-        identify(&mut body, &desired.object["apiVersion"], &desired.id, observed.live, guarded);
+        identify(&mut body, &desired.object["apiVersion"], &desired.id, observed.live);
         let write =
             Write { body, force: composer.force, first: observed.live.and_then(|live| composer.first_patch(live)) };
         let mut hasher = DefaultHasher::new();
         // Otherwise the digest covers the whole object.
         let object = (!rules.is_empty() || desired.id.kind.is_secret()).then_some(&desired.object);
-        (object, &rules, &composer.state.digest).hash(&mut hasher);
+        (object, &rules, &composer.state.digest, self.is_owned()).hash(&mut hasher);
         let is_new = if desired.echoed { remembered.deletion_policy != self.instructed_policy() } else { !unchanged };
-        let (intent, pending) = (hasher.finish(), composer.needs_write || is_new);
+        let (intent, pending) =
+            (hasher.finish(), composer.needs_write || is_new || remembered.is_of_namesake(self.parent));
         let action = match (observed.live, conflict(&desired.shown, &composer.findings)) {
             (None, _) => Action::Create(write),
             (Some(live), _) if live.is_terminating() => {
@@ -99,7 +102,18 @@ impl Planner<'_> {
         };
         let is_being_replaced =
             observed.live.is_some_and(Object::is_terminating) && pending && !adopting && desired.may_be_recreated();
-        Ok(Plan { action, findings: composer.findings, not_allowed, repairs: unchanged, is_being_replaced, intent })
+        let is_owner = |owner: &Value| owner["uid"] == self.parent.object.uid();
+        let lacks_owner = |live: &Value| !live.metadata()["ownerReferences"].items().iter().any(is_owner);
+        Ok(Plan {
+            action,
+            findings: composer.findings,
+            not_allowed,
+            repairs: unchanged,
+            is_being_replaced,
+            adds_owner: self.is_owned() && observed.live.is_some_and(lacks_owner),
+            has_rules: !rules.is_empty(),
+            intent,
+        })
     }
 
     /// Whether the object has yet to be adopted.
@@ -112,8 +126,10 @@ impl Planner<'_> {
         }
     }
 
-    fn owner_reference(&self) -> Option<Value> {
-        self.desired.has_owner_reference(self.parent).then(|| self.parent.reference())
+    /// Whether it is to have an owner reference.
+    fn is_owned(&self) -> bool {
+        let mut annotated = self.observed.live.or(self.observed.predecessor).into_iter().chain([&self.parent.object]);
+        self.desired.has_owner_reference(self.parent) && !annotated.any(annotations::retains)
     }
 
     fn instructed_policy(&self) -> Option<DeletionPolicy> {
@@ -136,7 +152,8 @@ impl Planner<'_> {
         let mut rules: Vec<_> = rules.map(|rule| (rule.effect.option(), rule.path.to_string())).collect();
         rules.sort();
         rules.dedup();
-        let owner = self.owner_reference().unwrap_or_default();
+        // Annotations that retain it stay out of the digest, so that taking the reference off is all that they cost.
+        let owner = if self.desired.has_owner_reference(self.parent) { self.parent.reference() } else { Value::Null };
         canonical::digest(&(Canonical(&output), Canonical(&owner), rules, self.instructed_policy()), 18)
     }
 
@@ -156,7 +173,6 @@ impl Planner<'_> {
             if inherited && self.desired.object.annotation(key).is_none() {
                 map_at(body, &["metadata", "annotations"]).insert(key.clone(), value.clone());
                 composer.state.inherited.insert(key.clone());
-                composer.guarded = true;
             }
         }
     }
@@ -164,6 +180,9 @@ impl Planner<'_> {
     /// Adds the host's marks, which no rule covers and which are always forced.
     fn mark(&self, composer: &mut Composer<'_>, root: &Place<'_>, body: &mut Value) -> Result<(), Problem> {
         composer.state.deletion_policy = self.instructed_policy();
+        if !self.parent.can_own(&self.desired.id) {
+            composer.state.parent_uid = self.parent.object.uid().into();
+        }
         let state = serde_json::to_string(&composer.state).unwrap_or_default();
         if state.len() > state::MAX_BYTES {
             return Err(Reason::LimitExceeded.because(format!(
@@ -196,13 +215,14 @@ impl Planner<'_> {
             .items()
             .iter()
             .find(|owner| owner["uid"] == self.parent.object.uid() && owner["controller"] == true);
-        if let Some(stray) = stray.filter(|_| self.owner_reference().is_none()) {
+        if let Some(stray) = stray.filter(|_| !self.is_owned()) {
             // The garbage collector would delete what is to be retained, whoever holds the reference.
             let at = owners.item(&owners.schema.item_key(stray), stray, None);
             composer.abandoned.extend((at.ours.is_none() || !at.others.is_empty()).then(|| at.path()));
             composer.needs_write = true;
         }
-        if let Some(owner) = self.owner_reference() {
+        if self.is_owned() {
+            let owner = self.parent.reference();
             let present = live["ownerReferences"].items().iter().find(|other| other["uid"] == owner["uid"]);
             composer.needs_write |= present != Some(&owner);
             composer.force |= present.is_some_and(|present| *present != owner);

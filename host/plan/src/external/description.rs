@@ -83,6 +83,12 @@ impl Field {
         self.names.iter().fold(spec, |value, name| &value[name])
     }
 
+    pub fn remove(&self, spec: &mut Value) {
+        if let Some((last, way)) = self.names.split_last().filter(|_| !self.get(spec).is_null()) {
+            map_at(spec, &Vec::from_iter(way.iter().map(String::as_str))).remove(last);
+        }
+    }
+
     /// Null leaves the spec as it is.
     pub fn set(&self, spec: &mut Value, value: &Value) {
         if let Some((last, way)) = self.names.split_last().filter(|_| !value.is_null()) {

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::claim::{Adoption, adoption, is_read_only};
 use super::compare::Comparator;
 use super::delta::Delta;
+use super::proof::{is_as_sent, to_remember};
 use super::{Claim, Description};
 use crate::compose::Place;
 use crate::{Effect, Finding, Object, Policy, Problem, Reason, Rule, Source, UserRules, Verdict, marks, text};
@@ -25,6 +26,8 @@ pub enum Step {
     Store(Claim, Value),
     /// Store the claim, then create the resource with this spec.
     Create(Claim, Value),
+    /// Drop the claim, which does not hold, and observe again.
+    Disclaim,
     Update(Value),
     /// A creation may have worked, and not show yet.
     Await(std::time::Duration),
@@ -91,23 +94,26 @@ impl<'a> Lifecycle<'a> {
         observed: Option<&Observation>,
         progress: Progress,
     ) -> Decision {
-        let Some(observed) = observed else { return self.when_missing(parent, claim, progress) };
         let only = |step| Decision { step, findings: Vec::new() };
+        if claim.is_some_and(|claim| !self.holds(parent, claim, observed)) {
+            return only(Step::Disclaim);
+        }
+        let Some(observed) = observed else { return self.when_missing(parent, claim, progress) };
         let mut observed = Value::from(observed.spec.clone());
         // A service may spell a name in another case.
         self.description.identity.iter().for_each(|field| field.set(&mut observed, field.get(&parent["spec"])));
         let claim = match (claim, self.adoption) {
             // Stored again first, if a tool has dropped it.
-            (Some(claim), _) if Claim::stored_on(parent).is_none() => {
+            (Some(claim), _) if Claim::of(parent, None).is_none() => {
                 return only(Step::Store(claim.clone(), parent["spec"].clone()));
             }
             (Some(claim), _) if let Some(problem) = self.renamed(parent, claim) => return only(Step::Stop(problem)),
-            (Some(claim), _) if !is_read_only(parent) => claim,
+            (Some(claim), _) if !is_read_only(parent) => claim.proven(),
             (None, Some(Adoption::Adopt)) => {
-                return only(self.adopt(parent, &self.as_observed(&parent["spec"], &observed)));
+                return only(Step::Store(self.adopted(parent), self.as_observed(&parent["spec"], &observed)));
             }
             _ if is_read_only(parent) => return self.only_look(&parent["spec"], &observed),
-            (_, Some(_)) => return only(self.adopt(parent, &parent["spec"])),
+            (_, Some(_)) => Claim { adopting: true, ..self.adopted(parent) },
             (_, None) => {
                 let message = format!(
                     "{} exists already; the annotation trimtab.dev/adoption-policy takes it over",
@@ -129,11 +135,15 @@ impl<'a> Lifecycle<'a> {
             true => (members, None),
             false => (&members | &claim.members, claim.creating_since.filter(|_| unfinished)),
         };
-        let updated = Claim { members, creating_since, ..claim.clone() };
+        let (created, adopting) = (creating_since.is_some(), claim.adopting && !changes.is_empty());
+        let updated = Claim { members, creating_since, created, adopting, ..claim };
         let is_stored = Claim::stored_on(parent).as_ref() == Some(&updated)
             && parent.has_finalizer(&marks::finalizer(&self.policy.reconciler));
         let step = match frozen {
-            _ if !is_stored || spec != parent["spec"] => Step::Store(updated, spec),
+            // An adoption that cannot work stores nothing.
+            _ if (!is_stored || spec != parent["spec"]) && !(adopting && frozen.is_some()) => {
+                Step::Store(updated, spec)
+            }
             Some(Finding { path, .. }) => Step::Stop(
                 Reason::ImmutableField
                     .because(format!("{path} differs from that of {}, where it cannot change", self.name(parent))),
@@ -163,8 +173,9 @@ impl<'a> Lifecycle<'a> {
                 Step::Stop(Reason::Waiting.because(message).retried())
             }
             _ => {
+                let sent = to_remember(self.policy, self.description, &parent["spec"]);
                 let claim =
-                    Claim { creating_since: Some(progress.now), members, ..Claim::new(parent, self.description) };
+                    Claim { creating_since: Some(progress.now), sent, members, ..Claim::new(parent, self.description) };
                 let whole =
                     self.at_spec(&self.rules, |at| at.rules.without(Effect::IgnoreFields, &parent["spec"], at.schema));
                 Step::Create(claim, whole.filter(Value::is_object).unwrap_or(spec))
@@ -190,8 +201,20 @@ impl<'a> Lifecycle<'a> {
         )
     }
 
-    fn adopt(&self, parent: &Value, spec: &Value) -> Step {
-        Step::Store(Claim { adopted: true, ..Claim::new(parent, self.description) }, spec.clone())
+    fn adopted(&self, parent: &Value) -> Claim {
+        Claim { adopted: true, ..Claim::new(parent, self.description) }
+    }
+
+    /// An unfinished adoption holds while it is asked for, and an attempt while nothing else shows under its name.
+    fn holds(&self, parent: &Value, claim: &Claim, observed: Option<&Observation>) -> bool {
+        if claim.adopting {
+            return self.adoption == Some(Adoption::AdoptOrCreate)
+                && observed.is_some()
+                && self.renamed(parent, claim).is_none();
+        }
+        observed.is_none_or(|observed| {
+            !claim.is_attempt() || is_as_sent(self.policy, self.description, parent, claim, observed)
+        })
     }
 
     fn only_look(&self, spec: &Value, observed: &Value) -> Decision {

@@ -20,6 +20,8 @@ pub struct Answer {
     pub parent: ParentAnswer,
     /// The whole desired set. Objects of a type that the handler left out are in it, held.
     pub dependents: Vec<Claim>,
+    /// The type keys that were null although there are such objects.
+    pub nulls: Vec<String>,
     pub events: Vec<Said>,
     pub requeue: bool,
     pub requeue_after: Option<Duration>,
@@ -81,7 +83,15 @@ impl Answer {
         typed(&output, "references", "a map from type keys to lists", Value::as_object)?;
         let seconds = typed(&output, "requeueAfter", "a whole number of seconds", Value::as_i64)?;
         let events = typed(&output, "events", "a list", Value::as_array)?.into_iter().flatten();
+        let is_null = |key| {
+            member(&output, "dependents").is_some_and(|all| all.is_null() || all.get(key).is_some_and(Value::is_null))
+        };
         Ok(Self {
+            nulls: shown
+                .iter()
+                .filter(|(key, live)| !live.is_empty() && is_null(*key))
+                .map(|(key, _)| key.clone())
+                .collect(),
             parent: read_parent(policy, parent, member(&output, "object"))?,
             dependents: read_dependents(policy, parent, shown, &output)?,
             events: events.filter_map(read_event).collect(),
@@ -106,8 +116,11 @@ fn read_event(event: &Value) -> Option<Said> {
 fn read_parent(policy: &Policy, parent: &Parent, echo: Option<&Value>) -> Result<ParentAnswer, Problem> {
     let echo = match echo {
         None => return Ok(ParentAnswer::Unchanged),
-        Some(Value::Null) if policy.succeeds_whitebox => return Ok(ParentAnswer::Deleted),
-        Some(Value::Null) => return Err(refused("has object: null; leave the key out to keep the parent as it is")),
+        Some(Value::Null) if policy.may_delete_parent => return Ok(ParentAnswer::Deleted),
+        Some(Value::Null) => {
+            let consent = if policy.succeeds_whitebox { ", or set allowParentDeletion to delete it" } else { "" };
+            return Err(refused(format!("has object: null; leave the key out to keep the parent as it is{consent}")));
+        }
         Some(echo) => policy.without_host_conditions(echo.clone()),
     };
     for field in ["apiVersion", "kind", "metadata/namespace", "metadata/name", "metadata/uid"] {
@@ -129,14 +142,13 @@ fn read_dependents(policy: &Policy, parent: &Parent, shown: &ByType, output: &Va
         let meant = text::suggestion(text::nearest(unknown, shown.keys().map(String::as_str)));
         return Err(refused(format!("has dependents of the type `{unknown}`, which is not configured{meant}")));
     }
-    let deletes_all = member(output, "dependents").is_some_and(Value::is_null);
     let mut claimed = Vec::new();
     for kind in &policy.dependents {
         let key = type_key(&kind.options.api_version, &kind.options.kind);
         let of_type = OfType { policy, parent, kind, key: &key, shown: shown.get(&key).map_or(&[], Vec::as_slice) };
         match given.and_then(|given| given.get(&key)) {
-            None if !deletes_all => claimed.extend(of_type.shown.iter().map(|live| of_type.keep(live))),
-            None | Some(Value::Null) => claimed.extend(of_type.complete_set(&[])?),
+            // A slip in jq and a nil in Go print null, so only a list prunes.
+            None | Some(Value::Null) => claimed.extend(of_type.shown.iter().map(|live| of_type.keep(live))),
             Some(Value::Array(items)) => claimed.extend(of_type.complete_set(items)?),
             Some(_) => return Err(refused(format!("has dependents[{key:?}] that is not a list"))),
         }

@@ -190,8 +190,7 @@ impl ParentWriter<'_> {
         let mut plan = ParentPlan { write: None, problem, findings, intent: hasher.finish() };
         let is_settled = |known| Some(known) == plan.settled_as(self.policy, part, live);
         if composer.needs_write && plan.problem.is_none() && !settled.is_some_and(is_settled) {
-            // Always guarded, so that the response holds no change but ours and its echo can be skipped.
-            identify(&mut body, &live["apiVersion"], &self.parent.id, Some(live), true);
+            identify(&mut body, &live["apiVersion"], &self.parent.id, Some(live));
             plan.write = Some(Write { body, force: composer.force, first });
         }
         plan

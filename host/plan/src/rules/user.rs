@@ -13,6 +13,15 @@ fn annotations(external: bool) -> impl Iterator<Item = (&'static str, Effect)> {
     marks::IGNORE_ANNOTATIONS.into_iter().zip(effects).take(if external { 4 } else { 2 })
 }
 
+/// The paths under that key, and under any slip for it.
+fn listed<'v>(object: &'v Value, key: &'v str) -> Result<Vec<Entry<'v>>, PathError> {
+    let lists: Vec<&str> = match key.strip_prefix("trimtab.dev/") {
+        Some(name) => crate::annotations::protective(object, name).collect(),
+        None => object.annotation(key).into_iter().collect(),
+    };
+    Ok(lists.into_iter().map(entries).collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+}
+
 /// What the annotations on one parent ask for.
 #[derive(Debug, Default)]
 pub struct UserRules {
@@ -27,8 +36,7 @@ pub struct UserRules {
 impl UserRules {
     /// Whether [`UserRules::read`] needs the kinds that the cluster serves.
     pub fn names_undeclared_kind(policy: &Policy, parent: &Parent) -> bool {
-        let lists =
-            annotations(policy.external.is_some()).filter_map(|(key, _)| entries(parent.object.annotation(key)?).ok());
+        let lists = annotations(policy.external.is_some()).filter_map(|(key, _)| listed(&parent.object, key).ok());
         let mut targets = lists.flatten().filter_map(|entry| entry.target?.parse::<Target>().ok());
         targets.any(|target| !policy.dependents.iter().any(|declared| target.names_kind(&declared.kind)))
     }
@@ -40,7 +48,7 @@ impl UserRules {
                 None => rules.add_own(policy, effect, entry),
                 Some(target) => rules.add_targeted(policy, served, effect, target, entry),
             };
-            let errors: Vec<PathError> = match entries(parent.object.annotation(key).unwrap_or_default()) {
+            let errors: Vec<PathError> = match listed(&parent.object, key) {
                 Ok(entries) => entries.into_iter().filter_map(|entry| add(entry).err()).collect(),
                 Err(error) => vec![error],
             };
@@ -119,7 +127,7 @@ pub fn rules_on_dependent(
 ) -> Result<(Vec<Rule>, Vec<Problem>), Problem> {
     let (mut rules, mut refused) = (Vec::new(), Vec::new());
     for (key, effect) in annotations(false) {
-        let checked = match entries(live.annotation(key).unwrap_or_default()) {
+        let checked = match listed(live, key) {
             Err(error) => vec![Err(error)],
             Ok(entries) => {
                 let own = entries.into_iter().filter(|entry| entry.target.is_none());

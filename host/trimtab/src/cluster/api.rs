@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use trimtab_plan::{Refusal, Write};
+use trimtab_plan::{Object, Refusal, Write};
 
 use super::apply_body::for_yaml_parser;
 use super::connection::Client;
@@ -42,6 +42,10 @@ impl ApiError {
         matches!(self, Self::Refused(refusal) if refusal.is_conflict())
     }
 
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Refused(refusal) if refusal.is_not_found())
+    }
+
     pub(super) fn unreadable(error: serde_json::Error) -> Self {
         // The error's own text may quote the data.
         Self::Unavailable(format!(
@@ -54,11 +58,23 @@ impl ApiError {
 
 #[derive(Clone, Copy)]
 pub enum WriteRequest<'b> {
-    Apply { body: &'b Value, force: bool },
+    Apply {
+        body: &'b Value,
+        force: bool,
+    },
+    /// A forced apply that stores nothing.
+    TryApply(&'b Value),
     MergePatch(&'b Value),
     JsonPatch(&'b Value),
-    Create { body: &'b Value, dry_run: bool },
-    Delete { uid: &'b str },
+    Create {
+        body: &'b Value,
+        dry_run: bool,
+    },
+    /// Of this very version. With `orphan`, what it owns stays.
+    Delete {
+        live: &'b Value,
+        orphan: bool,
+    },
 }
 
 impl<'b> From<&'b Write> for WriteRequest<'b> {
@@ -215,6 +231,12 @@ impl Api {
                 "application/apply-patch+yaml",
                 for_yaml_parser(body),
             ),
+            WriteRequest::TryApply(body) => (
+                Method::PATCH,
+                managed(url).query("force", "true").query("dryRun", "All"),
+                "application/apply-patch+yaml",
+                for_yaml_parser(body),
+            ),
             WriteRequest::MergePatch(patch) => {
                 (Method::PATCH, managed(url), "application/merge-patch+json", patch.to_string())
             }
@@ -224,12 +246,16 @@ impl Api {
             WriteRequest::Create { body, dry_run } => {
                 (Method::POST, managed(url).query("dryRun", if dry_run { "All" } else { "" }), JSON, body.to_string())
             }
-            WriteRequest::Delete { uid } => (
-                Method::DELETE,
-                url,
-                JSON,
-                json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}}).to_string(),
-            ),
+            WriteRequest::Delete { live, orphan } => {
+                let preconditions = json!({"uid": live.uid(), "resourceVersion": live.resource_version()});
+                let policy = if orphan { "Orphan" } else { "Background" };
+                (
+                    Method::DELETE,
+                    url,
+                    JSON,
+                    json!({"propagationPolicy": policy, "preconditions": preconditions}).to_string(),
+                )
+            }
         };
         let request =
             Request::builder().method(method).uri(url.0).header(ACCEPT, JSON).header(CONTENT_TYPE, content_type);

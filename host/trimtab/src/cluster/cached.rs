@@ -9,6 +9,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
+use trimtab_plan::external::Claim;
 use trimtab_plan::{KindInfo, Object, ObjectId, marks};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -66,8 +67,8 @@ pub struct Cached {
     pub(super) version: u64,
     /// The parent annotation.
     pub parent: Option<Arc<str>>,
-    /// Whether it is being deleted with its dependents orphaned.
-    pub orphaning: bool,
+    /// The key of its claim on a resource outside the cluster.
+    pub claim: Option<u64>,
     labels: Box<[(Box<str>, Box<str>)]>,
     /// Absent in a cache of metadata, since annotations may repeat a Secret's data.
     json: Option<Box<str>>,
@@ -104,10 +105,12 @@ impl<'j> Head<'j> {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Annotations {
     #[serde(rename = "trimtab.dev/parent")]
     parent: Option<Arc<str>>,
+    #[serde(rename = "state.trimtab.dev/external-v1")]
+    claim: Option<String>,
 }
 
 impl Cached {
@@ -125,14 +128,14 @@ impl Cached {
     }
 
     pub(super) fn new(Head { metadata, .. }: Head<'_>, json: Option<Box<str>>) -> Self {
+        let Annotations { parent, claim } = metadata.annotations.unwrap_or_default();
         Self {
             key: Key::new(&metadata.namespace, &metadata.name),
             stamp: Stamp::written(&metadata.uid, &metadata.resource_version),
             uid: metadata.uid,
             version: metadata.resource_version.parse().unwrap_or(0),
-            parent: metadata.annotations.and_then(|annotations| annotations.parent),
-            orphaning: metadata.deletion_timestamp.is_some()
-                && metadata.finalizers.iter().flatten().any(|name| name == "orphan"),
+            parent,
+            claim: claim.and_then(|claim| serde_json::from_str::<Claim>(&claim).ok()?.key()),
             labels: metadata.labels.into_iter().flatten().collect(),
             json,
         }

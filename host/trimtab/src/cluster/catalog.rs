@@ -32,12 +32,20 @@ pub struct Catalog {
 struct Group {
     /// Where its OpenAPI document was when last checked. The address holds the document's hash.
     address: Option<Value>,
+    /// The served versions of its API group, which matter while a kind is missing in this one.
+    versions: Option<Vec<String>>,
     kinds: Kinds,
 }
 
 #[derive(Default, Deserialize)]
 struct Discovery {
     resources: Vec<Resource>,
+}
+
+impl Discovery {
+    fn has(&self, kind: &str) -> bool {
+        self.resources.iter().any(|resource| resource.kind == kind)
+    }
 }
 
 #[derive(Deserialize)]
@@ -130,9 +138,25 @@ impl Catalog {
         self.served().await
     }
 
+    /// The kind in whichever version the cluster serves now.
+    pub async fn in_any_version(&self, kind: &GroupKind) -> Result<Option<Arc<KindInfo>>, ApiError> {
+        let index: Value = self.api.get(&Url::fixed("/openapi/v3")).await?.unwrap_or_default();
+        let wanted = Vec::from_iter(versions_of(&index, &kind.group).map(|api_version| (api_version, &*kind.kind)));
+        Ok(self.kinds(&wanted).await?.into_iter().flatten().last())
+    }
+
+    /// Asks the server, whatever is known.
+    pub async fn is_served_now(&self, api_version: &str, kind: &str) -> Result<bool, ApiError> {
+        Ok(self.discover(api_version).await?.has(kind))
+    }
+
+    async fn discover(&self, api_version: &str) -> Result<Discovery, ApiError> {
+        Ok(self.api.get(&Url::group(api_version)).await?.unwrap_or_default())
+    }
+
     async fn fetch(&self, api_version: &str, kinds: Vec<String>) -> Result<Kinds, ApiError> {
         let url = Url::group(api_version);
-        let Discovery { resources } = self.api.get(&url).await?.unwrap_or_default();
+        let Discovery { resources } = self.discover(api_version).await?;
         let resource =
             |kind: &str| resources.iter().find(|resource| resource.kind == kind && !resource.name.contains('/'));
         let mut document: Option<OpenApi> = None;
@@ -171,17 +195,29 @@ impl Catalog {
             let address = &index["paths"][Url::group(&api_version).to_string().trim_start_matches('/')];
             // A group with no dot is built in, and changes only with the server.
             let unmoved = known_address.as_ref().map_or(!api_version.contains('.'), |known| known == address);
-            let due = known.iter().filter(|(_, info)| !unmoved || info.is_none()).map(|(kind, _)| kind.clone());
+            // A version that stops being served keeps its schema in the index.
+            let is_custom = !GroupKind::new(&api_version, "").is_built_in();
+            let is_in_doubt = unmoved && is_custom && known.values().any(Option::is_some);
+            let discovery = if is_in_doubt { self.discover(&api_version).await.ok() } else { None };
+            let is_withdrawn = |kind: &str| discovery.as_ref().is_some_and(|discovery| !discovery.has(kind));
+            let due = known
+                .iter()
+                .filter(|(kind, info)| !unmoved || info.is_none() || is_withdrawn(kind))
+                .map(|(kind, _)| kind.clone());
             let due: Vec<String> = due.collect();
             let fetched = if due.is_empty() { Ok(Kinds::new()) } else { self.fetch(&api_version, due).await };
             // One aggregated API that is down must not hide changes to the others.
             let Ok(fetched) = fetched else { continue };
             missing |= fetched.values().any(Option::is_none);
-            let changed = fetched.iter().any(|(kind, info)| known.get(kind) != Some(info));
+            let mut changed = fetched.iter().any(|(kind, info)| known.get(kind) != Some(info));
+            let api_group = GroupKind::new(&api_version, "").group;
+            let versions = Vec::from_iter(versions_of(&index, &api_group).map(str::to_owned));
 
             let mut groups = self.groups.lock().await;
             let group = groups.entry(api_version).or_default();
             group.address = Some(address.clone());
+            let has_moved = group.versions.replace(versions.clone()).unwrap_or_default() != versions;
+            changed |= has_moved && fetched.values().any(Option::is_none);
             if changed {
                 group.kinds.extend(fetched);
                 self.changes.send_replace(());
@@ -189,6 +225,12 @@ impl Catalog {
         }
         Ok(missing)
     }
+}
+
+/// The API versions of a group that have a schema.
+fn versions_of<'i>(index: &'i Value, group: &'i str) -> impl Iterator<Item = &'i str> {
+    let published = index["paths"].members().filter_map(|(path, _)| path.strip_prefix("apis/"));
+    published.filter(move |api_version| api_version.split_once('/').is_some_and(|(name, _)| name == group))
 }
 
 fn listable_kinds(group: &Value) -> Vec<KindInfo> {

@@ -8,6 +8,7 @@ mod catalog;
 mod connection;
 mod events;
 mod fence;
+mod lookup;
 mod notices;
 mod shard;
 mod snapshot;
@@ -30,6 +31,7 @@ pub use catalog::Catalog;
 pub use connection::Connection;
 pub use events::{Event, Events};
 pub use fence::{Fence, Term};
+pub use lookup::{Listed, Lookup};
 pub use shard::Shard;
 pub use snapshot::{Snapshot, guess_plural};
 pub use store::{Change, Listener};
@@ -68,7 +70,7 @@ impl Cluster {
     /// Reads an object from the server, and brings the caches up to date with it.
     pub async fn fetch(&self, info: &KindInfo, id: &ObjectId) -> Result<Option<Value>, ApiError> {
         let answer = match self.api.read(&Url::object(info, &id.namespace, &id.name), api::JSON).await {
-            Err(error) if error.code() == Some(404) => return Ok(None),
+            Err(error) if error.is_not_found() => return Ok(None),
             json => Answer::parse(&json?)?,
         };
         self.watches.learn(info, id, &answer);

@@ -109,9 +109,8 @@ impl Snapshot {
             ["apis", group, version, ref rest @ ..] => self.read(&format!("{group}/{version}"), rest, &selector),
             _ => None,
         };
-        answer
-            .map(|json| json.to_string().into())
-            .ok_or_else(|| ApiError::Refused(Refusal::parse(404, b"it is not among the inputs")))
+        let missing = || Refusal { name: uri.path().into(), ..Refusal::parse(404, b"it is not among the inputs") };
+        answer.map(|json| json.to_string().into()).ok_or_else(|| ApiError::Refused(missing()))
     }
 
     fn all_groups(&self, core: bool) -> Value {

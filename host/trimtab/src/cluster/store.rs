@@ -135,19 +135,27 @@ impl Store {
         self.contents.read().objects.len()
     }
 
+    pub fn version(&self) -> u64 {
+        self.contents.read().watched
+    }
+
+    /// Call it before a list is asked for. That list has the last word on all that responses have told so far,
+    /// whatever their versions, which go back when etcd is restored.
+    pub fn before_list(&self) -> HashSet<Stamp> {
+        self.contents.read().ahead.clone()
+    }
+
     /// Takes a whole list, and reports what changed or vanished since the watch was lost.
-    pub fn listed(&self, objects: Vec<Arc<Cached>>, version: u64) {
+    pub fn listed(&self, objects: Vec<Arc<Cached>>, version: u64, earlier: &HashSet<Stamp>) {
         let mut contents = self.contents.write();
-        // Versions go back when etcd is restored; then nothing that we knew is newer than the list.
-        let rewound = version < contents.watched;
-        let is_newer = |known: &Arc<Cached>| !rewound && known.version > version;
-        let ahead = std::mem::take(&mut contents.ahead);
+        let ahead = &std::mem::take(&mut contents.ahead) - earlier;
+        let is_newer = |known: &Arc<Cached>| known.version > version && ahead.contains(&known.stamp);
         let mut unlisted: BTreeSet<Key> = contents.objects.keys().cloned().collect();
         let mut changes = Vec::new();
         for object in objects {
             unlisted.remove(&object.key);
             let tombstone = Stamp::deleted(&object.uid);
-            if ahead.contains(&tombstone) && !rewound {
+            if ahead.contains(&tombstone) {
                 contents.ahead.insert(tombstone);
             } else if !contents.objects.get(&object.key).is_some_and(is_newer) {
                 // The content may differ at the same version, after a CRD gains a default.
@@ -248,7 +256,7 @@ mod tests {
         store.watched(object("a", "1", 5));
         store.learned_gone(&Key::new("", "a"), "1");
         store.watched(object("a", "1", 6));
-        store.listed(vec![object("a", "1", 6)], 6);
+        store.listed(vec![object("a", "1", 6)], 6, &HashSet::new());
         assert!(versions(&store).is_empty());
         store.watched_gone(object("a", "1", 8));
         store.learned(object("a", "1", 7));
@@ -269,9 +277,19 @@ mod tests {
         let store = Store::default();
         store.watched(object("gone", "1", 5));
         store.learned(object("new", "2", 30));
-        store.listed(vec![object("other", "3", 12)], 20);
+        store.listed(vec![object("other", "3", 12)], 20, &HashSet::new());
         assert_eq!(versions(&store), [30, 12]);
-        store.listed(vec![object("restored", "4", 2)], 3);
+        store.listed(vec![object("restored", "4", 2)], 3, &store.before_list());
         assert_eq!(versions(&store), [2]);
+    }
+
+    #[test]
+    fn a_list_after_a_restore_undoes_earlier_writes_even_if_versions_have_caught_up() {
+        let store = Store::default();
+        store.watched(object("deleted", "1", 5));
+        store.learned_gone(&Key::new("", "deleted"), "1");
+        store.learned(object("created", "2", 30));
+        store.listed(vec![object("deleted", "1", 5)], 20, &store.before_list());
+        assert_eq!(versions(&store), [5]);
     }
 }

@@ -1,4 +1,6 @@
-//! Keeps one store current: list, watch, and list again when the server has forgotten our place.
+//! Keeps one store current: list, watch, and list again unless the watch ran its whole time.
+//!
+//! A server whose etcd was restored takes any version to resume from, and says nothing of what it then skips.
 
 use std::io::BufRead;
 use std::sync::Arc;
@@ -18,7 +20,7 @@ use super::{Api, ApiError, Cached, Catalog, Filter, Url};
 
 /// How long the server is asked to keep a watch open, and how much longer a silent one is believed.
 const WATCH_SECONDS: std::ops::Range<u64> = 45..60;
-const GRACE_SECONDS: u64 = 10;
+const GRACE: Duration = Duration::from_secs(10);
 const MAX_EVENT_BYTES: usize = 64 << 20;
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 
@@ -58,6 +60,12 @@ pub(super) struct Watcher {
     pub health: watch::Sender<Health>,
 }
 
+struct Resume {
+    version: String,
+    /// A longer gap could hide a restore.
+    until: Option<Instant>,
+}
+
 #[derive(Deserialize)]
 struct Event<'j> {
     r#type: &'j str,
@@ -66,7 +74,7 @@ struct Event<'j> {
 
 impl Watcher {
     pub async fn run(self) {
-        let mut version = None;
+        let mut resume = None;
         let mut failures = 0;
         let mut reported = None;
         loop {
@@ -74,11 +82,11 @@ impl Watcher {
             self.pulse.lock().tried = started;
             let mut demand = self.demand.clone();
             // A list in progress counts only if it began after the demand.
-            let listed = if version.is_none() { started } else { self.pulse.lock().listed };
+            let listed = if resume.is_none() { started } else { self.pulse.lock().listed };
             let ended = tokio::select! {
-                ended = self.follow(&mut version, &mut reported) => ended,
+                ended = self.follow(&mut resume, &mut reported) => ended,
                 Ok(_) = demand.wait_for(|demand| *demand > listed) => {
-                    version = None;
+                    resume = None;
                     continue;
                 }
             };
@@ -94,16 +102,15 @@ impl Watcher {
             match ended {
                 Ok(()) => {}
                 Err(error) if error.code() == Some(410) || error.to_string().contains("Too large resource version") => {
-                    version = None
                 }
                 Err(error) => {
                     if reported.replace(error.code()) != Some(error.code()) {
                         error!("cannot watch {}: {error}; trying again until it works", self.subject());
                     }
-                    // Through an outage the last known state serves, since every write has preconditions.
+                    // Through an outage the last known state serves, since writes have preconditions and
+                    // deletions are confirmed.
                     let lasting = matches!(error.code(), Some(401 | 403 | 404));
                     if lasting || self.health.borrow().is_none() {
-                        version = None;
                         self.health.send_replace(Some(Err(error)));
                     }
                 }
@@ -114,10 +121,11 @@ impl Watcher {
         }
     }
 
-    async fn follow(&self, version: &mut Option<String>, reported: &mut Option<Option<u16>>) -> Result<(), ApiError> {
-        let version = match version {
-            Some(version) => version,
-            None => version.insert(self.list().await?),
+    /// Leaves in `resumed` the version to go on from, if there is one to trust.
+    async fn follow(&self, resumed: &mut Option<Resume>, reported: &mut Option<Option<u16>>) -> Result<(), ApiError> {
+        let Resume { mut version, until } = match resumed.take() {
+            Some(resume) => resume,
+            None => Resume { version: self.list().await?, until: None },
         };
         if self.api.is_offline() {
             self.health.send_replace(Some(Ok(())));
@@ -125,9 +133,17 @@ impl Watcher {
         }
         let seconds = fastrand::u64(WATCH_SECONDS);
         let url =
-            self.url().query("watch", "true").query("allowWatchBookmarks", "true").query("resourceVersion", version);
+            self.url().query("watch", "true").query("allowWatchBookmarks", "true").query("resourceVersion", &version);
         let url = url.query("timeoutSeconds", &seconds.to_string());
-        let mut body = self.api.open(&url, if self.filter.keeps_bodies() { JSON } else { METADATA }).await?;
+        let asked = Instant::now();
+        let opened = self.api.open(&url, if self.filter.keeps_bodies() { JSON } else { METADATA }).await;
+        // A list is the last thing that a busy server needs.
+        let is_busy = |error: &ApiError| error.code() == Some(429);
+        let mut body = opened
+            .inspect_err(|error| *resumed = is_busy(error).then(|| Resume { version: version.clone(), until }))?;
+        if until.is_some_and(|until| Instant::now() > until) {
+            return Ok(());
+        }
         self.beat();
         self.health.send_if_modified(|health| health.replace(Ok(())) != Some(Ok(())));
         if reported.take().is_some() {
@@ -135,7 +151,8 @@ impl Watcher {
         }
 
         // The server ends the watch on time, so silence past that is a dead connection.
-        let deadline = tokio::time::Instant::now() + Duration::from_secs(seconds + GRACE_SECONDS);
+        let due = asked + Duration::from_secs(seconds);
+        let deadline = (due + GRACE).into();
         let mut line = Vec::new();
         while let Ok(Some(Ok(frame))) = tokio::time::timeout_at(deadline, body.frame()).await {
             self.beat();
@@ -145,15 +162,18 @@ impl Watcher {
                     return Err(ApiError::Unavailable(format!("an event is larger than {}Mi", MAX_EVENT_BYTES >> 20)));
                 }
                 if line.ends_with(b"\n") {
-                    self.take(&std::mem::take(&mut line), version)?;
+                    self.take(&std::mem::take(&mut line), &mut version)?;
                 }
             }
         }
+        let ran_its_time = (due..due + GRACE).contains(&Instant::now());
+        *resumed = ran_its_time.then(|| Resume { version, until: Some(due + GRACE) });
         Ok(())
     }
 
     async fn list(&self) -> Result<String, ApiError> {
         let (mut objects, started) = (Vec::new(), Instant::now());
+        let earlier = self.store.before_list();
         let take = |items: Vec<&RawValue>| {
             self.beat();
             for item in items {
@@ -162,7 +182,7 @@ impl Watcher {
             Ok(())
         };
         let version = self.api.pages(&self.url(), !self.filter.keeps_bodies(), take).await?;
-        self.store.listed(objects, version.parse().unwrap_or(0));
+        self.store.listed(objects, version.parse().unwrap_or(0), &earlier);
         self.pulse.lock().listed = started;
         Ok(version)
     }

@@ -11,7 +11,7 @@ use trimtab_plan::{GroupKind, KindInfo, ObjectId};
 
 use super::store::Store;
 use super::watch::{Health, Watcher};
-use super::{Answer, Api, ApiError, Cached, Catalog, Key, Listener, Pulse, Shard};
+use super::{Answer, Api, ApiError, Cached, Catalog, Key, Listed, Listener, Lookup, Pulse, Shard};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Filter {
@@ -204,6 +204,44 @@ impl WatchSet {
     /// Sorted by namespace and name.
     pub fn list(&self, namespace: Option<&str>) -> Vec<Arc<Cached>> {
         self.within(namespace).flat_map(|watch| watch.store.list(namespace)).collect()
+    }
+
+    /// One set for each watch that covers the namespace.
+    pub fn parts(&self, namespace: Option<&str>) -> impl Iterator<Item = Self> {
+        self.within(namespace).map(|watch| Self { info: self.info.clone(), watches: vec![watch.clone()] })
+    }
+
+    /// The cache has all changes up to this resource version.
+    pub fn version(&self) -> u64 {
+        self.watches.iter().map(|watch| watch.store.version()).min().unwrap_or(0)
+    }
+
+    /// Whether a watch has lost the server, so that its cache may be behind by any amount.
+    pub fn is_cut_off(&self) -> bool {
+        self.watches.iter().any(|watch| watch.pulse.lock().cut_off.is_some())
+    }
+
+    pub fn find(&self, lookup: &Lookup) -> Listed {
+        // Read first, so that it never claims more than the objects show.
+        let version = self.version();
+        let mut objects = match (&lookup.namespace, &lookup.name) {
+            (Some(namespace), Some(name)) => Vec::from_iter(self.get(&Key::new(namespace, name))),
+            (namespace, _) => self.list(namespace.as_deref()),
+        };
+        objects.retain(|object| lookup.matches(object));
+        Listed { objects, version }
+    }
+
+    /// Asks the server in place of the cache, whatever the shard. Without `bodies` it gets only metadata.
+    pub async fn fetch(&self, api: &Api, lookup: &Lookup, bodies: bool) -> Result<Listed, ApiError> {
+        let mut all = Listed::default();
+        for watch in self.within(lookup.namespace.as_deref()) {
+            let namespace = lookup.namespace.as_ref().unwrap_or(&watch.namespace);
+            let listed = lookup.ask(api, &self.info, namespace, bodies).await?;
+            all.objects.extend(listed.objects);
+            all.version = listed.version;
+        }
+        Ok(all)
     }
 
     pub fn of_parent(&self, mark: &str) -> Vec<Arc<Cached>> {

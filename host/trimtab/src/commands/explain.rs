@@ -51,8 +51,11 @@ pub async fn explain(arguments: Arguments) -> Result<()> {
             stored_reconcilers(&cluster.api, None).await.context("give -f for Reconcilers that run from a file")?;
         // What runs is the accepted spec, which is not always the written one.
         let running = |object: &Value| {
-            let read = |spec| Reconciler::from_object(object, spec).ok();
-            Some((read(&object["status"]["acceptedSpec"]).or_else(|| read(&object["spec"]))?, Status::of(object).ok()?))
+            let read = |spec: &Value| Reconciler::from_object(object, spec).ok();
+            Some((
+                read(&Status::json_of(object)["acceptedSpec"]).or_else(|| read(&object["spec"]))?,
+                Status::of(object).ok()?,
+            ))
         };
         reconcilers.extend(stored.iter().filter_map(running));
     }

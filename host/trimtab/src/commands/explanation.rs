@@ -106,10 +106,21 @@ impl ExplainedObject {
                 .as_ref()
                 .map(|value| if kind.is_secret() { text::HIDDEN.into() } else { preview.secrets.hide_in(value) })
         };
+        // What a Secret held before its last change is not known any more.
+        let may_be_old_secret = |finding: &Finding| {
+            let holds_secret = finding.declared.is_some() && show(&finding.declared) != finding.declared;
+            preview.draws_on_secrets && finding.declared != finding.live && (finding.ours || holds_secret)
+        };
         let field = |finding: &Finding| Field {
             path: preview.secrets.hide(&finding.path.to_string()),
             declared: show(&finding.declared),
-            live: show(&finding.live),
+            live: show(&finding.live).map(|live| {
+                if may_be_old_secret(finding) {
+                    without_texts(&live, &show(&finding.declared).unwrap_or_default())
+                } else {
+                    live
+                }
+            }),
             managers: finding
                 .ours
                 .then(|| revision.policy.manager.clone())
@@ -125,6 +136,20 @@ impl ExplainedObject {
         };
         let fields = object.findings.iter().map(field).collect();
         Self { group: kind.group, kind: kind.kind, namespace, name, next, why, fields }
+    }
+}
+
+/// Hides each text in the value that the declared one does not have in the same place.
+fn without_texts(live: &Value, declared: &Value) -> Value {
+    match live {
+        _ if live == declared => live.clone(),
+        Value::Object(map) => {
+            map.iter().map(|(key, live)| (key.clone(), without_texts(live, &declared[key]))).collect()
+        }
+        Value::Array(items) => items.iter().enumerate().map(|(at, live)| without_texts(live, &declared[at])).collect(),
+        Value::String(_) => text::HIDDEN.into(),
+        _ if declared == text::HIDDEN => text::HIDDEN.into(),
+        _ => live.clone(),
     }
 }
 

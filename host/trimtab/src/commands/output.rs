@@ -26,10 +26,12 @@ impl Format {
     }
 
     pub fn render(self, data: &impl Serialize) -> Result<String> {
-        Ok(match self {
-            Self::Json => serde_json::to_string_pretty(data)? + "\n",
-            Self::Yaml => serde_saphyr::to_string(data)?,
-        })
+        let yaml = matches!(self, Self::Yaml).then(|| serde_saphyr::to_string(data)).transpose()?;
+        // The YAML writer leaves bidirectional controls bare, and JSON is YAML too.
+        match yaml.filter(|yaml| text::escape_json(yaml) == *yaml) {
+            Some(yaml) => Ok(yaml),
+            None => Ok(text::escape_json(&serde_json::to_string_pretty(data)?) + "\n"),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use crate::cluster::Cluster;
-use crate::host::Files;
+use crate::host::{Files, Writers};
 use crate::modules::{Modules, Origin};
 use crate::spec::Reconciler;
 use crate::whitebox::Config;
@@ -24,6 +24,11 @@ pub struct InFiles {
 impl InFiles {
     pub fn are_given(&self) -> bool {
         !self.files.is_empty() || self.config.is_some()
+    }
+
+    /// Waits until nobody is writing them.
+    pub async fn closed(&self) {
+        Writers::new().closed(&Vec::from_iter(self.files.iter().chain(&self.config).cloned())).await;
     }
 
     pub fn read(&self) -> Result<(Files, Option<Config>)> {

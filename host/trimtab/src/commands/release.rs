@@ -6,6 +6,7 @@ use trimtab_plan::{GroupKind, Object, Target, text};
 
 use super::output::print;
 use crate::cluster::{Api, Cluster, Connection};
+use crate::controller::{self, held_parents};
 use crate::host::{reconciler_url, set_reconciler_finalizer};
 
 #[derive(clap::Args)]
@@ -18,11 +19,14 @@ pub struct Arguments {
     /// Only the parents in this namespace
     #[arg(short, long)]
     namespace: Option<String>,
+    /// Also free parents whose resources outside the cluster would then never be deleted
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
     connection: Connection,
 }
 
-pub async fn release(Arguments { name, kind, namespace, connection }: Arguments) -> Result<()> {
+pub async fn release(Arguments { name, kind, namespace, force, connection }: Arguments) -> Result<()> {
     ensure!(name.split('.').all(crate::spec::is_dns_label), "`{name}` is not the name of a Reconciler");
     let cluster = Cluster::new(Api::connect(&connection).await?);
     let stored = cluster
@@ -44,12 +48,25 @@ pub async fn release(Arguments { name, kind, namespace, connection }: Arguments)
         known.as_ref().is_none_or(|known| *known == info.kind) && (info.namespaced || namespace.is_none())
     });
 
-    let (mut total, mut unseen) = (0, Vec::new());
+    let (mut total, mut unseen, mut found) = (0, Vec::new(), Vec::new());
     for info in kinds {
-        match crate::controller::release(&cluster.api, &name, info, namespace.as_deref().unwrap_or_default(), &[]).await
-        {
-            Ok(count) => total += count,
+        match held_parents(&cluster.api, &name, info, namespace.as_deref().unwrap_or_default(), &[]).await {
+            Ok(held) => found.push((info, held)),
             Err(error) if matches!(error.code(), Some(404 | 405)) => {}
+            Err(error) => unseen.push(format!("{}: {error}", info.kind)),
+        }
+    }
+    let abandoned = found.iter().flat_map(|(info, held)| held.iter().filter_map(|parent| parent.abandons(info)));
+    let verb = if force { "abandoning" } else { "would abandon" };
+    let abandoned = String::from_iter(abandoned.map(|resource| format!("{verb} {resource}\n")));
+    print(&abandoned)?;
+    ensure!(
+        force || abandoned.is_empty(),
+        "nothing is released, since that would abandon resources; --force allows it"
+    );
+    for (info, held) in found {
+        match controller::release(&cluster.api, &name, info, held).await {
+            Ok(count) => total += count,
             Err(error) => unseen.push(format!("{}: {error}", info.kind)),
         }
     }

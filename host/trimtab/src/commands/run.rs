@@ -90,6 +90,7 @@ impl Arguments {
 }
 
 pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
+    arguments.reconcilers.files.closed().await;
     let (files, config) = arguments.reconcilers.files.read()?;
     let mut signals = StopSignals::listen()?;
     let mut told_to_stop = async || signals.next().await;

@@ -20,15 +20,27 @@ pub struct Arguments {
     /// An RSA or P-256 private key, in PEM
     #[arg(long, value_name = "FILE")]
     signing_key: PathBuf,
-    /// How long it is valid, such as 720h [default: for ever]
-    #[arg(long, value_name = "PERIOD")]
-    expires_in: Option<jiff::SignedDuration>,
+    /// How long it is valid: a period, or never
+    #[arg(long, value_name = "PERIOD", default_value = "720h", value_parser = lifetime)]
+    expires_in: Lifetime,
+}
+
+/// In seconds. `None` is for ever.
+#[derive(Clone, Copy)]
+struct Lifetime(Option<i64>);
+
+fn lifetime(text: &str) -> Result<Lifetime, &'static str> {
+    match text.parse::<jiff::SignedDuration>() {
+        Ok(period) => Ok(Lifetime(Some(period.as_secs()))),
+        Err(_) if text == "never" => Ok(Lifetime(None)),
+        Err(_) => Err("expected a period such as 720h, or never"),
+    }
 }
 
 pub fn token(Arguments { name, namespace, signing_key, expires_in }: Arguments) -> Result<()> {
     ensure!(is_dns_label(&namespace), "`{namespace}` is not the name of a namespace");
     let now = jiff::Timestamp::now().as_second();
     let mut claims = json!({"name": name, "namespace": namespace, "iat": now});
-    expires_in.inspect(|period| claims["exp"] = now.saturating_add(period.as_secs()).into());
+    expires_in.0.inspect(|seconds| claims["exp"] = now.saturating_add(*seconds).into());
     print(&format!("{}\n", SigningKey::read(&signing_key)?.sign(&claims)?))
 }

@@ -1,9 +1,13 @@
 //! Sends the planner's writes to dependents, and prunes.
 
+use std::collections::HashSet;
+
 use futures::{StreamExt, stream};
 use serde_json::Value;
-use trimtab_plan::{Desired, KindInfo, Object, ObjectId, Outcome, Pass, Problem, Reason, UserRules, is_marked_for};
-use trimtab_sandbox::Level;
+use trimtab_plan::{
+    DeletionPolicy, Desired, KindInfo, Object, ObjectId, Outcome, Pass, Problem, Propagation, Reason, UserRules,
+    is_marked_for,
+};
 
 use super::Module;
 use super::memory::OfDependent;
@@ -16,16 +20,21 @@ pub(super) const PARALLEL_WRITES: usize = 16;
 /// How often one object is planned anew because it changed under us, before the reconcile backs off.
 pub(super) const ATTEMPTS: usize = 8;
 
+pub(super) fn ever_changing(shown: &str) -> Problem {
+    Reason::ApplyFailed.because(format!("{shown} changed under each of {ATTEMPTS} writes in a row")).retried()
+}
+
 impl Work<'_> {
     pub async fn apply(&self, desired: &[Desired], report: &mut Report) {
         let mut pass = Pass::new(desired);
         let mut remembered = std::mem::take(&mut self.memory.lock().dependents);
+        let retained = &HashSet::from_iter(self.next.lock().wrote.iter().copied());
         for wave in pass.waves() {
             let users = &report.users;
             let turn = |index: usize| {
                 let (desired, wait) = (&desired[index], pass.wait(index));
                 let memory = remembered.remove(&desired.id).unwrap_or_default();
-                async move { (index, self.take_turn(desired, wait, users, memory).await) }
+                async move { (index, self.take_turn(desired, wait, users, memory, retained).await) }
             };
             let turns: Vec<_> = wave.into_iter().map(turn).collect();
             let outcomes: Vec<_> = stream::iter(turns).buffer_unordered(PARALLEL_WRITES).collect().await;
@@ -34,32 +43,24 @@ impl Work<'_> {
         for (desired, outcome) in pass.outcomes() {
             self.log_drift(&desired.shown, &outcome.findings, report);
         }
-        let pruning = pass.pruning(self.policy(), &self.view.parent, self.view.live.values());
+        report.summary.problems.extend(self.store_instructions().await);
+        let mut pruning = pass.pruning(self.policy(), &self.view.parent, self.view.live.values());
         pass.summarize(&self.view.parent, &pruning, &mut report.summary);
+        let parent = &self.view.parent.object;
+        let may_orphan = parent.is_terminating() && self.view.revision.propagation(parent) != Propagation::Cascade;
+        pruning.due.retain(|live| !may_orphan && !self.is_instructed_beyond(live, DeletionPolicy::Delete));
         if !pruning.due.is_empty() {
-            match self.is_parent_current().await {
-                Ok(true) => report.summary.problems.extend(self.delete_all(pruning.due).await),
-                Ok(false) => self.retry(),
-                Err(problem) => report.summary.problems.push(problem),
-            }
+            report.summary.problems.extend(Box::pin(self.delete_all(pruning.due, DeletionPolicy::Delete)).await);
         }
+        if !self.view.revision.stashes.is_empty() && !may_orphan {
+            let is_pending = |id: &ObjectId| {
+                pass.outcomes().any(|(one, outcome)| one.id == *id && (one.hold || outcome.problem.is_some()))
+            };
+            report.summary.problems.extend(Box::pin(self.drop_stashes(|id| !is_pending(id))).await.err());
+        }
+        self.tell_of_orphans(desired);
         // A kind that cannot be watched may hide objects that are due.
         report.summary.problems.extend(self.blind_spot().filter(|_| report.summary.problems.is_empty()));
-    }
-
-    /// A deletion cannot be undone, so it does not rest on a cache that a stalled watch may have left behind.
-    async fn is_parent_current(&self) -> Result<bool, Problem> {
-        let (cluster, parent, info) = (&self.view.revision.cluster, &self.view.parent, &self.policy().parent.info);
-        let live = match cluster.fetch(info, &parent.id).await {
-            Ok(Some(live)) => live,
-            Ok(None) => return Ok(false),
-            Err(error) if error.code() == Some(403) => return Ok(true),
-            Err(error) => return Err(super::evaluate::unavailable("read the parent before pruning", &error)),
-        };
-        let latest = self.latest();
-        let version = if live.metadata()["generation"].is_null() { "resourceVersion" } else { "generation" };
-        let seen = if version == "generation" { &parent.object } else { &latest.object };
-        Ok(live.uid() == seen.uid() && live.metadata()[version] == seen.metadata()[version])
     }
 
     pub fn blind_spot(&self) -> Option<Problem> {
@@ -75,10 +76,11 @@ impl Work<'_> {
         wait: Option<Problem>,
         users: &UserRules,
         memory: OfDependent,
+        retained: &HashSet<Stamp>,
     ) -> Outcome {
         // Thousands of dependents at rest would otherwise hold the thread.
         tokio::task::coop::consume_budget().await;
-        let live = match self.view.known(desired).await {
+        let live = match self.view.known(desired, |stamp| retained.contains(&stamp)).await {
             Ok(live) if desired.hold => return self.look_at(desired, live).await.unwrap_or_else(Outcome::unwritten),
             Ok(live) => live,
             Err(problem) => return Outcome::unwritten(problem),
@@ -120,19 +122,22 @@ impl Work<'_> {
             WriteRequest::Apply { .. } => ("apply", url),
             WriteRequest::MergePatch(_) | WriteRequest::JsonPatch(_) => ("patch", url),
             WriteRequest::Delete { .. } => ("delete", url),
-            WriteRequest::Create { .. } => ("dry-run", Url::collection(info, &id.namespace)),
+            WriteRequest::TryApply(_) => ("dry-run", url),
+            WriteRequest::Create { dry_run, .. } => {
+                (if dry_run { "dry-run" } else { "apply" }, Url::collection(info, &id.namespace))
+            }
         };
         self.metrics.count_write(verb);
         let answer = cluster.api.write(url, &self.policy().manager, request).await.inspect_err(|error| {
-            // It may exist now, and the parent must not be let go before a watch has said so.
-            if error.code().is_none_or(|code| code >= 500) && verb == "apply" && *id != self.view.parent.id {
+            // It may have worked, and nothing must rest on the cache before a watch has said so.
+            if error.code().is_none_or(|code| code >= 500) && verb != "dry-run" && *id != self.view.parent.id {
                 self.memory.lock().unwatched.insert(id.clone());
             }
         })?;
         let (response, is_going) = (&answer.cached, answer.is_terminating && !answer.lingers);
         let gone = match request {
-            WriteRequest::Create { .. } => return Ok(answer),
-            WriteRequest::Delete { uid } => (!answer.is_terminating || is_going).then_some(uid),
+            _ if verb == "dry-run" => return Ok(answer),
+            WriteRequest::Delete { live, .. } => (!answer.is_terminating || is_going).then_some(live.uid()),
             _ => is_going.then_some(&*response.uid),
         };
         let stamp = gone.map_or(response.stamp, Stamp::deleted);
@@ -161,24 +166,5 @@ impl Work<'_> {
             *message = self.view.hide_secrets(message);
         }
         refusal.problem(shown, &self.policy().manager, live)
-    }
-
-    pub async fn delete_all(&self, objects: Vec<&Value>) -> Vec<Problem> {
-        let deletions: Vec<_> = objects.into_iter().map(|object| self.delete(object)).collect();
-        let results: Vec<_> = stream::iter(deletions).buffered(PARALLEL_WRITES).collect().await;
-        results.into_iter().filter_map(Result::err).collect()
-    }
-
-    pub async fn delete(&self, object: &Value) -> Result<(), Problem> {
-        let id = ObjectId::of(object);
-        let shown = id.shown_to(&self.view.parent.id);
-        let Some(watches) = self.view.revision.dependents_of(&id.kind) else { return Ok(()) };
-        match self.send(&watches.info, &id, "", WriteRequest::Delete { uid: object.uid() }).await {
-            Ok(_) => self.log_step(Level::Info, &format!("deleted {shown}")),
-            // It is gone already, or another object has its name.
-            Err(error) if matches!(error.code(), Some(404 | 409)) => {}
-            Err(error) => return Err(self.failure(&format!("deleting {shown}"), error, None).retried()),
-        }
-        Ok(())
     }
 }

@@ -9,14 +9,14 @@ use serde_json::Value;
 use trimtab_plan::text::Redactor;
 use trimtab_plan::{
     DependentKind, Desired, GroupKind, KindInfo, Object, ObjectId, Parent, Policy, Problem, Reason, UserRules, admit,
-    admit_parent_fields, parse_output, parse_parent_fields, text,
+    admit_parent_fields, instructed_policies, parse_output, parse_parent_fields, stash, text,
 };
 use trimtab_sandbox::{Call, Failure, Fault, Hook, Level, Outcome, Reply};
 
 use super::interests::Interests;
 use super::reads::{Reads, View};
 use super::{Module, Revision};
-use crate::cluster::{ApiError, Event, Key};
+use crate::cluster::{ApiError, Event, Key, Stamp};
 use crate::handlers;
 use crate::modules::Code;
 use crate::spec::is_api_version;
@@ -76,10 +76,23 @@ impl View {
         let marked = revision.dependents.iter().flat_map(|watches| watches.of_parent(&mark));
         let marked =
             marked.filter(|cached| cached.reconciler() == Some(revision.name())).filter_map(|cached| cached.value());
-        let live: BTreeMap<_, _> = marked.chain(unwatched).map(|object| (ObjectId::of(&object), object)).collect();
+        let live: BTreeMap<_, _> = marked
+            .chain(unwatched)
+            .filter(|object| !stash::is_stash(object))
+            .map(|object| (ObjectId::of(&object), object))
+            .collect();
         let mut secrets = Redactor::default();
         live.values().chain([&parent.object]).for_each(|object| secrets.learn(object));
-        Arc::new(Self { revision, parent, live, secrets: secrets.into(), kinds_read: Mutex::default(), interests })
+        Arc::new(Self {
+            revision,
+            parent,
+            live,
+            secrets: secrets.into(),
+            kinds_read: Mutex::default(),
+            reads: Mutex::default(),
+            instructed: Mutex::default(),
+            interests,
+        })
     }
 
     pub fn hide_secrets(&self, text: &str) -> String {
@@ -172,6 +185,8 @@ impl View {
 
     pub async fn admit(&self, objects: Vec<Value>) -> Result<Vec<Desired>, Problem> {
         objects.iter().for_each(|object| self.secrets.lock().learn(object));
+        *self.instructed.lock() =
+            Some(instructed_policies(&self.revision.policy, &self.parent, &objects)).filter(|all| !all.is_empty());
         let widened = self.with_other_versions(&objects).await?;
         admit(widened.as_ref().unwrap_or(&self.revision.policy), &self.parent, objects)
     }
@@ -196,7 +211,7 @@ impl View {
     }
 
     /// The object as far as the caches know, in the version that the plugin uses.
-    pub async fn known(&self, desired: &Desired) -> Result<Option<Value>, Problem> {
+    pub async fn known(&self, desired: &Desired, is_own: impl Fn(Stamp) -> bool) -> Result<Option<Value>, Problem> {
         let (Some(info), watches) = (&desired.kind.info, self.revision.dependents_of(&desired.id.kind)) else {
             return Ok(None);
         };
@@ -206,7 +221,12 @@ impl View {
         let Some(watches) = watches.filter(|watches| watches.info.api_version == info.api_version) else {
             return self.fetch(info, &desired.id).await;
         };
-        let known = self.live.get(&desired.id).cloned().or_else(|| watches.get(&Key::of(&desired.id))?.value());
+        let (seen, cached) = (self.live.get(&desired.id), watches.get(&Key::of(&desired.id)));
+        // Retaining it has changed it since.
+        let is_current = |seen: &&Value| {
+            cached.as_ref().is_none_or(|cached| !is_own(cached.stamp) || cached.stamp == Stamp::of(seen))
+        };
+        let known = seen.filter(is_current).cloned().or_else(|| cached?.value());
         Ok(known.inspect(|object| self.secrets.lock().learn(object)))
     }
 

@@ -100,7 +100,7 @@ impl View {
 
     async fn read_answer(&self, shown: &ByType, output: &[u8]) -> Result<Evaluation, Problem> {
         let policy = &self.revision.policy;
-        let Answer { parent, dependents, events, requeue, requeue_after } =
+        let Answer { parent, dependents, nulls, events, requeue, requeue_after } =
             Answer::read(policy, &self.parent, shown, output)?;
         if events.len() > MAX_EVENTS {
             return Err(
@@ -138,6 +138,16 @@ impl View {
                 wishes.echo = Some(echo);
             }
         }
-        Ok(Evaluation { wishes, requeue_after, ..Output::Objects(desired).into() })
+        let kept = |key| Event {
+            warning: true,
+            reason: "Kept".into(),
+            message: format!("the handler answered null for {key}, so those objects stay; [] prunes them"),
+        };
+        Ok(Evaluation {
+            wishes,
+            requeue_after,
+            events: nulls.iter().map(kept).collect(),
+            ..Output::Objects(desired).into()
+        })
     }
 }

@@ -1,13 +1,14 @@
 //! What the host keeps of a parent between reconciles. Losing it costs a read or a repeated message, no more.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::Value;
 use trimtab_plan::external::Claim;
-use trimtab_plan::{Damper, ObjectId, Reason, Settled};
+use trimtab_plan::{Damper, DeletionPolicy, ObjectId, Reason, Settled};
 
+use super::doubts::Doubts;
 use crate::cluster::Cached;
 
 #[derive(Default)]
@@ -19,8 +20,12 @@ pub struct Memory {
     pub settled: [Option<Settled>; 2],
     /// Objects that no watch would tell us about, and that are therefore read each time.
     pub unwatched: HashSet<ObjectId>,
-    /// The garbage collector drops the `orphan` finalizer when it is done, perhaps before our turn.
-    pub orphaning: bool,
+    /// Instructions to keep a dependent that could not be stored on it yet.
+    pub instructed: BTreeMap<ObjectId, DeletionPolicy>,
+    /// The deletions that the last reconcile could not confirm.
+    pub doubts: Doubts,
+    /// When the service last accepted the deletion of the resource.
+    pub deletion_sent: Option<Instant>,
     pub was_selected: bool,
     /// What a handler takes out of the parent, and the server puts back.
     pub futile_removal: Option<Vec<Value>>,
@@ -47,8 +52,6 @@ pub struct OfDependent {
 pub struct Sightings {
     /// Dependents that left a filtered watch, which does not prove that they are gone.
     pub vanished: HashSet<ObjectId>,
-    /// The UID of a parent that was being deleted with its dependents orphaned.
-    pub orphaning: Option<Box<str>>,
     /// The last state of a deleted parent, for an observer.
     pub deleted: Option<Arc<Cached>>,
 }

@@ -2,6 +2,9 @@
 
 mod admission;
 mod apply;
+mod confirm;
+mod delete;
+mod doubts;
 mod evaluate;
 mod external;
 mod finalize;
@@ -14,7 +17,9 @@ mod queue;
 mod reads;
 mod reconcile;
 mod release;
+mod replace;
 mod report;
+mod retain;
 mod revision;
 mod rights;
 mod routing;
@@ -29,10 +34,9 @@ use std::time::Instant;
 
 pub use admission::ask_plugin;
 use futures::FutureExt;
-pub use parent_writes::finalizer_patch;
 use parking_lot::Mutex;
 pub use preview::{ASSUMED, Intent, Preview, PreviewedObject, preview};
-pub use release::release;
+pub use release::{held_parents, release};
 pub use revision::{BindError, Revision, bind_policy};
 pub use rights::{Right, Rights};
 pub use setup::Setup;

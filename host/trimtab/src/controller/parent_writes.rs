@@ -1,10 +1,14 @@
 //! Sends the planner's writes to the parent, and keeps its finalizer.
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
-use trimtab_plan::{Object, Parent, ParentWriter, Part, Problem, Reason};
+use trimtab_plan::{
+    Object, Parent, ParentWriter, Part, Problem, Propagation, Reason, annotations, parent_finalizer_patch,
+};
 use trimtab_sandbox::Level;
 
-use super::apply::ATTEMPTS;
+use super::apply::{ATTEMPTS, ever_changing};
 use super::evaluate::Wishes;
 use super::reconcile::{Latest, Report, Work};
 use crate::cluster::{Answer, ApiError, WriteRequest};
@@ -84,8 +88,13 @@ impl Work<'_> {
     }
 
     pub async fn delete_parent(&self) -> Result<(), Problem> {
+        self.confirm(&mut vec![&self.view.parent.object]).await?;
         self.log(Level::Warning, "deleting the parent, since the handler answered object: null");
-        self.send_to_parent("", WriteRequest::Delete { uid: self.view.parent.object.uid() }).await.map(drop)
+        let request = WriteRequest::Delete { live: &self.latest().object, orphan: false };
+        match self.send_to_parent("", request).await? {
+            Sent::Outdated => Err(Reason::Waiting.because("the parent has changed meanwhile").retried()),
+            _ => Ok(()),
+        }
     }
 
     /// Returns false if the part is another Controller's, or the plugin's fields for it are out of date.
@@ -121,15 +130,48 @@ impl Work<'_> {
                 Sent::Outdated => {}
             }
         }
-        Err(self.ever_changing())
+        Err(ever_changing(&self.view.parent.id.to_string()))
     }
 
+    /// It comes off only if the parent is still deleted, or not, as this reconcile saw, and keeps as much.
     pub async fn set_finalizer(&self, wanted: bool) -> Result<(), Problem> {
-        let names = &self.view.revision.finalizers;
-        match self.patch_parent(|live| finalizer_patch(live, names, wanted)).await? {
+        let (revision, seen) = (&self.view.revision, &self.view.parent.object);
+        let fate = |parent: &Value| {
+            parent.is_terminating().then(|| (revision.propagation(parent), annotations::retains(parent)))
+        };
+        let is_as_seen = |live: &Value| fate(live) == fate(seen);
+        let patch =
+            |live: &Value| parent_finalizer_patch(live, &revision.finalizers, wanted).filter(|_| is_as_seen(live));
+        let exists = self.patch_parent(patch).await?;
+        match exists {
             false if wanted => Err(Reason::Waiting.because("the parent is gone")),
+            true if self.was_overtaken(&self.view.parent.id) && !is_as_seen(&self.latest().object) => {
+                Err(Reason::Waiting.because("the parent is being deleted").retried())
+            }
             _ => Ok(()),
         }
+    }
+
+    /// Call it before an existing object gets the parent as its owner, or is replaced. If an orphan deletion came
+    /// between, the garbage collector would delete that object; with the finalizer on, the host can cut it loose.
+    /// Call it too before creating an object that only the finalizer removes, in case the parent is gone.
+    pub async fn hold_parent(&self) -> Result<(), Problem> {
+        let hold = async {
+            let (revision, parent, started) = (&self.view.revision, &self.view.parent.object, Instant::now());
+            if parent.is_terminating() && revision.propagation(parent) != Propagation::Cascade {
+                return Err(Reason::Waiting.because("the parent is being deleted, and may leave its dependents behind"));
+            }
+            if self.parent_now().await?.0.is_terminating() != parent.is_terminating() {
+                return Err(Reason::Waiting.because("the parent is being deleted").retried());
+            }
+            if parent.is_terminating() {
+                return Ok(());
+            }
+            // Without the right to do that, having just seen the parent is as near as the host gets.
+            let is_denied = || revision.cluster.api.notices.has_denied(&self.policy().parent.info.plural, started);
+            self.set_finalizer(true).await.or_else(|problem| if is_denied() { Ok(()) } else { Err(problem) })
+        };
+        self.held.get_or_init(|| Box::pin(hold)).await.clone()
     }
 
     /// Sends a JSON patch or a merge patch, by its shape. Returns false if the parent is gone.
@@ -144,7 +186,7 @@ impl Work<'_> {
                 Sent::Outdated => {}
             }
         }
-        Err(self.ever_changing())
+        Err(ever_changing(&self.view.parent.id.to_string()))
     }
 
     async fn send_to_parent(&self, subresource: &str, request: WriteRequest<'_>) -> Result<Sent, Problem> {
@@ -157,21 +199,16 @@ impl Work<'_> {
             }
             Err(error) => error,
         };
-        if error.is_conflict() || error.code() == Some(404) {
+        if error.is_conflict() || error.is_not_found() {
             let fresh = self.view.fetch(info, &parent.id).await?;
             let Some(fresh) = fresh.filter(|fresh| fresh.uid() == parent.object.uid()) else { return Ok(Sent::Gone) };
             if fresh.resource_version() != self.latest().object.resource_version() {
+                self.overtaken.lock().insert(parent.id.clone());
                 *self.latest.lock() = Latest { parent: Some(Parent::new(fresh).into()), unread: None };
                 return Ok(Sent::Outdated);
             }
         }
         Err(self.failure(&parent.id.to_string(), error, None))
-    }
-
-    fn ever_changing(&self) -> Problem {
-        Reason::ApplyFailed
-            .because(format!("{} changed under each of {ATTEMPTS} writes in a row", self.view.parent.id))
-            .retried()
     }
 }
 
@@ -188,15 +225,4 @@ enum Sent {
     /// The parent had changed, and has been read again.
     Outdated,
     Gone,
-}
-
-/// A merge patch that adds the first of `names` in place of the others, or removes them all, if one is needed.
-/// It fails rather than drop another's finalizer.
-pub fn finalizer_patch(live: &Value, names: &[impl AsRef<str>], wanted: bool) -> Option<Value> {
-    let (present, ours) = (live.metadata()["finalizers"].items(), names.first().map(AsRef::as_ref).filter(|_| wanted));
-    let stays = |name: &&Value| ours == name.as_str() || !names.iter().any(|known| *name == known.as_ref());
-    let added = ours.filter(|ours| !live.has_finalizer(ours)).map(Value::from);
-    let finalizers: Vec<Value> = present.iter().filter(stays).cloned().chain(added).collect();
-    let metadata = json!({"uid": live.uid(), "resourceVersion": live.resource_version(), "finalizers": finalizers});
-    (finalizers != present).then(|| json!({"metadata": metadata}))
 }

@@ -6,14 +6,15 @@ use std::time::Duration;
 use serde_json::Value;
 use trimtab_plan::text::Redactor;
 use trimtab_plan::{
-    Action, Desired, Finding, Object, ObjectId, Observed, Outcome, ParentWriter, Part, Pass, Problem, Reason, Summary,
-    UserRules, Verdict, is_removable, marks, plan_dependent,
+    Action, Desired, Finding, GroupKind, Object, ObjectId, Observed, Outcome, ParentWriter, Part, Pass, Problem,
+    Reason, Summary, UserRules, Verdict, annotations, is_orphaned, is_removable, marks, plan_dependent,
 };
 use trimtab_sandbox::{Hook, Level};
 
 use super::evaluate::Output;
 use super::external::Hooks;
 use super::reads::View;
+use super::report::ORPHANED;
 use super::{Module, Revision};
 use crate::cluster::Event;
 
@@ -55,6 +56,8 @@ pub struct Preview {
     /// There was no output to plan.
     pub stopped: bool,
     pub secrets: Redactor,
+    /// An earlier call may have put values into dependents that came from a Secret, and that it no longer has.
+    pub draws_on_secrets: bool,
     pub events: Vec<Event>,
     pub logs: Vec<(Level, String)>,
     pub requeue_after: Option<Duration>,
@@ -76,6 +79,7 @@ pub async fn preview(revision: &Arc<Revision>, module: &Module, parent: Value) -
         summary: Summary::default(),
         stopped: false,
         secrets: Redactor::default(),
+        draws_on_secrets: false,
         events: Vec::new(),
         logs: Vec::new(),
         requeue_after: None,
@@ -93,6 +97,10 @@ pub async fn preview(revision: &Arc<Revision>, module: &Module, parent: Value) -
         preview.summary.problems.push(problem);
         preview.stopped = true;
     }
+    let references = revision.spec().references.iter().map(|entry| GroupKind::new(&entry.api_version, &entry.kind));
+    let kinds_read = std::mem::take(&mut *view.kinds_read.lock());
+    let mut kinds = references.chain(kinds_read).chain([view.parent.id.kind.clone()]);
+    preview.draws_on_secrets = kinds.any(|kind| kind.is_secret());
     preview.secrets = std::mem::take(&mut view.secrets.lock());
     preview
 }
@@ -104,12 +112,13 @@ impl Preview {
         if parent.object.is_terminating() && !finalizes {
             return Err(Reason::Waiting.because("the parent is being deleted"));
         }
-        if parent.object.flag(marks::PAUSED) && !finalizes {
+        if annotations::is_paused(&parent.object) && !finalizes {
             return Err(Reason::Paused.because(format!("{} is \"true\"", marks::PAUSED)));
         }
         let users = view.user_rules().await?;
         users.invalid.first().cloned().map_or(Ok(()), Err)?;
         self.summary.problems.extend(users.not_allowed.iter().cloned());
+        self.summary.problems.extend(annotations::faults(&parent.object, &parent.id.to_string()));
 
         if let Some(hooks) = Hooks::of(view, module, None) {
             let resource = hooks.preview(view, &users).await?;
@@ -182,6 +191,7 @@ impl Preview {
                     "it has the marks, but this Reconciler did not write it or no longer controls it".into(),
                 ),
                 Some(_) if object.is_terminating() => Intent::Keep("it is being deleted".into()),
+                Some(_) if is_orphaned(policy, parent, object) => Intent::Keep(ORPHANED.into()),
                 Some(trimtab_plan::DeletionPolicy::Delete) => {
                     Intent::Keep("its pruning is held up by a failure or a wait".into())
                 }
@@ -198,7 +208,7 @@ async fn plan_one(
     desired: &Desired,
     wait: Option<Problem>,
 ) -> Result<(PreviewedObject, Outcome), Problem> {
-    let mut live = view.known(desired).await?;
+    let mut live = view.known(desired, |_| false).await?;
     if let (None, Some(info)) = (&live, &desired.kind.info) {
         // A run learns of an object in the way from the conflict that its write gets.
         live = view.fetch(info, &desired.id).await?;

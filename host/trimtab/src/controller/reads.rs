@@ -8,12 +8,13 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use tokio::runtime::Handle;
 use trimtab_plan::text::Redactor;
-use trimtab_plan::{GroupKind, Object, ObjectId, Parent, Selector, is_inherited, is_ours};
+use trimtab_plan::{DeletionPolicy, GroupKind, Object, ObjectId, Parent, is_inherited, is_ours};
 use trimtab_sandbox::{Begun, Inputs, Kind, Query, ReadError, Reading};
 
+use super::confirm::Read;
 use super::interests::{Interest, Interests};
 use super::{Module, Revision};
-use crate::cluster::{ApiError, Key, Url, WatchSet};
+use crate::cluster::{ApiError, Key, Listed, Lookup, Url, WatchSet};
 use crate::spec::{Reference, is_dns_label};
 
 /// What one reconcile knows of a parent's surroundings.
@@ -25,6 +26,10 @@ pub struct View {
     pub secrets: Mutex<Redactor>,
     /// The kinds of dependent that the plugin looked at.
     pub kinds_read: Mutex<HashSet<GroupKind>>,
+    /// What the call was told, to be confirmed before a deletion.
+    pub reads: Mutex<Vec<Read>>,
+    /// The deletion policies that the output asks for, whether or not it is admitted.
+    pub instructed: Mutex<Option<BTreeMap<ObjectId, DeletionPolicy>>>,
     /// Absent in a preview, which nothing triggers again.
     pub interests: Option<Arc<Mutex<Interests>>>,
 }
@@ -82,14 +87,6 @@ fn shown(object: &Value) -> String {
     serde_json::to_string(&Without(object, &["metadata", "managedFields"])).unwrap_or_default()
 }
 
-/// A query with its defaults filled in.
-struct Search {
-    /// `None` is all that are granted.
-    namespace: Option<String>,
-    name: Option<String>,
-    selector: Selector,
-}
-
 type Found = BTreeMap<Key, Value>;
 
 impl View {
@@ -113,9 +110,14 @@ impl View {
         }
 
         let watches = references.first().map_or(revision.dependents_of(&group_kind), |(_, watches)| watches.as_ref());
-        let not_served =
-            || refusal("NotServed", format!("the cluster does not serve {} in {}", kind.kind, kind.api_version));
-        let search = self.search(query, watches.ok_or_else(not_served)?.info.namespaced)?;
+        let Some(watches) = watches.filter(|watches| watches.info.api_version == kind.api_version) else {
+            self.reads.lock().push(Read::NotServed { api_version: kind.api_version.clone(), kind: kind.kind.clone() });
+            return Err(refusal(
+                "NotServed",
+                format!("the cluster does not serve {} in {}", kind.kind, kind.api_version),
+            ));
+        };
+        let search = self.search(query, watches.info.namespaced)?;
         let mut found = Found::new();
         let mut granted = false;
         for (entry, watches) in references.iter().filter_map(|(entry, watches)| Some((entry, watches.as_ref()?))) {
@@ -144,7 +146,7 @@ impl View {
         Ok(found)
     }
 
-    fn search(&self, query: &Query, namespaced: bool) -> Result<Search, ReadError> {
+    fn search(&self, query: &Query, namespaced: bool) -> Result<Lookup, ReadError> {
         let invalid = |message: String| refusal("InvalidQuery", message);
         let (namespace, name, selector) = match query {
             Query::Dependents | Query::References => (Some("*"), None, ""),
@@ -158,12 +160,27 @@ impl View {
             Some(_) => return Err(invalid("that is not the name of a namespace".into())),
             None => return Err(invalid("the parent has no namespace, so the read must name one".into())),
         };
-        Ok(Search { namespace, name, selector: selector.parse().map_err(invalid)? })
+        Ok(Lookup { namespace, name, selector: selector.parse().map_err(invalid)? })
     }
 
-    fn read_dependents(&self, watches: &WatchSet, search: &Search) -> Result<Found, ReadError> {
-        self.watch_failure(watches).map_or(Ok(()), |error| Err(unavailable(&error)))?;
-        self.kinds_read.lock().insert(watches.info.kind.clone());
+    fn read_dependents(&self, watches: &WatchSet, search: &Lookup) -> Result<Found, ReadError> {
+        if let Some(error) = self.watch_failure(watches) {
+            let lookup =
+                Lookup { namespace: self.dependents_namespace(watches).map(str::to_owned), ..Lookup::default() };
+            self.reads.lock().push(Read::Reference { watches: watches.clone(), lookup, answer: Err(error.clone()) });
+            return Err(unavailable(&error));
+        }
+        let named =
+            search.namespace.as_ref().zip(search.name.as_ref()).map(|(namespace, name)| Key::new(namespace, name));
+        let missed = named
+            .filter(|key| ObjectId::is_valid_segment(&key.name) && !self.live.contains_key(&key.id(&watches.info)));
+        if self.kinds_read.lock().insert(watches.info.kind.clone()) || missed.is_some() {
+            self.reads.lock().push(Read::Dependents {
+                watches: watches.clone(),
+                named: missed,
+                version: watches.version(),
+            });
+        }
         let wanted = |(id, object): &(&ObjectId, &Value)| {
             id.kind == watches.info.kind
                 && search.namespace.as_ref().is_none_or(|namespace| *namespace == id.namespace)
@@ -177,9 +194,14 @@ impl View {
 
     /// Why this parent's dependents of a kind are not all known.
     pub fn watch_failure(&self, watches: &WatchSet) -> Option<ApiError> {
+        watches.failure(self.dependents_namespace(watches))
+    }
+
+    /// The one namespace that they can be in, if there is only one.
+    pub fn dependents_namespace(&self, watches: &WatchSet) -> Option<&str> {
         let elsewhere =
             self.revision.policy.dependent(&watches.info.kind).is_some_and(|kind| kind.options.namespaces.is_some());
-        watches.failure(self.parent.own_namespace().filter(|_| !elsewhere))
+        self.parent.own_namespace().filter(|_| !elsewhere && watches.info.namespaced)
     }
 
     /// Adds what one entry grants of the search, and returns whether it grants any.
@@ -187,7 +209,7 @@ impl View {
         &self,
         entry: &Reference,
         watches: &WatchSet,
-        search: &Search,
+        search: &Lookup,
         found: &mut Found,
     ) -> Result<bool, ReadError> {
         let reaches =
@@ -203,42 +225,66 @@ impl View {
         if !namespace.map_or(entry.namespaces.is_some(), reaches) {
             return Ok(false);
         }
-        watches.failure(namespace).map_or(Ok(()), |error| Err(unavailable(&error)))?;
-
-        let candidates = if let (Some(names), Some(namespace)) = (&names, namespace) {
-            let keys =
-                names.iter().filter(|name| ObjectId::is_valid_segment(name)).map(|name| Key::new(namespace, name));
-            keys.inspect(|key| self.track(Interest::Named(key.id(&watches.info))))
-                .filter_map(|key| watches.get(&key))
-                .collect()
-        } else {
-            let (kind, selector) = (watches.info.kind.clone(), search.selector.clone());
-            self.track(Interest::Matching { kind, namespace: namespace.map(str::to_owned), selector });
-            watches.list(namespace)
-        };
-        for cached in candidates {
-            let Key { namespace, name } = &cached.key;
-            if !reaches(namespace)
-                || names.as_ref().is_some_and(|names| !names.contains(&**name))
-                || !search.selector.matches(|key| cached.label(key))
-            {
-                continue;
+        let lookup = |name| Lookup { namespace: namespace.map(str::to_owned), name, selector: search.selector.clone() };
+        let lookups = match names {
+            Some(names) => {
+                names.into_iter().filter(|name| ObjectId::is_valid_segment(name)).map(Some).map(lookup).collect()
             }
+            None => vec![lookup(None)],
+        };
+        let mut candidates = Vec::new();
+        for lookup in &lookups {
+            let kind = watches.info.kind.clone();
+            self.track(match (namespace, &lookup.name) {
+                (Some(namespace), Some(name)) => {
+                    Interest::Named(ObjectId { kind, namespace: namespace.into(), name: name.clone() })
+                }
+                _ => {
+                    Interest::Matching { kind, namespace: lookup.namespace.clone(), selector: lookup.selector.clone() }
+                }
+            });
+            for part in watches.parts(namespace) {
+                candidates.extend(
+                    self.look_up(part, lookup).await.map_err(|error| unavailable(&error))?.objects.iter().cloned(),
+                );
+            }
+        }
+        for cached in candidates.iter().filter(|cached| reaches(&cached.key.namespace)) {
+            let Key { namespace, name } = &cached.key;
             tokio::task::coop::consume_budget().await;
             let object = match cached.value() {
                 Some(object) => Some(object),
-                None => self
-                    .revision
-                    .cluster
-                    .api
-                    .get(&Url::object(&watches.info, namespace, name))
-                    .await
-                    .map_err(|error| unavailable(&error))?,
+                None => match self.revision.cluster.api.get(&Url::object(&watches.info, namespace, name)).await {
+                    Ok(object) => object,
+                    Err(error) => {
+                        let lookup = Lookup::named(namespace, name);
+                        self.reads.lock().push(Read::Reference {
+                            watches: watches.clone(),
+                            lookup,
+                            answer: Err(error.clone()),
+                        });
+                        return Err(unavailable(&error));
+                    }
+                },
             };
             object.iter().for_each(|object| self.secrets.lock().learn(object));
             found.extend(object.map(|object| (cached.key.clone(), object)));
         }
         Ok(true)
+    }
+
+    /// While a watch is down the server answers, since its cache would say "none" for "don't know".
+    async fn look_up(&self, watches: WatchSet, lookup: &Lookup) -> Result<Arc<Listed>, ApiError> {
+        let answer = match watches.failure(None) {
+            Some(error) => Err(error),
+            None if watches.is_cut_off() => {
+                watches.fetch(&self.revision.cluster.api, lookup, !watches.info.kind.is_secret()).await
+            }
+            None => Ok(watches.find(lookup)),
+        };
+        let answer = answer.map(Arc::new);
+        self.reads.lock().push(Read::Reference { watches, lookup: lookup.clone(), answer: answer.clone() });
+        answer
     }
 
     fn track(&self, interest: Interest) {

@@ -1,5 +1,6 @@
 //! One reconcile of one parent.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -7,7 +8,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_plan::{
-    DeletionPolicy, Desired, Object, ObjectId, Parent, Policy, Problem, Reason, Summary, UserRules, is_removable, marks,
+    DeletionPolicy, Desired, Object, ObjectId, Parent, Policy, Problem, Reason, Summary, UserRules, annotations,
+    is_removable, marks,
 };
 use trimtab_sandbox::Hook;
 
@@ -37,6 +39,12 @@ pub(super) struct Work<'a> {
     pub memory: Mutex<Memory>,
     pub next: Mutex<Next>,
     pub latest: Mutex<Latest>,
+    /// The resource version up to which the cache of parents was complete at the start.
+    pub parents_version: u64,
+    /// Objects that a write found changed by someone else.
+    pub overtaken: Mutex<HashSet<ObjectId>>,
+    /// How `hold_parent` went.
+    pub held: tokio::sync::OnceCell<Result<(), Problem>>,
     /// What it has written and how it ended, for `dev`.
     pub steps: Mutex<Vec<String>>,
 }
@@ -58,13 +66,15 @@ pub(super) struct Report {
     /// The parent with the spec that this reconcile gave it, of which the conditions then speak.
     pub edited_parent: Option<Parent>,
     /// Fingerprints of the drift seen.
-    pub drift: std::collections::HashSet<u64>,
+    pub drift: HashSet<u64>,
 }
 
 impl Report {
     pub fn has_failed_write(&self) -> bool {
-        let stops_a_write =
-            |reason: Reason| reason.is_failure() && !matches!(reason, Reason::DependentFailed | Reason::PathNotAllowed);
+        let stops_a_write = |reason: Reason| {
+            reason.is_failure()
+                && !matches!(reason, Reason::DependentFailed | Reason::PathNotAllowed | Reason::InvalidAnnotation)
+        };
         self.summary.problems.iter().any(|problem| stops_a_write(problem.reason))
     }
 }
@@ -75,10 +85,13 @@ pub(super) async fn reconcile(shared: &Shared, setup: &Setup, key: &Key) -> Next
     let sightings = shared.sightings.lock().remove(key).unwrap_or_default();
     let remembered = shared.memories.lock().remove(key);
     shared.interests.lock().forget(key);
-    let cached = revision.parents.get(key);
+    let (parents_version, cached) = (revision.parents.version(), revision.parents.get(key));
     let module = cached.as_ref().or(sightings.deleted.as_ref()).and_then(|parent| setup.module_for(parent));
     let begin = |parent: Value, unwatched, memory| Work {
         latest: Mutex::default(),
+        parents_version,
+        overtaken: Mutex::default(),
+        held: Default::default(),
         module,
         has_finalize_hook: module.map_or(setup.has_finalize_hook, Module::finalizes),
         only_deletions: setup.only_deletions,
@@ -100,12 +113,20 @@ pub(super) async fn reconcile(shared: &Shared, setup: &Setup, key: &Key) -> Next
         tracing::error!(reconciler = revision.name(), parent = %key, "skipped: it is nested more than 128 levels deep");
         return Next::default();
     };
-    if !revision.spec().resource.selects(&parent) && remembered.is_none() && !revision.holds(&parent) {
+    let has_dependents = || {
+        let mark = ObjectId::of(&parent).mark();
+        revision.dependents.iter().any(|watches| !watches.of_parent(&mark).is_empty())
+    };
+    if !revision.spec().resource.selects(&parent)
+        && remembered.is_none()
+        && !revision.holds(&parent)
+        && !has_dependents()
+    {
         return Next::default();
     }
     let fresh = || Memory { uid: cached.uid.clone(), ..Memory::default() };
     let mut memory = remembered.filter(|memory| memory.uid == cached.uid).unwrap_or_else(fresh);
-    memory.orphaning |= cached.orphaning || sightings.orphaning.as_ref() == Some(&cached.uid);
+    memory.doubts.next_reconcile();
     memory.unwatched.extend(sightings.vanished);
     memory.unwatched.extend(revision.leftovers(&cached.uid));
 
@@ -168,7 +189,7 @@ impl Work<'_> {
         let selected = spec.resource.selects(parent);
         let was_selected = std::mem::replace(&mut self.memory.lock().was_selected, selected);
         let finalizes_unmatched = !selected && spec.resource.on_unmatch == OnUnmatch::Finalize;
-        let paused = parent.flag(marks::PAUSED);
+        let paused = annotations::is_paused(parent);
         if spec.observe {
             if parent.is_terminating() && self.set_finalizer(false).await.is_err() {
                 self.retry();
@@ -184,11 +205,14 @@ impl Work<'_> {
         }
 
         let mut report = Report::default();
+        if !self.protect(&mut report).await {
+            self.retry();
+        }
         let ended = if parent.is_terminating() || finalizes_unmatched {
             if !(self.view.revision.holds(parent) || (selected && self.reconciles_terminating())) {
                 return None;
             }
-            match self.finalize(&mut report).await {
+            match Box::pin(self.finalize(&mut report)).await {
                 Ok(true) => return None,
                 other => other.map(drop),
             }
@@ -200,7 +224,23 @@ impl Work<'_> {
             self.sync(&mut report).await
         };
         report.summary.problems.extend(ended.err());
+        report.summary.problems.extend(self.store_instructions().await);
+        report.summary.problems.extend(annotations::faults(parent, &self.view.parent.id.to_string()));
+        self.warn_of_misplaced_annotations();
         Some(self.conclude(report).await)
+    }
+
+    /// Comes first, so that no pause, failure or slow call keeps a dependent from outliving its parent. Returns whether it worked.
+    async fn protect(&self, report: &mut Report) -> bool {
+        let parent = &self.view.parent.object;
+        let mut problems = self.retain(self.view.live.values(), false).await;
+        // A finalizer that is there must be able to tell an orphan deletion. A new one gives time to try again.
+        if !parent.is_terminating() && (self.view.revision.holds(parent) || !problems.is_empty()) {
+            problems.extend(self.set_finalizer(true).await.err());
+        }
+        let worked = problems.is_empty();
+        report.summary.problems.extend(problems);
+        worked
     }
 
     async fn observe(&self, cause: &'static str) -> Reason {
@@ -218,7 +258,7 @@ impl Work<'_> {
             return Ok(());
         }
         if let Some(hooks) = self.external_hooks() {
-            let synced = self.sync_external(&hooks, report).await;
+            let synced = Box::pin(self.sync_external(&hooks, report)).await;
             report.wishes.failure_reason = hooks.failure_reason.into_inner();
             return synced;
         }
@@ -237,7 +277,10 @@ impl Work<'_> {
             self.set_finalizer(true).await?;
         }
         self.apply(&desired, report).await;
-        let all_known = self.view.revision.dependents.iter().all(|watches| self.view.watch_failure(watches).is_none());
+        let watches = &self.view.revision.dependents;
+        let all_known = watches.len() == self.policy().dependents.len()
+            && watches.iter().all(|watches| self.view.watch_failure(watches).is_none())
+            && self.memory.lock().unwatched.is_empty();
         if !needs_finalizer && all_known && report.summary.problems.is_empty() {
             self.set_finalizer(false).await?;
         }

@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Duration, Instant};
 
-use trimtab_plan::{Finding, Object, Reason, Verdict};
+use trimtab_plan::{Desired, Finding, Object, Reason, Verdict, is_orphaned};
 use trimtab_sandbox::Level;
 
 use super::reads::View;
@@ -14,6 +14,8 @@ use crate::logging::{SUMMARIES, shows_summaries};
 /// Within this time a parent gets no Event twice, and no more than `MAX_EVENTS` in all.
 const EVENT_WINDOW: Duration = Duration::from_secs(600);
 const MAX_EVENTS: usize = 100;
+
+pub(super) const ORPHANED: &str = "it was orphaned, or made for an earlier parent of this name";
 
 fn fingerprint(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
@@ -93,6 +95,19 @@ impl Work<'_> {
         let event = Event { warning: true, reason: reason.into(), message: message.into() };
         if self.record_once(&event, fingerprint(&event)) {
             self.log(Level::Warning, message);
+        }
+    }
+
+    pub fn tell_of_orphans(&self, desired: &[Desired]) {
+        let parent = &self.view.parent;
+        let orphans = self.view.live.iter().filter(|(_, live)| is_orphaned(self.policy(), parent, live));
+        let orphans = Vec::from_iter(orphans.map(|(id, _)| id));
+        if !orphans.is_empty() {
+            let wanted = std::collections::HashSet::<_>::from_iter(desired.iter().map(|desired| &desired.id));
+            for id in orphans.into_iter().filter(|id| !wanted.contains(id)) {
+                let message = format!("{} is not pruned: {ORPHANED}", id.shown_to(&parent.id));
+                self.record(&Event { warning: false, reason: "Kept".into(), message });
+            }
         }
     }
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_plan::{
-    DependentKind, DependentOptions, GroupKind, KindInfo, Object, ObjectId, ParentKind, Policy, marks, reconciler_rules,
+    DependentKind, DependentOptions, GroupKind, ImmutablePolicy, KindInfo, Object, ObjectId, ParentKind, Policy,
+    Propagation, marks, reconciler_rules, stash,
 };
 
 use crate::cluster::{ApiError, Catalog, Cluster, Filter, Url, WatchSet};
@@ -29,8 +30,10 @@ pub struct Revision {
     pub cluster: Arc<Cluster>,
     pub policy: Policy,
     pub parents: WatchSet,
-    /// Only the kinds that are served.
+    /// Only the kinds that are served: in the declared version, or else in any.
     pub dependents: Vec<WatchSet>,
+    /// For each kind under `Recreate`, where copies are kept during a replacement.
+    pub stashes: Vec<(GroupKind, WatchSet)>,
     /// Beside the spec's references. `None` while the kind is not served.
     pub references: Vec<Option<WatchSet>>,
     pub endpoints: Arc<[Granted]>,
@@ -68,7 +71,19 @@ impl Revision {
                 )
             })
         };
-        let served = kinds.iter().filter_map(|kind| Some((kind.info.as_ref()?, &kind.options.namespaces)));
+        let mut dependents = Vec::new();
+        for kind in kinds {
+            let info = match kind.info.clone() {
+                None => cluster.catalog.in_any_version(&kind.kind).await?,
+                info => info,
+            };
+            dependents
+                .extend(info.map(|info| open(&info, &kind.options.namespaces, Filter::Dependents(cluster.shard))));
+        }
+        let open_stash = |kind: &Arc<DependentKind>| {
+            let (info, namespaces) = stash_place(spec, kind)?;
+            Some((kind.kind.clone(), cluster.watches.open(&info.into(), namespaces, Filter::Dependents(cluster.shard))))
+        };
         let former = succeeds_whitebox.then(|| whitebox::finalizer(&parent.kind));
         let endpoints = spec.external.iter().flat_map(|external| &external.endpoints).map(|endpoint| {
             Granted::new(endpoint).map_err(|error| {
@@ -80,14 +95,14 @@ impl Revision {
             finalizers: [marks::finalizer(reconciler.name())].into_iter().chain(former).collect(),
             leftovers: Mutex::default(),
             parents: open(&parent, &None, Filter::Share(cluster.shard)),
-            dependents: served.map(|(info, globs)| open(info, globs, Filter::Dependents(cluster.shard))).collect(),
+            dependents,
+            stashes: kinds.iter().filter_map(open_stash).collect(),
             references: spec.references.iter().zip(infos).map(open_reference).collect(),
             policy,
-
             reconciler,
             cluster,
         };
-        for watches in revision.watches() {
+        for watches in revision.caches() {
             watches.started().await;
         }
         if succeeds_whitebox {
@@ -127,6 +142,10 @@ impl Revision {
         self.finalizers.iter().any(|name| parent.has_finalizer(name))
     }
 
+    pub fn propagation(&self, parent: &Value) -> Propagation {
+        Propagation::of(parent, &self.finalizers[0])
+    }
+
     pub fn spec(&self) -> &Spec {
         &self.reconciler.spec
     }
@@ -137,6 +156,11 @@ impl Revision {
 
     pub fn watches(&self) -> impl Iterator<Item = &WatchSet> {
         std::iter::once(&self.parents).chain(&self.dependents).chain(self.references.iter().flatten())
+    }
+
+    /// Also those of stashes, without which all but a replacement works.
+    pub fn caches(&self) -> impl Iterator<Item = &WatchSet> {
+        self.watches().chain(self.stashes.iter().map(|(_, watches)| watches))
     }
 
     /// Why the parents or the dependents are not all known.
@@ -181,11 +205,19 @@ pub async fn bind_policy(reconciler: &Reconciler, catalog: &Catalog, running: bo
     let controller = resource.role() == Role::Controller;
     let parent =
         ParentKind::new(parent, controller, resource.writable.as_deref(), &resource.ignorable).map_err(invalid)?;
-    Ok(Policy { succeeds_whitebox, external, ..Policy::new(reconciler.name(), parent, kinds) })
+    let may_delete_parent = plugin.whitebox.as_ref().is_some_and(|habits| habits.allows_parent_deletion);
+    Ok(Policy { succeeds_whitebox, may_delete_parent, external, ..Policy::new(reconciler.name(), parent, kinds) })
 }
 
 /// The namespaces to watch, where they can be listed. That needs no cluster-wide rights.
 pub fn scope(spec: &Spec, globs: Option<&Vec<String>>) -> Option<BTreeSet<String>> {
     let names = globs.or(spec.resource.namespaces.as_ref())?;
     (!names.iter().any(|name| name.contains(['*', '?']))).then(|| names.iter().cloned().collect())
+}
+
+/// The kind and the namespaces of the stashes for a kind of dependent, if it is ever replaced.
+pub fn stash_place(spec: &Spec, kind: &DependentKind) -> Option<(KindInfo, Option<BTreeSet<String>>)> {
+    let info =
+        kind.info.as_ref().filter(|_| kind.options.on_immutable == ImmutablePolicy::Recreate && !spec.observe)?;
+    Some((stash::kind_for(&kind.kind), scope(spec, kind.options.namespaces.as_ref().filter(|_| info.namespaced))))
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use trimtab_plan::{DeletionPolicy, KindInfo, Policy};
+use trimtab_plan::{AdoptionPolicy, DeletionPolicy, KindInfo, Policy};
 
-use super::revision::scope;
+use super::revision::{scope, stash_place};
 use crate::spec::{OnUnmatch, Spec};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,7 +60,7 @@ impl Rights {
     /// Those of the identity that it runs as. `references` stand beside the spec's.
     pub fn to_reconcile(spec: &Spec, policy: &Policy, references: &[Option<Arc<KindInfo>>], finalizes: bool) -> Self {
         let (mut rights, parent) = (Self::default(), &policy.parent.info);
-        let mut prunes = false;
+        let (mut prunes, mut pins) = (false, false);
         let mut holds_parents = finalizes || spec.resource.on_unmatch == OnUnmatch::Finalize;
         for (kind, info) in policy.dependents.iter().filter_map(|kind| Some((kind, kind.info.as_ref()?))) {
             let (namespaces, is_deleted) =
@@ -71,6 +71,12 @@ impl Rights {
             let deletes = kind.deletion_policy == DeletionPolicy::Delete || (is_deleted && holds_parents);
             let verbs = ["list", "watch", "get", "create", "patch", "delete"];
             rights.add_kind(info, namespaces, "", &verbs[..if spec.observe { 2 } else { 5 + usize::from(deletes) }]);
+            // The parent is held while an existing object gets its owner reference, and during a replacement.
+            pins |= is_deleted && kind.options.adoption_policy != AdoptionPolicy::Never;
+            if let Some((stash, namespaces)) = stash_place(spec, kind) {
+                pins = true;
+                rights.add_kind(&stash, namespaces, "", &["list", "watch", "create", "delete"]);
+            }
         }
         for (entry, info) in
             spec.references.iter().zip(references).filter_map(|(entry, info)| Some((entry, info.as_ref()?)))
@@ -86,15 +92,16 @@ impl Rights {
         tokens.for_each(|token| rights.add(&token.namespace, ("", "secrets"), &token.name, &["get"]));
         let mut on_parents = |subresource, verbs: &[_]| rights.add_kind(parent, scope(spec, None), subresource, verbs);
         on_parents("", &["list", "watch", "get"][..2 + usize::from(prunes)]);
-        for (subresource, is_written) in
-            [("", holds_parents || policy.parent.is_written(false)), ("/status", policy.parent.is_written(true))]
-        {
+        for (subresource, is_written) in [
+            ("", holds_parents || pins || policy.parent.is_written(false)),
+            ("/status", policy.parent.is_written(true)),
+        ] {
             if is_written && !spec.observe {
                 on_parents("", &["get"]);
                 on_parents(subresource, &["patch"]);
             }
         }
-        if policy.succeeds_whitebox && !spec.observe {
+        if policy.may_delete_parent && !spec.observe {
             on_parents("", &["delete"]);
         }
         let of_parents = if parent.namespaced { scope(spec, None) } else { Some(["default".into()].into()) };

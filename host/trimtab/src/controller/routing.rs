@@ -33,9 +33,6 @@ struct Route {
 impl Route {
     fn parent(&self, change: &Change) {
         let Some(parent) = change.versions().last() else { return };
-        if parent.orphaning {
-            self.shared.sightings.lock().entry(parent.key.clone()).or_default().orphaning = Some(parent.uid.clone());
-        }
         if change.after.is_none() && self.reconciler.spec.observe {
             self.shared.sightings.lock().entry(parent.key.clone()).or_default().deleted = Some(parent.clone());
         }

@@ -91,7 +91,7 @@ async fn may_be_replaced(view: &View, desired: &[Desired]) -> Vec<ObjectId> {
     let mut replaced = Vec::new();
     for desired in desired.iter().filter(|desired| desired.may_be_recreated() && !desired.hold) {
         let (users, live) =
-            (view.user_rules().await.unwrap_or_default(), view.known(desired).await.unwrap_or_default());
+            (view.user_rules().await.unwrap_or_default(), view.known(desired, |_| false).await.unwrap_or_default());
         let observed = Observed { live: live.as_ref(), verbose: true, ..Observed::default() };
         let plan = plan_dependent(&view.revision.policy, &view.parent, &users, desired, observed);
         if matches!(plan.action, Action::Update(_)) && plan.findings.iter().any(Finding::changes_more_than_metadata) {

@@ -6,14 +6,14 @@ use std::time::Instant;
 use serde_json::Value;
 use trimtab_plan::{
     Action, Desired, KindInfo, Object, Observed, Outcome, Plan, Problem, Reason, Refusal, UserRules, Verdict, Write,
-    marks, plan_dependent,
+    annotations, marks, plan_dependent,
 };
 use trimtab_sandbox::Level;
 
-use super::apply::ATTEMPTS;
+use super::apply::{ATTEMPTS, ever_changing};
 use super::memory::OfDependent;
 use super::reconcile::Work;
-use crate::cluster::{Answer, ApiError, Event, Url, WriteRequest};
+use crate::cluster::{Answer, ApiError, Event, Stamp, Url, WriteRequest};
 
 pub(super) struct Turn<'a> {
     pub work: &'a Work<'a>,
@@ -36,10 +36,13 @@ enum Step {
 impl Turn<'_> {
     pub async fn converge(&mut self) -> Outcome {
         for _ in 0..ATTEMPTS {
-            let plan = self.plan(self.live.as_ref(), self.memory.predecessor.as_deref());
-            if plan.is_being_replaced {
-                self.memory.predecessor = self.live.clone().map(Arc::new);
+            if self.live.is_none() && self.memory.predecessor.is_none() {
+                match self.work.stashed(self.desired) {
+                    Ok(stashed) => self.memory.predecessor = stashed.map(Arc::new),
+                    Err(problem) => return Outcome::unwritten(problem),
+                }
             }
+            let plan = self.plan(self.live.as_ref(), self.memory.predecessor.as_deref(), false);
             let outcome = match self.step(&plan).await {
                 Ok(Step::Changed) => continue,
                 Ok(Step::Finished) => Outcome::settled(self.desired, self.live.as_ref()),
@@ -47,44 +50,59 @@ impl Turn<'_> {
             };
             return Outcome { findings: plan.findings, not_allowed: plan.not_allowed, ..outcome };
         }
-        let message = format!("{} changed under each of {ATTEMPTS} writes in a row", self.desired.shown);
-        Outcome::unwritten(Reason::ApplyFailed.because(message).retried())
+        Outcome::unwritten(ever_changing(&self.desired.shown))
     }
 
-    fn plan(&self, live: Option<&Value>, predecessor: Option<&Value>) -> Plan {
-        let observed = Observed { live, predecessor, settled: self.memory.settled, verbose: false };
+    pub fn plan(&self, live: Option<&Value>, predecessor: Option<&Value>, verbose: bool) -> Plan {
+        let observed = Observed { live, predecessor, settled: self.memory.settled, verbose };
         plan_dependent(self.work.policy(), &self.work.view.parent, self.users, self.desired, observed)
     }
 
     async fn step(&mut self, plan: &Plan) -> Result<Step, Problem> {
+        if let Some(old) = self.live.as_ref().filter(|_| plan.is_being_replaced).cloned() {
+            self.keep_predecessor(&old).await?;
+        }
         let sent = match (&plan.action, &self.wait) {
             (_, Some(wait)) => return Err(wait.clone()),
-            (Action::Rest(_), _) => return Ok(Step::Finished),
+            (Action::Rest(_), _) => {
+                self.memory.predecessor = None;
+                return Ok(Step::Finished);
+            }
             (Action::Blocked(problem), _) => return Err(problem.clone()),
             (Action::Supersede(patch), _) => self.send(WriteRequest::MergePatch(patch)).await,
-            (Action::Create(write), _) => self.create(write).await,
+            (Action::Create(write), _) => {
+                if self.desired.needs_finalizer(&self.work.view.parent) {
+                    self.work.hold_parent().await?;
+                }
+                self.create(write).await
+            }
             (Action::Update(write), _) => {
                 self.damp(plan)?;
+                if plan.adds_owner {
+                    self.work.hold_parent().await?;
+                }
                 self.apply(write).await
             }
         };
         match sent {
             Ok(response) => self.accept(plan, &response),
             Err(ApiError::Refused(refusal))
-                if refusal.is_conflict() || (refusal.code == 404 && self.live.is_some()) =>
+                if refusal.is_conflict() || (refusal.is_not_found() && self.live.is_some()) =>
             {
                 self.reread(plan, &refusal).await
             }
             Err(ApiError::Refused(refusal))
-                if refusal.is_immutable_change() && self.live.is_some() && self.desired.may_be_recreated() =>
+                if refusal.is_immutable_change()
+                    && self.desired.may_be_recreated()
+                    && let Some(old) = self.live.clone() =>
             {
-                self.make_room().await
+                Box::pin(self.make_room(old, refusal)).await.map(|()| Step::Changed)
             }
             Err(error) => Err(self.failure(error)),
         }
     }
 
-    async fn send(&self, request: WriteRequest<'_>) -> Result<Answer, ApiError> {
+    pub async fn send(&self, request: WriteRequest<'_>) -> Result<Answer, ApiError> {
         self.work.send(self.info, &self.desired.id, "", request).await
     }
 
@@ -116,7 +134,7 @@ impl Turn<'_> {
         }
     }
 
-    fn failure(&self, error: ApiError) -> Problem {
+    pub fn failure(&self, error: ApiError) -> Problem {
         self.work.failure(&self.desired.shown, error, self.live.as_ref())
     }
 
@@ -144,6 +162,9 @@ impl Turn<'_> {
         work.view.secrets.lock().learn(&response);
         let before = self.live.replace(response);
         let created = before.is_none();
+        // With the annotation gone, it is due its owner reference.
+        work.next.lock().read_own_write |=
+            before.as_ref().is_some_and(annotations::retains) && !self.live.as_ref().is_some_and(annotations::retains);
         let (Some(response), false) = (&self.live, plans_again) else { return Ok(Step::Changed) };
         self.memory.settled = plan.settled(work.policy(), self.desired, answer.json());
         self.memory.predecessor = None;
@@ -179,6 +200,9 @@ impl Turn<'_> {
     async fn reread(&mut self, plan: &Plan, refusal: &Refusal) -> Result<Step, Problem> {
         let fresh = self.work.view.fetch(self.info, &self.desired.id).await?;
         let stale = std::mem::replace(&mut self.live, fresh);
+        if stale.as_ref().map(Stamp::of) != self.live.as_ref().map(Stamp::of) {
+            self.work.overtaken.lock().insert(self.desired.id.clone());
+        }
         match (&stale, &self.live, &plan.action) {
             (Some(stale), Some(live), Action::Update(write)) if stale.resource_version() == live.resource_version() => {
                 if refusal.rivals().next().is_none() {
@@ -193,24 +217,5 @@ impl Turn<'_> {
             }
             _ => Ok(Step::Changed),
         }
-    }
-
-    /// Deletes the object for an immutable change, once the server has found its replacement valid.
-    async fn make_room(&mut self) -> Result<Step, Problem> {
-        let Some(old) = self.live.clone() else { return Ok(Step::Changed) };
-        let replacement = match self.plan(None, Some(&old)).action {
-            Action::Create(write) => write.unconditional(),
-            Action::Blocked(problem) => return Err(problem),
-            _ => return Ok(Step::Changed),
-        };
-        match self.send(WriteRequest::Create { body: &replacement.body, dry_run: true }).await {
-            Err(ApiError::Refused(refusal)) if refusal.only_misses_room(&old) => self.work.delete(&old).await?,
-            Err(error) => return Err(Problem { reason: Reason::ApplyFailed, ..self.failure(error) }),
-            // It has gone by itself.
-            Ok(_) => {}
-        }
-        self.memory.predecessor = Some(Arc::new(old));
-        self.live = self.work.view.fetch(self.info, &self.desired.id).await?;
-        Ok(Step::Changed)
     }
 }

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::Value;
 use tokio::sync::watch;
-use tracing::{error, info};
+use tracing::{error, info, warn};
 use trimtab_plan::{GroupKind, Object};
 
 use super::Host;
 use super::runner::Wanted;
 use super::stored::Stored;
-use crate::controller::release;
+use crate::cluster::{Api, ApiError};
+use crate::controller::{held_parents, release};
 use crate::spec::{ObjectName, Reconciler, Status};
 
 /// What is left of a Reconciler that no longer reconciles.
@@ -76,12 +77,21 @@ pub async fn let_go_of(host: &Host, name: &str, spec: &Value, kept: &[String]) -
     let account: Option<ObjectName> = serde_json::from_value(spec["serviceAccount"].clone()).ok();
     let cluster = host.cluster.as_account(account.as_ref())?;
     for namespace in namespaces.into_iter().filter(|namespace| !kept.iter().any(|kept| kept == namespace)) {
-        let mut released = release(&cluster.api, name, info, namespace, kept).await;
+        let release_with = async |api: &Api| {
+            let held = held_parents(api, name, info, namespace, kept).await?;
+            let abandoned = Vec::from_iter(held.iter().filter_map(|parent| parent.abandons(info)));
+            release(api, name, info, held).await?;
+            abandoned
+                .iter()
+                .for_each(|resource| warn!(reconciler = name, "{resource} stays, and is no longer managed"));
+            Ok::<_, ApiError>(())
+        };
+        let mut released = release_with(&cluster.api).await;
         if released.is_err() && account.is_some() {
             // The account's rights are often deleted together with the Reconciler.
-            released = release(&host.cluster.api, name, info, namespace, kept).await;
+            released = release_with(&host.cluster.api).await;
         }
-        released.map(drop).or_else(|error| if error.code() == Some(404) { Ok(()) } else { Err(error) })?;
+        released.or_else(|error| if error.code() == Some(404) { Ok(()) } else { Err(error) })?;
     }
     Ok(())
 }

@@ -3,17 +3,21 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 
 use serde_json::Value;
 
-use super::Host;
 use super::reconciler_url;
 use super::runner::{Runner, Wanted};
+use super::{Host, Writers};
 use crate::modules::FileWatch;
 use crate::spec::{Reconciler, read_file};
 use crate::whitebox::Config;
+
+/// A script may write a file in several steps, and close it after each.
+const AFTER_SHRINKING: Duration = Duration::from_secs(5);
 
 pub struct Files {
     /// Those of Reconcilers, then that of a Whitebox configuration, which is read only once.
@@ -41,6 +45,8 @@ impl Files {
 
     /// Ends only if a Reconciler is refused at the start.
     pub async fn run(mut self, host: &Arc<Host>) -> Result<()> {
+        let mut writers = Writers::new();
+        writers.closed(&self.paths).await;
         self.check_cluster(host, &self.contents).await?;
         self.hand_over(host, true);
         for (path, reconciler) in self.each(&self.contents) {
@@ -53,10 +59,29 @@ impl Files {
                 bail!("{}: Reconciler {}: {}: {}", path.display(), reconciler.name(), refusal.reason, refusal.message);
             }
         }
+        let mut whole = self.watch.sizes();
         loop {
             self.watch.changed().await;
-            match self.reread(host).await {
-                Ok(contents) => self.contents = contents,
+            writers.closed(&self.paths[..self.followed]).await;
+            let has_shrunk = |(was, is): (&Option<(u64, u64)>, _)| {
+                was.zip(is).is_some_and(|(was, is): (_, (u64, u64))| was.0 == is.0 && is.1 < was.1)
+            };
+            if !self.watch.has_changed() && whole.iter().zip(self.watch.sizes()).any(has_shrunk) {
+                tracing::info!("a file has become shorter, and is read once it has stayed so for {AFTER_SHRINKING:?}");
+                let deadline = tokio::time::Instant::now() + AFTER_SHRINKING;
+                while !self.watch.has_changed() && tokio::time::Instant::now() < deadline {
+                    tokio::time::sleep(AFTER_SHRINKING / 25).await;
+                }
+            }
+            if self.watch.has_changed() {
+                continue;
+            }
+            let read = self.reread(host).await;
+            if self.watch.has_changed() {
+                continue;
+            }
+            match read {
+                Ok(contents) => (self.contents, whole) = (contents, self.watch.sizes()),
                 Err(error) => tracing::error!("{error:#}; the last good version runs on"),
             }
             self.hand_over(host, false);

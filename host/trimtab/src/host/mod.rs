@@ -12,6 +12,7 @@ mod rollout;
 mod runner;
 mod state;
 mod stored;
+mod writers;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use parking_lot::Mutex;
 pub use stored::{reconciler_url, set_reconciler_finalizer};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+pub use writers::Writers;
 
 use trimtab_plan::Selector;
 

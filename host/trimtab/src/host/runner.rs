@@ -93,7 +93,7 @@ fn resume(name: &str, object: &Value) -> (Status, Option<Arc<Reconciler>>) {
     let status = Status::of(object)
         .inspect_err(|error| warn!(reconciler = name, "starting afresh: {error}"))
         .unwrap_or_default();
-    (status, Reconciler::from_object(object, &object["status"]["acceptedSpec"]).ok().map(Arc::new))
+    (status, Reconciler::from_object(object, &Status::json_of(object)["acceptedSpec"]).ok().map(Arc::new))
 }
 
 struct Task {
@@ -154,7 +154,7 @@ impl Task {
             self.deployment.adopt(status, accepted).await;
         }
         for setup in self.deployment.controller.setup().iter() {
-            futures::future::join_all(setup.revision.watches().map(|watches| watches.catch_up(since))).await;
+            futures::future::join_all(setup.revision.caches().map(|watches| watches.catch_up(since))).await;
         }
     }
 

@@ -1,6 +1,6 @@
 //! How a Reconciler is doing, in the words of its `Ready` condition. There is no I/O here.
 
-use trimtab_plan::text;
+use trimtab_plan::{annotations, text};
 
 use super::deployment::{Deployment, Fault};
 use crate::controller::{Right, Setup};
@@ -53,5 +53,10 @@ pub fn assess(deployment: &Deployment, stored: Option<&str>, missing: &[Right]) 
     parts.extend(outage.iter().map(|outage| format!("running from the cache: {outage}")));
     let unserved = revision.iter().flat_map(|revision| &revision.policy.dependents).filter(|kind| kind.info.is_none());
     parts.extend(unserved.map(|kind| format!("{} is not served yet", kind.kind)));
+    let annotated = serde_json::json!({"metadata": {"annotations": deployment.accepted.as_ref().map(|one| &one.metadata.annotations)}});
+    let misplaced = annotations::besides(&annotated, &["parent", "preview-allowed", "promote"]);
+    parts.extend(
+        misplaced.map(|key| format!("the annotation {key} has no effect on a Reconciler's parents or dependents")),
+    );
     State { ready, told: Fault { reason, message: text::line(&parts.join("; "), 4096) } }
 }

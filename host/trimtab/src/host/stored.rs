@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tracing::error;
-use trimtab_plan::Object;
+use trimtab_plan::{Object, finalizer_patch};
 
 use super::Host;
 use super::departure::let_go_of;
 use super::deployment::Fault;
 use super::state::State;
 use crate::cluster::{Api, ApiError, Event, Url, WriteRequest};
-use crate::controller::finalizer_patch;
 use crate::spec::{API_VERSION, Condition, Status};
 
 const FINALIZER: &str = "trimtab.dev/release-parents";
@@ -42,6 +41,7 @@ pub struct Stored {
     host: Arc<Host>,
     identity: Value,
     published: Status,
+    has_credentials: bool,
     last_error: Option<ApiError>,
 }
 
@@ -49,7 +49,13 @@ impl Stored {
     pub fn new(host: &Arc<Host>, object: &Value) -> Self {
         let metadata = json!({"name": object.metadata()["name"], "uid": object.uid()});
         let identity = json!({"apiVersion": API_VERSION, "kind": "Reconciler", "metadata": metadata});
-        Self { host: host.clone(), identity, published: Status::of(object).unwrap_or_default(), last_error: None }
+        Self {
+            host: host.clone(),
+            identity,
+            published: Status::of(object).unwrap_or_default(),
+            has_credentials: Status::has_credentials(object),
+            last_error: None,
+        }
     }
 
     fn name(&self) -> &str {
@@ -86,11 +92,11 @@ impl Stored {
             last_transition_time: since.unwrap_or_else(|| format!("{:.0}", jiff::Timestamp::now())),
         };
         let status = Status { conditions: vec![condition], request: self.published.request.clone(), ..status.clone() };
-        if status == self.published {
+        if status == self.published && !self.has_credentials {
             return;
         }
         match self.write(&status).await {
-            Ok(()) => (self.published, self.last_error) = (status, None),
+            Ok(()) => (self.published, self.has_credentials, self.last_error) = (status, false, None),
             Err(error) if self.last_error.replace(error.clone()).as_ref() == Some(&error) => return,
             Err(error) => return error!(reconciler = self.name(), "cannot write its status: {error}"),
         }

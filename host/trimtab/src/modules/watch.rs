@@ -96,6 +96,15 @@ impl FileWatch {
         }
         std::future::pending().await
     }
+
+    pub fn has_changed(&self) -> bool {
+        !self.paths.iter().map(|path| version(path)).eq(self.seen.iter().copied())
+    }
+
+    /// The inode and the length of each file, as last seen.
+    pub fn sizes(&self) -> Vec<Option<(u64, u64)>> {
+        self.seen.iter().map(|version| version.map(|(inode, length, ..)| (inode, length))).collect()
+    }
 }
 
 fn version(path: &Path) -> Version {

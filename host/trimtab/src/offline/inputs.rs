@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
-use trimtab_plan::{GroupKind, Object, ObjectId, marks};
+use trimtab_plan::{GroupKind, Object, ObjectId, marks, parent_uid_on};
 
 /// Adds the namespace, a UID, and the defaults of its CRD if that is among `definitions`.
 pub fn complete(object: &mut Value, namespace: Option<&str>, definitions: &[Value]) {
@@ -59,11 +59,9 @@ fn add_defaults(value: &mut Value, schema: &Value) {
 
 /// A parent from a manifest gets the UID that its live dependents know it by.
 pub fn add_uids(objects: &mut [Value]) {
-    let owners = objects.iter().flat_map(|object| {
-        let mark = object.annotation(marks::PARENT).unwrap_or_default().to_owned();
-        let owners = object.metadata()["ownerReferences"].items().iter().filter(|owner| owner["controller"] == true);
-        owners.map(move |owner| (mark.clone(), owner["uid"].text().to_owned()))
-    });
+    let owners = objects
+        .iter()
+        .filter_map(|object| Some((object.annotation(marks::PARENT)?.to_owned(), parent_uid_on(object)?)));
     let known: std::collections::HashMap<String, String> = owners.collect();
     for object in objects.iter_mut().filter(|object| object.uid().is_empty()) {
         let mark = ObjectId::of(object).mark();
@@ -85,6 +83,10 @@ pub fn assume_managed(object: &mut Value) {
     };
     let fields = json!({"f:metadata": {"f:labels": held("labels"), "f:annotations": held("annotations")}});
     object["metadata"]["managedFields"] = json!([entry(object, reconciler, fields)]);
+    // In a cluster, an object that has lost its state is never deleted.
+    if object.annotation(marks::PARENT).is_some() && object.annotation(marks::STATE).is_none() {
+        object["metadata"]["annotations"][marks::STATE] = "{}".into();
+    }
 }
 
 /// Likewise a parent's status is taken for the plugin's, but for its conditions.

@@ -7,7 +7,7 @@ mod session;
 use anyhow::{Result, anyhow};
 pub use endpoint::Granted;
 use reqwest::{Client, ClientBuilder, Response};
-pub use session::Session;
+pub use session::{Effect, Session};
 
 pub fn client() -> ClientBuilder {
     // reqwest takes the process's default.

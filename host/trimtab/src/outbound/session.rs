@@ -1,7 +1,7 @@
 //! Sends the requests of one call, with credentials that the plugin never sees.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 use base64::Engine;
@@ -30,6 +30,18 @@ pub struct Session {
     requests: AtomicUsize,
     /// Those that were sent and not plainly refused.
     effective: AtomicUsize,
+    /// Those of them that were answered with a server's error.
+    failed: AtomicUsize,
+    first: OnceLock<String>,
+}
+
+/// What the requests of a call may have changed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effect {
+    None,
+    /// Each was refused, or answered with a server's error.
+    Unlikely,
+    Possible,
 }
 
 impl Outside for Session {
@@ -58,12 +70,22 @@ impl Session {
             runtime: Handle::current(),
             requests: AtomicUsize::new(0),
             effective: AtomicUsize::new(0),
+            failed: AtomicUsize::new(0),
+            first: OnceLock::new(),
         })
     }
 
-    /// If not, the call has certainly changed nothing.
-    pub fn may_have_had_effect(&self) -> bool {
-        self.effective.load(Ordering::Relaxed) > 0
+    pub fn effect(&self) -> Effect {
+        match self.effective.load(Ordering::Relaxed) {
+            0 => Effect::None,
+            effective if effective == self.failed.load(Ordering::Relaxed) => Effect::Unlikely,
+            _ => Effect::Possible,
+        }
+    }
+
+    /// The first request, without credentials.
+    pub fn first_request(&self) -> String {
+        self.first.get().cloned().unwrap_or_default()
     }
 
     async fn exchange(&self, request: Request) -> Result<Response, Failure> {
@@ -78,6 +100,7 @@ impl Session {
             return Err(refused(format!("a call may send {MAX_REQUESTS}")));
         }
         let name = &endpoint.spec.name;
+        self.first.get_or_init(|| format!("{} {} {}", head.method, head.uri, String::from_utf8_lossy(&request.body)));
         let authenticated = self.authenticate(endpoint, token, &mut head, &request.body).await;
         authenticated.map_err(|error| failure("NoCredentials", format!("no credentials for {name}: {error:#}")))?;
         let secrets = [head.headers.get(AUTHORIZATION), head.headers.get("x-amz-security-token")].into_iter().flatten();
@@ -100,6 +123,7 @@ impl Session {
         self.effective.fetch_sub(usize::from(is_read || was_refused), Ordering::Relaxed);
 
         let response = sent.map_err(unreachable)?;
+        self.failed.fetch_add(usize::from(!is_read && response.status().is_server_error()), Ordering::Relaxed);
         let header = |(name, value): (&http::HeaderName, &HeaderValue)| {
             (name.to_string(), String::from_utf8_lossy(&without(value.as_bytes().into(), &secrets)).into())
         };

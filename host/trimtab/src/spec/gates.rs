@@ -63,7 +63,11 @@ impl Gates {
     pub fn check(&self, reconciler: &Reconciler, accepted: Option<&Spec>) -> Result<(), String> {
         let [spec, accepted] =
             [Some(&reconciler.spec), accepted].map(|spec| serde_json::to_value(spec).unwrap_or_default());
-        self.check_values(&spec, &accepted, reconciler.annotation(ALLOWED) == Some("true"))
+        self.check_values(
+            &spec,
+            &accepted,
+            reconciler.annotation(ALLOWED).is_some_and(|value| value.eq_ignore_ascii_case("true")),
+        )
     }
 
     fn check_values(&self, spec: &Value, accepted: &Value, allowed: bool) -> Result<(), String> {

@@ -64,6 +64,7 @@ pub struct Habits {
     pub debug: bool,
     pub requeue_after: Option<Duration>,
     pub finalizer: Option<PluginSpec>,
+    pub allows_parent_deletion: bool,
 }
 
 impl Exec {

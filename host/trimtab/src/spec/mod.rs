@@ -1,6 +1,7 @@
 //! The Reconciler document.
 
 mod crd;
+mod credentials;
 mod external;
 mod file;
 mod gates;

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{PluginSpec, Spec};
+use super::{PluginSpec, Spec, credentials};
 
 /// What the host runs, and why.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -96,12 +96,25 @@ pub enum Action {
 
 impl Status {
     pub fn of(object: &Value) -> anyhow::Result<Self> {
-        let status: Option<Self> =
-            serde_path_to_error::deserialize(&object["status"]).map_err(|error| anyhow::anyhow!("status.{error}"))?;
+        let status: Option<Self> = serde_path_to_error::deserialize(&Self::json_of(object))
+            .map_err(|error| anyhow::anyhow!("status.{error}"))?;
         Ok(status.unwrap_or_default())
     }
 
-    /// The host's part, without nulls. Those in a plugin's `config` are its own, and stay.
+    /// The object's status, with the credentials that its spec has for the sources there.
+    pub fn json_of(object: &Value) -> Value {
+        let mut status = object["status"].clone();
+        credentials::restore(&mut status, &object["spec"]);
+        status
+    }
+
+    pub fn has_credentials(object: &Value) -> bool {
+        let mut bare = object["status"].clone();
+        credentials::remove(&mut bare);
+        bare != object["status"]
+    }
+
+    /// The host's part, without credentials or nulls. Nulls in a plugin's `config` are its own, and stay.
     pub fn to_stored(&self) -> Value {
         fn drop_nulls(value: &mut Value) {
             if let Value::Object(map) = value {
@@ -112,6 +125,7 @@ impl Status {
         }
         let mut stored = serde_json::to_value(Self { request: None, ..self.clone() }).unwrap_or_default();
         drop_nulls(&mut stored);
+        credentials::remove(&mut stored);
         stored
     }
 }

@@ -57,11 +57,13 @@ impl Config {
         let Some(mut handler) = entry.section("reconciler")? else { return Ok(()) };
         (spec.plugin, spec.observe) = (read_handler(&mut handler)?, handler.flag("observe")?);
         let requeue_after = handler.duration("requeueAfter")?.filter(|delay| !delay.is_zero());
+        let allows_parent_deletion = handler.flag("allowParentDeletion")?;
         if spec.observe {
             (spec.dependents, spec.references) = (Vec::new(), Vec::new());
         } else {
             let habits = spec.plugin.whitebox.get_or_insert_default();
             (habits.finalizer, habits.requeue_after) = (finalizer, requeue_after);
+            habits.allows_parent_deletion = allows_parent_deletion;
         }
         // A configuration has no way to promote what is held.
         spec.rollout.max_deletions = Some(usize::MAX);

@@ -12,12 +12,14 @@ use trimtab_sandbox::{Operation, Plugin, Reply};
 use crate::controller::reads::View;
 use crate::metrics::Metrics;
 use crate::modules::{Code, Module};
-use crate::outbound::Session;
+use crate::outbound::{Effect, Session};
 
 pub struct Hooks<'a> {
     pub description: &'a Description,
     /// The reason that the plugin gave for its last failure.
     pub failure_reason: Mutex<Option<String>>,
+    /// The first request of the last observation, which tells where the resource is.
+    pub address: Mutex<String>,
     view: &'a View,
     module: &'a Module,
     plugin: &'a Arc<Plugin>,
@@ -32,6 +34,7 @@ impl<'a> Hooks<'a> {
         Some(Self {
             description: module.description.as_ref()?,
             failure_reason: Mutex::default(),
+            address: Mutex::default(),
             view,
             module,
             plugin,
@@ -46,18 +49,19 @@ impl<'a> Hooks<'a> {
         status: Option<&Value>,
     ) -> Result<Option<Observation>, Problem> {
         let target = target(&self.view.revision.policy, parent, &query(self.description, parent, claim), status);
-        let (reply, _) = self.call(Operation::Observe(target.to_string())).await;
+        let (reply, session) = self.call(Operation::Observe(target.to_string())).await;
+        *self.address.lock() = session.first_request();
         reply?.map(|json| read("observe", "an object with a spec", &json)).transpose()
     }
 
-    /// The status, and whether the call may have changed anything.
-    pub async fn create(&self, parent: &Value, spec: &Value) -> (Result<Option<Value>, Problem>, bool) {
+    /// The status, and what the call may have changed.
+    pub async fn create(&self, parent: &Value, spec: &Value) -> (Result<Option<Value>, Problem>, Effect) {
         let target = target(&self.view.revision.policy, parent, spec, None);
-        let (reply, may_have_had_effect) = self.call(Operation::Create(target.to_string())).await;
+        let (reply, session) = self.call(Operation::Create(target.to_string())).await;
         let status = reply.and_then(|json| {
             read::<Option<Map<String, Value>>>("create", "an object or null", &json.unwrap_or_default())
         });
-        (status.map(|status| status.map(Value::from)), may_have_had_effect)
+        (status.map(|status| status.map(Value::from)), session.effect())
     }
 
     pub async fn update(&self, parent: &Value, spec: &Value, observed: &Observation) -> Result<(), Problem> {
@@ -73,7 +77,7 @@ impl<'a> Hooks<'a> {
         target(&self.view.revision.policy, parent, spec, observed.status.clone().map(Value::from).as_ref()).to_string()
     }
 
-    async fn call(&self, operation: Operation) -> (Result<Option<String>, Problem>, bool) {
+    async fn call(&self, operation: Operation) -> (Result<Option<String>, Problem>, Arc<Session>) {
         let (view, started) = (self.view, std::time::Instant::now());
         let session = Session::new(&view.revision.endpoints, &view.revision.cluster.api, self.module.config());
         let call = self.plugin.operate(operation, session.clone(), view.revision.spec().limits()).await;
@@ -93,7 +97,7 @@ impl<'a> Hooks<'a> {
             Ok(Reply::Json(json)) => Ok(Some(json)),
             Ok(_) => Ok(None),
         };
-        (reply, session.may_have_had_effect())
+        (reply, session)
     }
 }
 

@@ -1,21 +1,26 @@
 //! Runs the state machine for a resource outside the cluster.
 
+mod delete;
 mod hooks;
 mod preview;
+mod rivals;
 
 use std::time::{Duration, Instant};
 
 pub use hooks::Hooks;
 use serde_json::{Value, json};
-use trimtab_plan::external::{Claim, Decision, Lifecycle, Observation, Progress, Step, retains};
-use trimtab_plan::{Finding, Object, Parent, Problem, Reason, admit_parent_fields, marks, text};
+use trimtab_plan::external::{Claim, Decision, Lifecycle, Observation, Progress, Step};
+use trimtab_plan::{
+    Finding, Object, Parent, Problem, Reason, admit_parent_fields, marks, parent_finalizer_patch, text,
+};
 use trimtab_sandbox::Level;
 
-use super::parent_writes::{finalizer_patch, guarded};
+use super::parent_writes::guarded;
 use super::reconcile::{Report, Work};
+use crate::outbound::Effect;
 
 /// Adoption, late initialisation, an update and its record, with room to spare.
-const MAX_STEPS: usize = 8;
+const MAX_STEPS: usize = 10;
 /// How long a reconcile waits for a new resource to show, before it leaves that to a later one.
 const READ_BACK: Duration = Duration::from_secs(2);
 
@@ -28,14 +33,31 @@ impl Work<'_> {
         let lifecycle = Lifecycle::new(self.policy(), hooks.description, &self.view.parent.object, &report.users)?;
         let mut parent = self.view.parent.object.clone();
         let name = lifecycle.name(&parent);
-        let mut observed = hooks.observe(&parent, self.claim(hooks).as_ref(), None).await?;
-        let (mut created, mut updated) = (false, false);
+        let mut observed = hooks.observe(&parent, self.claim().as_ref(), None).await?;
+        let (mut created, mut updated, mut stored) = (false, false, false);
         for _ in 0..MAX_STEPS {
-            let claim = self.claim(hooks);
-            let Decision { step, findings } =
+            let claim = self.claim().map(|claim| if created { claim.proven() } else { claim });
+            let Decision { mut step, findings } =
                 lifecycle.decide(&parent, claim.as_ref(), observed.as_ref(), Progress { created, now: now() });
+            // Looking again after storing a claim catches a parent that stored its own at the same time.
+            let contested = match &step {
+                Step::Store(new, _) | Step::Create(new, _) => Some(new),
+                Step::Update(_) => claim.as_ref(),
+                Step::Rest => claim.as_ref().filter(|_| stored),
+                _ => None,
+            };
+            if let Some(contested) = contested
+                && let Some(rival) = self.rival(hooks, contested, claim.as_ref(), observed.is_some()).await?
+            {
+                if claim.is_some() {
+                    self.store_claim(None, &mut Value::Null, &Value::Null).await?;
+                }
+                step = Step::Stop(Reason::ObjectNotOwned.because(format!("{name} belongs to {rival}")).retried());
+            }
             // What belongs to someone else does not show in this parent's status.
-            if !matches!(&step, Step::Stop(problem) if problem.reason == Reason::ObjectNotOwned) {
+            if step != Step::Disclaim
+                && !matches!(&step, Step::Stop(problem) if problem.reason == Reason::ObjectNotOwned)
+            {
                 self.set_status(
                     observed.as_ref().and_then(|observed| observed.status.clone()).map(Value::from),
                     report,
@@ -46,6 +68,11 @@ impl Work<'_> {
                     self.store_claim(Some(new), &mut parent, &spec).await?;
                     report.edited_parent = Some(Parent::new(parent.clone()));
                     claim.is_none().then(|| self.log(Level::Info, &format!("adopted {name}")));
+                    stored = true;
+                }
+                (Step::Disclaim, _) => {
+                    self.store_claim(None, &mut parent, &Value::Null).await?;
+                    observed = hooks.observe(&parent, None, None).await?;
                 }
                 (Step::Create(new, spec), _) if !created => {
                     observed = self.create(hooks, (claim, new), &mut parent, &spec, report).await?;
@@ -92,45 +119,40 @@ impl Work<'_> {
         let declared = parent["spec"].clone();
         self.store_claim(Some(claim.clone()), parent, &declared).await?;
         self.metrics.count_write("external");
-        let (status, may_have_had_effect) = hooks.create(parent, spec).await;
-        if status.is_err() && !may_have_had_effect {
-            // Otherwise a resource that someone else has just made would pass for ours.
-            self.store_claim(before, &mut Value::Null, &Value::Null).await?;
+        let (status, effect) = hooks.create(parent, spec).await;
+        let patience = match (&status, effect) {
+            (Ok(_), _) | (_, Effect::Unlikely) => READ_BACK,
+            (_, Effect::None) => Duration::ZERO,
+            (_, Effect::Possible) => claim.may_yet_appear(now()).unwrap_or_default().max(READ_BACK),
+        };
+        let given = status.clone().unwrap_or_default();
+        let earlier = before.filter(|before| !before.is_attempt());
+        let observed = match (&status, effect, &earlier) {
+            (Err(_), Effect::None, None) => Ok(None),
+            _ => read_back(hooks, parent, &claim, given.as_ref(), patience).await,
+        };
+        let kept = match (&status, &observed) {
+            (Ok(_), Ok(Some(_))) => None,
+            (Ok(_), _) => Some(Some(claim.proven())),
+            // Otherwise a resource that someone else makes later would pass for ours.
+            (Err(_), Ok(None)) => Some(None),
+            // It was there all along, and a stale read missed it.
+            (Err(_), _) if effect == Effect::None => Some(earlier),
+            // The next look tells by its values whose it is.
+            (Err(_), _) => None,
+        };
+        if let Some(kept) = kept {
+            *parent = self.latest().object.clone();
+            let spec = parent["spec"].clone();
+            self.store_claim(kept, parent, &spec).await?;
         }
-        let status = status?;
-        self.set_status(status.clone(), report)?;
-        let deadline = Instant::now() + READ_BACK;
-        loop {
-            match hooks.observe(parent, Some(&claim), status.as_ref()).await? {
-                None if Instant::now() < deadline => tokio::time::sleep(READ_BACK / 8).await,
-                observed => return Ok(observed),
-            }
-        }
+        self.set_status(status?, report)?;
+        observed
     }
 
-    /// It needs no rule and no annotation but the deletion policy, so no mistake in those blocks it.
-    pub async fn delete_external(&self, hooks: &Hooks<'_>) -> Result<(), Problem> {
-        let parent = &self.view.parent.object;
-        let Some(claim) = self.claim(hooks).filter(|_| !retains(parent)) else { return Ok(()) };
-        match (hooks.observe(parent, Some(&claim), None).await?, claim.may_yet_appear(now())) {
-            (Some(observed), _) => {
-                self.metrics.count_write("external");
-                hooks.delete(parent, &observed).await?;
-                self.log(Level::Info, "deleted the resource");
-            }
-            (None, Some(left)) => {
-                self.come_back(left.min(Duration::from_secs(1)));
-                return Err(Reason::Waiting.because("the resource may have been created, and not show yet"));
-            }
-            (None, None) => {}
-        }
-        Ok(())
-    }
-
-    fn claim(&self, hooks: &Hooks<'_>) -> Option<Claim> {
+    fn claim(&self) -> Option<Claim> {
         let remembered = &mut self.memory.lock().claim;
-        *remembered =
-            Claim::of(&self.latest().object, &self.view.revision.finalizers[0], hooks.description, remembered.as_ref());
+        *remembered = Claim::of(&self.latest().object, remembered.as_ref());
         remembered.clone()
     }
 
@@ -149,7 +171,7 @@ impl Work<'_> {
                 edited["spec"] = spec.clone();
             }
             let annotation = json!({"metadata": {"annotations": {marks::CLAIM: claim.as_ref().map(|claim| json!(claim).to_string())}}});
-            let finalizers = finalizer_patch(live, &self.view.revision.finalizers, claim.is_some());
+            let finalizers = parent_finalizer_patch(live, &self.view.revision.finalizers, claim.is_some());
             finalizers.iter().chain([&annotation]).for_each(|patch| json_patch::merge(&mut edited, patch));
 
             let is_due = claim.is_none() || is_as_seen(live);
@@ -183,6 +205,23 @@ impl Work<'_> {
         report.summary.add_drift(&shown, findings);
         report.summary.drift_is_known = true;
         self.log_drift(&shown, findings, report);
+    }
+}
+
+/// Observes until the resource shows, or for so long.
+async fn read_back(
+    hooks: &Hooks<'_>,
+    parent: &Value,
+    claim: &Claim,
+    status: Option<&Value>,
+    patience: Duration,
+) -> Result<Option<Observation>, Problem> {
+    let deadline = Instant::now() + patience;
+    loop {
+        match hooks.observe(parent, Some(claim), status).await? {
+            None if Instant::now() < deadline => tokio::time::sleep(patience / 8).await,
+            observed => return Ok(observed),
+        }
     }
 }
 

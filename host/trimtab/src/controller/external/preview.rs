@@ -12,16 +12,14 @@ impl Hooks<'_> {
     pub async fn preview(&self, view: &View, users: &UserRules) -> Result<PreviewedObject, Problem> {
         let (revision, mut parent) = (&view.revision, view.parent.object.clone());
         let lifecycle = Lifecycle::new(&revision.policy, self.description, &parent, users)?;
-        let claim = |parent: &_| Claim::of(parent, &revision.finalizers[0], self.description, None);
-        let observed = self.observe(&parent, claim(&parent).as_ref(), None).await?;
-        let decide = |parent: &_| {
-            lifecycle.decide(
-                parent,
-                claim(parent).as_ref(),
-                observed.as_ref(),
-                Progress { created: false, now: super::now() },
-            )
-        };
+        let claim = |parent: &_| Claim::of(parent, None);
+        let mut observed = self.observe(&parent, claim(&parent).as_ref(), None).await?;
+        let progress = Progress { created: false, now: super::now() };
+        if lifecycle.decide(&parent, claim(&parent).as_ref(), observed.as_ref(), progress).step == Step::Disclaim {
+            parent["metadata"]["annotations"][marks::CLAIM].take();
+            observed = self.observe(&parent, None, None).await?;
+        }
+        let decide = |parent: &_| lifecycle.decide(parent, claim(parent).as_ref(), observed.as_ref(), progress);
         let mut decision = decide(&parent);
         // A run stores twice at most before it turns to the resource: the claim, then what is initialised late.
         for _ in 0..2 {
@@ -35,7 +33,7 @@ impl Hooks<'_> {
         }
         let Decision { step, findings } = decision;
         let intent = match step {
-            Step::Rest | Step::Store(..) => Intent::Nothing,
+            Step::Rest | Step::Store(..) | Step::Disclaim => Intent::Nothing,
             Step::Create(..) => Intent::Create,
             Step::Update(_) => Intent::Update,
             Step::Await(_) => Intent::Blocked(Reason::Waiting.because("it is being created")),

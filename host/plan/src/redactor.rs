@@ -1,0 +1,107 @@
+//! Hides the values of the Secrets that one reconcile has seen.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::Value;
+
+use crate::Object;
+use crate::text::HIDDEN;
+
+/// A shorter value is hidden only where it stands as a word, or it would garble ordinary ones.
+const SHORTEST_INSIDE_A_WORD: usize = 6;
+
+#[derive(Default)]
+pub struct Redactor(BTreeSet<String>);
+
+impl Redactor {
+    pub fn learn(&mut self, object: &Value) {
+        if object["kind"] != "Secret" || object["apiVersion"] != "v1" {
+            return;
+        }
+        for (_, value) in object["data"].members() {
+            self.add(value.text());
+            self.add(&String::from_utf8_lossy(&STANDARD.decode(value.text()).unwrap_or_default()));
+        }
+        for (_, value) in object["stringData"].members() {
+            self.add(value.text());
+            self.add(&STANDARD.encode(value.text()));
+        }
+    }
+
+    fn add(&mut self, value: &str) {
+        let quoted = Value::from(value.trim()).to_string();
+        self.0.extend([value.trim().to_owned(), quoted[1..quoted.len() - 1].to_owned()]);
+    }
+
+    /// A whole document, with the data of every Secret in it left out, known or not.
+    pub fn hide_in(&self, value: &Value) -> Value {
+        match value {
+            Value::String(text) => self.hide(text).into(),
+            Value::Number(number) if self.0.contains(&number.to_string()) => HIDDEN.into(),
+            Value::Array(items) => items.iter().map(|item| self.hide_in(item)).collect(),
+            Value::Object(map) => {
+                let hide = |(key, inner): (&String, &Value)| match key.as_str() {
+                    "data" | "stringData" if value["kind"] == "Secret" => {
+                        (key.clone(), inner.members().map(|(key, _)| (key.clone(), HIDDEN)).collect())
+                    }
+                    "kubectl.kubernetes.io/last-applied-configuration" => (key.clone(), HIDDEN.into()),
+                    _ => (key.clone(), self.hide_in(inner)),
+                };
+                map.iter().map(hide).collect()
+            }
+            other => other.clone(),
+        }
+    }
+
+    /// Each line of a value counts by itself, since text is logged line by line.
+    pub fn hide(&self, text: &str) -> String {
+        let lines = self.0.iter().flat_map(|value| value.split(['\n', '\r'])).map(str::trim);
+        let mut found: Vec<Range<usize>> = lines.flat_map(|line| places(text, line)).collect();
+        found.sort_by_key(|place| place.start);
+        let (mut shown, mut end) = (String::new(), 0);
+        for place in found {
+            // Values may overlap.
+            if place.start >= end {
+                shown.extend([&text[end..place.start], HIDDEN]);
+            }
+            end = end.max(place.end);
+        }
+        shown + &text[end..]
+    }
+}
+
+fn places<'t>(text: &'t str, value: &'t str) -> impl Iterator<Item = Range<usize>> + 't {
+    let is_long = value.len() >= SHORTEST_INSIDE_A_WORD;
+    let is_word = |place: &Range<usize>| {
+        !text[..place.start].ends_with(char::is_alphanumeric) && !text[place.end..].starts_with(char::is_alphanumeric)
+    };
+    let found = (is_long || value.contains(char::is_alphanumeric)).then(|| text.match_indices(value));
+    found.into_iter().flatten().map(|(at, _)| at..at + value.len()).filter(move |place| is_long || is_word(place))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn secret_values_are_hidden_in_every_spelling() {
+        let data =
+            json!({"a": "hunter\"2", "short": "q1x", "lines": "{\r\n  first-line\r\nend\n}", "empty": "", "n": "4711"});
+        let mut redactor = Redactor::default();
+        redactor.learn(&json!({"apiVersion": "v1", "kind": "Secret", "stringData": data}));
+        for (text, wanted) in [
+            (r#"hunter"2 xhunter\"2 aHVudGVyIjI="#, "(hidden) x(hidden) (hidden)"),
+            ("pin=q1x, not q1xy", "pin=(hidden), not q1xy"),
+            ("cannot parse: first-line end {}", "cannot parse: (hidden) (hidden) {}"),
+            ("", ""),
+        ] {
+            assert_eq!(redactor.hide(text), wanted);
+        }
+        assert_eq!(redactor.hide_in(&json!({"pin": 4711, "port": 80})), json!({"pin": HIDDEN, "port": 80}));
+    }
+}

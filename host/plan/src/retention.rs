@@ -1,0 +1,73 @@
+//! Puts a wish to keep a dependent onto it at once, whether or not anything else of it may be written.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::finalizer::metadata_patch;
+use crate::marks::{self, INSTRUCTION_PREFIX};
+use crate::ownership::{asked_policy, names_parent};
+use crate::state::State;
+use crate::{DeletionPolicy, GroupKind, Object, ObjectId, Parent, Policy, annotations, is_inherited, is_ours};
+
+/// The deletion policies that an output asks for. They count even if that output is refused.
+pub fn instructed_policies(policy: &Policy, parent: &Parent, output: &[Value]) -> BTreeMap<ObjectId, DeletionPolicy> {
+    let instruction = format!("{INSTRUCTION_PREFIX}deletion-policy");
+    let asked = |object: &Value| {
+        let asked = match object.annotation(&instruction).map(str::to_lowercase).as_deref() {
+            _ if declares_retention(object) => DeletionPolicy::Retain,
+            None | Some("delete") => return None,
+            Some("withparent") => DeletionPolicy::WithParent,
+            Some(_) => DeletionPolicy::Retain,
+        };
+        let mut id = ObjectId::of(object);
+        if policy.dependent(&id.kind)?.info.as_ref().is_some_and(|info| !info.namespaced) {
+            id.namespace.clear();
+        } else if id.namespace.is_empty() {
+            id.namespace = parent.own_namespace().unwrap_or_default().to_owned();
+        }
+        Some((id, asked))
+    };
+    output.iter().filter_map(asked).collect()
+}
+
+/// Whether an object of an output has the annotation by which users retain one.
+pub(crate) fn declares_retention(object: &Value) -> bool {
+    object.annotation(marks::DELETION_POLICY).is_some_and(|value| value != "delete")
+}
+
+/// What keeping one dependent takes.
+#[derive(Clone, Copy, Default)]
+pub struct Keeping {
+    /// The plugin's instruction, which may not be stored yet.
+    pub instructed: Option<DeletionPolicy>,
+    /// The parent is being deleted, and leaves its dependents behind.
+    pub orphaned: bool,
+}
+
+/// A merge patch that takes the parent's owner reference off and stores the instruction, where either is due.
+pub fn retention_patch(policy: &Policy, parent: &Parent, live: &Value, keeping: Keeping) -> Option<Value> {
+    let kind = policy.dependent(&GroupKind::of(live))?;
+    let asked = asked_policy(kind, parent, live).max(keeping.instructed.unwrap_or(DeletionPolicy::Delete));
+    let is_concerned = keeping.orphaned || asked != DeletionPolicy::Delete;
+    if !is_concerned || live.is_terminating() || !(is_ours(policy, parent, live) || is_inherited(policy, parent, live))
+    {
+        return None;
+    }
+    let stored = State::of(live).unwrap_or_default();
+    let mut state = stored.clone();
+    state.deletion_policy = stored.deletion_policy.max(keeping.instructed.filter(|new| *new > kind.deletion_policy));
+    let is_left = keeping.orphaned || (parent.object.is_terminating() && annotations::retains(&parent.object));
+    if is_left && !parent.can_own(&ObjectId::of(live)) && state.parent_uid.is_empty() {
+        state.parent_uid = parent.object.uid().into();
+    }
+
+    let owners = live.metadata()["ownerReferences"].items();
+    let is_cut_loose = keeping.orphaned || asked == DeletionPolicy::Retain;
+    let others = Vec::from_iter(owners.iter().filter(|owner| !(is_cut_loose && names_parent(owner, parent, live))));
+    let mut patch = metadata_patch(live, "ownerReferences", json!(Some(&others).filter(|others| !others.is_empty())));
+    if state != stored {
+        patch["metadata"]["annotations"] = json!({marks::STATE: serde_json::to_string(&state).unwrap_or_default()});
+    }
+    (others.len() < owners.len() || state != stored).then_some(patch)
+}
