@@ -101,6 +101,25 @@ pub fn a_parent_stays_until_its_resource_is_gone(scene: &Scene<'_>) {
 }
 
 #[test]
+fn the_claim_that_the_first_release_kept_of_a_refused_adoption_deletes_nothing() {
+    super::alone(|scene| {
+        make_by_hand(scene, "$it", "/theirs");
+        scene.while_down(|| {
+            scene.add("Monitor/$it", &format!("{{spec: {{name: $it, url: /ours, region: south}}, {ADOPTING}}}"));
+            let uid = &scene.expect("Monitor/$it", "{}")["metadata"]["uid"];
+            let claim = json!({"adopted": true, "identity": {"name": "$it"}, "uid": uid}).to_string();
+            let marks = json!({
+                r#"metadata.annotations["state.trimtab.dev/external-v1"]"#: claim,
+                "metadata.finalizers": ["finalizer.trimtab.dev/$ns-monitors"],
+            });
+            scene.set("Monitor/$it", &marks.to_string());
+        });
+        scene.expect_reason("Monitor/$it", "ImmutableField", "");
+        delete(scene, "Monitor/$it");
+    });
+}
+
+#[test]
 fn release_says_what_it_would_abandon_and_needs_force_for_that() {
     let (world, monitors) = (World::new(), Monitors::start());
     super::configure(&world, &monitors);

@@ -46,6 +46,23 @@ fn a_stalled_watch_is_given_up() {
     }
 }
 
+#[test]
+fn a_watch_that_ran_its_time_goes_on_without_a_list() {
+    let world = World::new();
+    world.run("bundle", "{}");
+    converge(&world, "a", "1");
+    world.relay.take_requests();
+    let (mut requests, started) = (Vec::new(), std::time::Instant::now());
+    let is_of_bundles = |request: &String| request.starts_with("GET") && request.contains("/bundles?");
+    // It takes the watch's time, which may be longer than other waits allow.
+    while requests.is_empty() && started.elapsed().as_secs() < 300 {
+        requests.extend(world.relay.take_requests().into_iter().filter(is_of_bundles));
+        std::thread::sleep(std::time::Duration::from_millis(500));
+    }
+    assert!(requests[0].contains("watch=true"), "{requests:?}");
+    converge(&world, "a", "2");
+}
+
 /// A world with the service account `host`, whose first token is in the file `token`.
 fn with_account() -> World {
     let world = World::new();

@@ -23,9 +23,9 @@ pub struct Claim {
     /// Digests of the values that the creation was given, until it is known to have worked.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) sent: BTreeSet<String>,
-    /// The creation has worked, and is not seen to be complete yet.
+    /// The creation has worked though it is not seen to be complete, or the adopted resource has been in sync.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub(super) created: bool,
+    pub(super) proven: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(super) adopted: bool,
     /// The resource has yet to take the parent's spec, and may refuse it.
@@ -53,12 +53,12 @@ impl Claim {
 
     /// It records only an attempt, so a resource of that name may be someone else's.
     pub fn is_attempt(&self) -> bool {
-        self.creating_since.is_some() && !self.created
+        self.creating_since.is_some() && !self.proven
     }
 
     /// The same, once the creation is known to have worked.
     pub fn proven(&self) -> Self {
-        Self { created: self.creating_since.is_some(), sent: BTreeSet::new(), ..self.clone() }
+        Self { proven: self.proven || self.creating_since.is_some(), sent: BTreeSet::new(), ..self.clone() }
     }
 
     /// Equal for claims that may be on one resource, since a service may ignore case. `None` if nothing names it.

@@ -110,7 +110,8 @@ impl<'a> Lifecycle<'a> {
             (Some(claim), _) if let Some(problem) = self.renamed(parent, claim) => return only(Step::Stop(problem)),
             (Some(claim), _) if !is_read_only(parent) => claim.proven(),
             (None, Some(Adoption::Adopt)) => {
-                return only(Step::Store(self.adopted(parent), self.as_observed(&parent["spec"], &observed)));
+                let claim = Claim { proven: true, ..self.adopted(parent) };
+                return only(Step::Store(claim, self.as_observed(&parent["spec"], &observed)));
             }
             _ if is_read_only(parent) => return self.only_look(&parent["spec"], &observed),
             (_, Some(_)) => Claim { adopting: true, ..self.adopted(parent) },
@@ -135,8 +136,9 @@ impl<'a> Lifecycle<'a> {
             true => (members, None),
             false => (&members | &claim.members, claim.creating_since.filter(|_| unfinished)),
         };
-        let (created, adopting) = (creating_since.is_some(), claim.adopting && !changes.is_empty());
-        let updated = Claim { members, creating_since, created, adopting, ..claim };
+        let proven = creating_since.is_some() || (claim.adopted && (claim.proven || changes.is_empty()));
+        let adopting = claim.adopting && !changes.is_empty();
+        let updated = Claim { members, creating_since, proven, adopting, ..claim };
         let is_stored = Claim::stored_on(parent).as_ref() == Some(&updated)
             && parent.has_finalizer(&marks::finalizer(&self.policy.reconciler));
         let step = match frozen {

@@ -20,7 +20,7 @@ pub fn why_unproven(
     claim: &Claim,
     observed: &Observation,
 ) -> Option<&'static str> {
-    if claim.adopting {
+    if claim.adopted && !claim.proven {
         Some("its adoption was never completed")
     } else if claim.is_attempt() && !is_as_sent(policy, description, parent, claim, observed) {
         Some("it has values that the parent never sent")

@@ -7,7 +7,7 @@ use trimtab_plan::{KindInfo, Selector};
 
 use super::{Api, ApiError, Cached, Url};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Lookup {
     /// `None` is all that are watched.
     pub namespace: Option<String>,

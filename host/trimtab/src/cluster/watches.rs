@@ -211,6 +211,11 @@ impl WatchSet {
         self.within(namespace).map(|watch| Self { info: self.info.clone(), watches: vec![watch.clone()] })
     }
 
+    /// Equal for sets of the same watches, for as long as one of the sets lives.
+    pub fn ids(&self) -> Vec<usize> {
+        self.watches.iter().map(|watch| Arc::as_ptr(watch).addr()).collect()
+    }
+
     /// The cache has all changes up to this resource version.
     pub fn version(&self) -> u64 {
         self.watches.iter().map(|watch| watch.store.version()).min().unwrap_or(0)

@@ -10,32 +10,13 @@ use trimtab_plan::{GroupKind, Object, ObjectId, Problem, Reason, is_marked_for, 
 use super::apply::PARALLEL_WRITES;
 use super::doubts::Outdated;
 use super::evaluate::unavailable;
+use super::read_log::Read;
 use super::reads::View;
 use super::reconcile::Work;
 use crate::cluster::{ApiError, Cached, Key, Listed, Lookup, Stamp, WatchSet};
 
 /// Up to this many objects of a kind, one list costs less than a request for each dependent.
 const SHORT_LIST: usize = 500;
-
-/// What a call was told.
-#[derive(Clone)]
-pub enum Read {
-    Reference {
-        watches: WatchSet,
-        lookup: Lookup,
-        answer: Result<Arc<Listed>, ApiError>,
-    },
-    /// All of the parent's dependents of a kind, and this one if it was asked for by name.
-    Dependents {
-        watches: WatchSet,
-        named: Option<Key>,
-        version: u64,
-    },
-    NotServed {
-        api_version: String,
-        kind: String,
-    },
-}
 
 /// The UID and version of each object.
 type Versions<'o> = BTreeMap<Key, (&'o str, Stamp)>;
@@ -144,7 +125,7 @@ impl Work<'_> {
     }
 
     async fn outdated_reads(&self) -> Result<Vec<Outdated>, Problem> {
-        let reads = self.view.reads.lock().clone();
+        let reads = self.view.reads.all();
         let checks = Vec::from_iter(reads.iter().map(|read| self.check(read)));
         let checked: Vec<_> = stream::iter(checks).buffer_unordered(PARALLEL_WRITES).try_collect().await?;
         // Last, since a wish to retain or to pause matters most.

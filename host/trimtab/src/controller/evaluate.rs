@@ -89,7 +89,7 @@ impl View {
             live,
             secrets: secrets.into(),
             kinds_read: Mutex::default(),
-            reads: Mutex::default(),
+            reads: Default::default(),
             instructed: Mutex::default(),
             interests,
         })

@@ -44,7 +44,7 @@ impl Work<'_> {
             return Ok(true);
         }
         // What follows rests on the server's own answers, and no longer on what the call read.
-        self.view.reads.lock().clear();
+        self.view.reads.clear();
         let problems = self.dispose_of_dependents(skipped).await.unwrap_or_else(|problem| vec![problem]);
         if !problems.is_empty() && !skipped {
             report.summary.problems.extend(problems);

@@ -14,6 +14,7 @@ mod memory;
 mod parent_writes;
 mod preview;
 mod queue;
+mod read_log;
 mod reads;
 mod reconcile;
 mod release;

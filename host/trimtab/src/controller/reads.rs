@@ -11,8 +11,8 @@ use trimtab_plan::text::Redactor;
 use trimtab_plan::{DeletionPolicy, GroupKind, Object, ObjectId, Parent, is_inherited, is_ours};
 use trimtab_sandbox::{Begun, Inputs, Kind, Query, ReadError, Reading};
 
-use super::confirm::Read;
 use super::interests::{Interest, Interests};
+use super::read_log::{Read, ReadLog};
 use super::{Module, Revision};
 use crate::cluster::{ApiError, Key, Listed, Lookup, Url, WatchSet};
 use crate::spec::{Reference, is_dns_label};
@@ -26,8 +26,7 @@ pub struct View {
     pub secrets: Mutex<Redactor>,
     /// The kinds of dependent that the plugin looked at.
     pub kinds_read: Mutex<HashSet<GroupKind>>,
-    /// What the call was told, to be confirmed before a deletion.
-    pub reads: Mutex<Vec<Read>>,
+    pub reads: ReadLog,
     /// The deletion policies that the output asks for, whether or not it is admitted.
     pub instructed: Mutex<Option<BTreeMap<ObjectId, DeletionPolicy>>>,
     /// Absent in a preview, which nothing triggers again.
@@ -111,7 +110,7 @@ impl View {
 
         let watches = references.first().map_or(revision.dependents_of(&group_kind), |(_, watches)| watches.as_ref());
         let Some(watches) = watches.filter(|watches| watches.info.api_version == kind.api_version) else {
-            self.reads.lock().push(Read::NotServed { api_version: kind.api_version.clone(), kind: kind.kind.clone() });
+            self.reads.add(Read::NotServed { api_version: kind.api_version.clone(), kind: kind.kind.clone() });
             return Err(refusal(
                 "NotServed",
                 format!("the cluster does not serve {} in {}", kind.kind, kind.api_version),
@@ -167,7 +166,7 @@ impl View {
         if let Some(error) = self.watch_failure(watches) {
             let lookup =
                 Lookup { namespace: self.dependents_namespace(watches).map(str::to_owned), ..Lookup::default() };
-            self.reads.lock().push(Read::Reference { watches: watches.clone(), lookup, answer: Err(error.clone()) });
+            self.reads.add(Read::Reference { watches: watches.clone(), lookup, answer: Err(error.clone()) });
             return Err(unavailable(&error));
         }
         let named =
@@ -175,11 +174,7 @@ impl View {
         let missed = named
             .filter(|key| ObjectId::is_valid_segment(&key.name) && !self.live.contains_key(&key.id(&watches.info)));
         if self.kinds_read.lock().insert(watches.info.kind.clone()) || missed.is_some() {
-            self.reads.lock().push(Read::Dependents {
-                watches: watches.clone(),
-                named: missed,
-                version: watches.version(),
-            });
+            self.reads.add(Read::Dependents { watches: watches.clone(), named: missed, version: watches.version() });
         }
         let wanted = |(id, object): &(&ObjectId, &Value)| {
             id.kind == watches.info.kind
@@ -258,7 +253,7 @@ impl View {
                     Ok(object) => object,
                     Err(error) => {
                         let lookup = Lookup::named(namespace, name);
-                        self.reads.lock().push(Read::Reference {
+                        self.reads.add(Read::Reference {
                             watches: watches.clone(),
                             lookup,
                             answer: Err(error.clone()),
@@ -275,6 +270,9 @@ impl View {
 
     /// While a watch is down the server answers, since its cache would say "none" for "don't know".
     async fn look_up(&self, watches: WatchSet, lookup: &Lookup) -> Result<Arc<Listed>, ApiError> {
+        if let Some(answer) = self.reads.earlier_answer(&watches, lookup) {
+            return Ok(answer);
+        }
         let answer = match watches.failure(None) {
             Some(error) => Err(error),
             None if watches.is_cut_off() => {
@@ -283,7 +281,7 @@ impl View {
             None => Ok(watches.find(lookup)),
         };
         let answer = answer.map(Arc::new);
-        self.reads.lock().push(Read::Reference { watches, lookup: lookup.clone(), answer: answer.clone() });
+        self.reads.add(Read::Reference { watches, lookup: lookup.clone(), answer: answer.clone() });
         answer
     }
 

@@ -234,6 +234,9 @@ impl Work<'_> {
     async fn protect(&self, report: &mut Report) -> bool {
         let parent = &self.view.parent.object;
         let mut problems = self.retain(self.view.live.values(), false).await;
+        if problems.is_empty() {
+            self.memory.lock().instructed.clear();
+        }
         // A finalizer that is there must be able to tell an orphan deletion. A new one gives time to try again.
         if !parent.is_terminating() && (self.view.revision.holds(parent) || !problems.is_empty()) {
             problems.extend(self.set_finalizer(true).await.err());
