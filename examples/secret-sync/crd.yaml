@@ -26,7 +26,8 @@ spec:
                 description: The name of the copies. By default that of the source.
                 type: string
               namespaceSelector:
-                description: Where the copies go. With none they go nowhere, and with {} everywhere.
+                description: Where the copies go. With {} they go everywhere.
+                maxProperties: 2
                 properties:
                   matchExpressions:
                     default: []
@@ -62,6 +63,7 @@ spec:
                     description: Keys that must have these values.
                     type: object
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               source:
                 description: The Secret to copy.
                 properties:
@@ -75,6 +77,7 @@ spec:
                 type: object
             required:
             - source
+            - namespaceSelector
             type: object
           status:
             properties:

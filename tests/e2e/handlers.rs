@@ -163,3 +163,37 @@ fn previews_and_trials_call_no_handler_unasked_and_the_cluster_starts_no_process
     world.expect_reason("Greeting/p", "Synced", &[]);
     assert!(!world.path("started").exists());
 }
+
+#[test]
+fn a_handler_makes_nothing_in_another_namespace_once_the_finalizer_is_off() {
+    let world = World::new();
+    let edits = json!({
+        "resource.kind": "Greeting", "plugin": {"exec": world.obedient("jq")}, "dependents[kind=ConfigMap].namespaces": ["*"],
+    });
+    world.configure(&[world.reconciler("bundle", &edits.to_string())]);
+    world.spawn(&mut world.command_with_tools(&["run", "-f", "reconciler.yaml"]));
+    world.program("p", "jq", r#".dependents["configmap.v1"] = [map_named("a") | .metadata.namespace = "$ns-other"]"#);
+    world.expect("ConfigMap/$ns-other/a", "{}");
+    world.set("Greeting/p", "metadata.finalizers: [finalizer.trimtab.dev/$ns, example.com/slow]");
+    world.delete("Greeting/p");
+    world.expect("Greeting/p", "metadata.finalizers: [example.com/slow]");
+    world.set("Greeting/p", "metadata.labels.call: again");
+    world.expect_reason("Greeting/p", "Waiting", &["is not created"]);
+    assert_eq!(world.get("ConfigMap/$ns-other/a"), Value::Null);
+}
+
+#[test]
+fn an_instruction_to_retain_counts_in_a_refused_answer_and_with_a_misspelt_key() {
+    let world = World::new();
+    run(&world, json!({"exec": world.obedient("jq")}));
+    for (name, key, more) in [("a", "deletion-policy", "| .requeueAfter = 1.5"), ("b", "deletionPolicy", "")] {
+        let (object, with) =
+            (format!("ConfigMap/{name}"), format!(r#".dependents["configmap.v1"] = [map_named("{name}")"#));
+        world.program(name, "jq", &format!("{with}]"));
+        world.expect(&object, "'metadata.ownerReferences[kind=Greeting].controller': true");
+        let retained = format!(r#"{with} | .metadata.annotations["output.trimtab.dev/{key}"] = "Retain"] {more}"#);
+        world.program(name, "jq", &retained);
+        world.expect_reason(&format!("Greeting/{name}"), "OutputRefused", &[]);
+        world.expect(&object, "metadata.ownerReferences: null");
+    }
+}

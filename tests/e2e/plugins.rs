@@ -38,7 +38,7 @@ fn secret_sync_follows_its_source_and_its_namespaces_and_spares_a_tenant() {
 
     world.add(source, "data.token: YmFjaw==");
     world.expect(copy, "data.token: YmFjaw==");
-    world.set(sync, "spec.namespaceSelector: null");
+    world.set(sync, "spec.namespaceSelector.matchLabels.nobody: has-this");
     world.expect(copy, "null");
     assert_eq!(world.get("Secret/$ns-other/registry")["data"]["token"], "b3du");
 }

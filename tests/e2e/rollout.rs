@@ -315,3 +315,14 @@ fn a_hundred_swaps_under_load_lose_nothing_mix_nothing_and_leak_nothing() {
     let grown = usage(&world).2.saturating_sub(warm.2);
     assert!(grown < 8 << 10, "70 swaps added {grown} KiB");
 }
+
+#[test]
+fn a_wish_to_retain_counts_while_the_module_that_came_with_it_is_held() {
+    let (world, _) = fleet(1, "{}");
+    world.kill();
+    world.offer('x');
+    world.set("Reconciler/$ns", "'spec.dependents[kind=ConfigMap].deletionPolicy': Retain");
+    world.start_in_cluster(&[]);
+    world.expect_state("$ns", "Held", &[]);
+    world.expect("ConfigMap/p0-left", "metadata.ownerReferences: null");
+}

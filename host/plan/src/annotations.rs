@@ -38,22 +38,23 @@ fn requests(object: &Value) -> impl Iterator<Item = Request<'_>> {
     annotations.chain(metadata["labels"].members().map(|member| (member, true))).filter_map(
         |((key, value), is_label)| {
             let (domain, given) = key.split_at(key.find('/')? + 1);
-            if !domain.eq_ignore_ascii_case(PREFIX) && domain != marks::INSTRUCTION_PREFIX {
-                return None;
-            }
             let names = KNOWN.map(|(name, _)| name);
-            let same = names.into_iter().find(|name| *name == given);
-            // Labels are free for other uses, such as the host's `--selector`.
-            if is_label && !matches!(same, Some("deletion-policy" | "paused" | "read-only")) {
+            let is_ours = domain.eq_ignore_ascii_case(PREFIX) || domain == marks::INSTRUCTION_PREFIX;
+            if !(is_ours || domain.contains("trimtab") && given == "deletion-policy") {
                 return None;
             }
-            let is_exact = same.is_some() && domain == PREFIX && !is_label;
+            let same = names.into_iter().find(|name| *name == given);
+            let name = same.or_else(|| text::nearest(given, names));
+            // Labels are free for other uses, such as the host's `--selector`.
+            if is_label && name != Some("deletion-policy") && !matches!(same, Some("paused" | "read-only")) {
+                return None;
+            }
             Some(Request {
                 key,
                 value: value.text(),
-                name: same.or_else(|| text::nearest(given, names)),
+                name,
                 is_label,
-                is_exact,
+                is_exact: same.is_some() && domain == PREFIX && !is_label,
             })
         },
     )
@@ -144,6 +145,8 @@ mod tests {
             ("annotations", "state.trimtab.dev/v1", "{}", false, false, ""),
             ("annotations", "example.com/paused", "true", false, false, ""),
             ("labels", "trimtab.dev/deletion-policy", "retain", false, true, "not a label"),
+            ("annotations", "trimtab.io/deletion-policy", "retain", false, true, "did you mean"),
+            ("labels", "trimtab.dev/deletion-polcy", "retain", false, true, "not a label"),
             ("labels", "trimtab.dev/reconciler", "one", false, false, ""),
         ] {
             let object = json!({"metadata": {map: {key: value}}});

@@ -39,7 +39,7 @@ pub mod text;
 
 pub use admit::{Desired, admit, admit_parent_fields, parse_output, parse_parent_fields};
 pub use damper::{Damper, Fight};
-pub use dependent::{Action, Blame, Observed, Plan, Write, plan_dependent};
+pub use dependent::{Action, Blame, Observed, Plan, Write, cluster_ips, plan_dependent};
 pub use field_set::FieldSet;
 pub use finalizer::{Propagation, finalizer_patch, parent_finalizer_patch};
 pub use finding::{Finding, Verdict};

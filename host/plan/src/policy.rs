@@ -100,6 +100,16 @@ pub struct DependentKind {
     pub(crate) writable: Option<Vec<Path>>,
 }
 
+impl DependentOptions {
+    /// Takes on the deletion policy of an entry for the same kind, if that keeps more.
+    pub fn keep_as_much_as(&mut self, other: &Self) {
+        let [own, other] = [&*self, other].map(|options| DependentKind::new(options.clone(), None));
+        if own.kind == other.kind && own.deletion_policy < other.deletion_policy {
+            (self.deletion_policy, self.on_immutable) = (Some(other.deletion_policy), ImmutablePolicy::default());
+        }
+    }
+}
+
 impl DependentKind {
     pub fn new(options: DependentOptions, info: Option<Arc<KindInfo>>) -> Self {
         let kind = GroupKind::new(&options.api_version, &options.kind);

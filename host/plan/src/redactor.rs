@@ -33,7 +33,17 @@ impl Redactor {
 
     fn add(&mut self, value: &str) {
         let quoted = Value::from(value.trim()).to_string();
-        self.0.extend([value.trim().to_owned(), quoted[1..quoted.len() - 1].to_owned()]);
+        let quoted = &quoted[1..quoted.len() - 1];
+        let escaped = |is_escaped: fn(char) -> bool| {
+            let escape = |c: char| match is_escaped(c) {
+                true => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
+                false => c.to_string(),
+            };
+            quoted.chars().map(escape).collect::<String>()
+        };
+        // As JSON is printed by default in Python and in Go.
+        let spellings = [escaped(|c| !c.is_ascii()), escaped(|c| "<>&\u{2028}\u{2029}".contains(c))];
+        self.0.extend([value.trim().to_owned(), quoted.to_owned()].into_iter().chain(spellings));
     }
 
     /// A whole document, with the data of every Secret in it left out, known or not.
@@ -90,14 +100,14 @@ mod tests {
 
     #[test]
     fn secret_values_are_hidden_in_every_spelling() {
-        let data =
-            json!({"a": "hunter\"2", "short": "q1x", "lines": "{\r\n  first-line\r\nend\n}", "empty": "", "n": "4711"});
+        let data = json!({"a": "hunter\"2", "short": "q1x", "lines": "{\r\n  first-line\r\nend\n}", "empty": "", "n": "4711", "odd": "pä&ss🔑"});
         let mut redactor = Redactor::default();
         redactor.learn(&json!({"apiVersion": "v1", "kind": "Secret", "stringData": data}));
         for (text, wanted) in [
             (r#"hunter"2 xhunter\"2 aHVudGVyIjI="#, "(hidden) x(hidden) (hidden)"),
             ("pin=q1x, not q1xy", "pin=(hidden), not q1xy"),
             ("cannot parse: first-line end {}", "cannot parse: (hidden) (hidden) {}"),
+            (r"p\u00e4&ss\ud83d\udd11 pä\u0026ss🔑", "(hidden) (hidden)"),
             ("", ""),
         ] {
             assert_eq!(redactor.hide(text), wanted);

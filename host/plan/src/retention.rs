@@ -8,18 +8,21 @@ use crate::finalizer::metadata_patch;
 use crate::marks::{self, INSTRUCTION_PREFIX};
 use crate::ownership::{asked_policy, names_parent};
 use crate::state::State;
-use crate::{DeletionPolicy, GroupKind, Object, ObjectId, Parent, Policy, annotations, is_inherited, is_ours};
+use crate::{DeletionPolicy, GroupKind, Object, ObjectId, Parent, Policy, annotations, is_inherited, is_ours, text};
 
-/// The deletion policies that an output asks for. They count even if that output is refused.
+/// The deletion policies that an output asks for. They count even if that output is refused, or misspells their key.
 pub fn instructed_policies(policy: &Policy, parent: &Parent, output: &[Value]) -> BTreeMap<ObjectId, DeletionPolicy> {
-    let instruction = format!("{INSTRUCTION_PREFIX}deletion-policy");
+    let instructed = |(key, value): (&String, &Value)| {
+        text::nearest(key.strip_prefix(INSTRUCTION_PREFIX)?, ["deletion-policy"])?;
+        match value.text().to_lowercase().as_str() {
+            "delete" => None,
+            "withparent" => Some(DeletionPolicy::WithParent),
+            _ => Some(DeletionPolicy::Retain),
+        }
+    };
     let asked = |object: &Value| {
-        let asked = match object.annotation(&instruction).map(str::to_lowercase).as_deref() {
-            _ if declares_retention(object) => DeletionPolicy::Retain,
-            None | Some("delete") => return None,
-            Some("withparent") => DeletionPolicy::WithParent,
-            Some(_) => DeletionPolicy::Retain,
-        };
+        let declared = declares_retention(object).then_some(DeletionPolicy::Retain);
+        let asked = object.metadata()["annotations"].members().filter_map(instructed).chain(declared).max()?;
         let mut id = ObjectId::of(object);
         if policy.dependent(&id.kind)?.info.as_ref().is_some_and(|info| !info.namespaced) {
             id.namespace.clear();

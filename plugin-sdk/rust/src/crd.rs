@@ -108,7 +108,7 @@ fn structural(schema: &Value) -> Value {
             "const" => kept["enum"] = json!([value]),
             "enum" => kept[keyword] = value.items().iter().filter(|item| !item.is_null()).cloned().collect(),
             "description" | "default" | "required" | "pattern" | "minimum" | "maximum" | "minLength" | "maxLength"
-            | "minItems" | "maxItems" => kept[keyword] = value.clone(),
+            | "minItems" | "maxItems" | "maxProperties" => kept[keyword] = value.clone(),
             other if other.starts_with("x-kubernetes-") => kept[keyword] = value.clone(),
             _ => {}
         }

@@ -10,7 +10,9 @@ const SECRET: Kind = ("v1", "Secret");
 #[serde(rename_all = "camelCase")]
 struct Spec {
     source: Source,
-    /// Where the copies go. With none they go nowhere, and with {} everywhere.
+    /// Where the copies go. With {} they go everywhere.
+    // The server would drop a misspelt key and leave {}. Kept, it is one too many beside the two that have defaults.
+    #[cfg_attr(test, schemars(required, extend("x-kubernetes-preserve-unknown-fields" = true, "maxProperties" = 2)))]
     namespace_selector: Option<Selector>,
     /// The name of the copies. By default that of the source.
     name: Option<String>,

@@ -1,6 +1,6 @@
 //! The service behind the `rest-api` example.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -19,6 +19,8 @@ pub struct State {
     pub stored: BTreeMap<String, Value>,
     /// By method and name, the status to answer with in place of doing anything.
     pub overrides: HashMap<(&'static str, String), u16>,
+    /// Names that the next request does not find.
+    pub missed_once: HashSet<String>,
 }
 
 impl Monitors {
@@ -31,19 +33,15 @@ impl Monitors {
                 sent.get("name").map_or(request.uri().path().rsplit('/').next().unwrap(), Object::text).to_owned();
             let method =
                 ["GET", "POST", "PUT", "DELETE"].into_iter().find(|method| request.method() == method).unwrap();
-            let State { stored, overrides } = &mut *shared.lock();
-            let status = match (overrides.get(&(method, name.clone())), method, stored.contains_key(&name)) {
+            let State { stored, overrides, missed_once } = &mut *shared.lock();
+            let exists = !missed_once.remove(&name) && stored.contains_key(&name);
+            let status = match (overrides.get(&(method, name.clone())), method, exists) {
                 (Some(status), ..) => *status,
                 (_, "POST", true) => 409,
                 (_, "POST", false) | (_, "PUT", true) => stored.insert(name.clone(), sent).map_or(201, |_| 200),
                 (_, "DELETE", true) => stored.remove(&name).map_or(404, |_| 200),
-                (_, _, exists) => {
-                    if exists {
-                        200
-                    } else {
-                        404
-                    }
-                }
+                (_, _, true) => 200,
+                (_, _, false) => 404,
             };
             std::future::ready(reply(status, stored.get(&name).unwrap_or(&Value::Null).to_string()))
         });

@@ -11,7 +11,7 @@ mod secrets;
 mod slips;
 
 pub use ledger::Ledger;
-pub use scene::{Scene, configure};
+pub use scene::{Scene, config_map, configure};
 
 use crate::harness::{Api, Monitors, World};
 

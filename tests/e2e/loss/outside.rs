@@ -101,6 +101,21 @@ pub fn a_parent_stays_until_its_resource_is_gone(scene: &Scene<'_>) {
 }
 
 #[test]
+fn a_resource_that_another_makes_in_place_of_a_lost_one_is_not_taken() {
+    super::alone(|scene| {
+        scene.add("Monitor/$it", "spec: {name: $it, url: /ours, region: north}");
+        scene.expect_reason("Monitor/$it", "Synced", "");
+        // The service says that there is none, and has theirs by the time of the creation.
+        scene.while_down(|| {
+            make_by_hand(scene, "$it", "/theirs");
+            scene.monitors.state.lock().missed_once.insert(scene.name.clone());
+        });
+        scene.expect_reason("Monitor/$it", "ObjectNotOwned", "");
+        delete(scene, "Monitor/$it");
+    });
+}
+
+#[test]
 fn the_claim_that_the_first_release_kept_of_a_refused_adoption_deletes_nothing() {
     super::alone(|scene| {
         make_by_hand(scene, "$it", "/theirs");

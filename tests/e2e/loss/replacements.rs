@@ -9,8 +9,7 @@ use crate::harness::{Api, World, eventually, require};
 
 pub fn a_field_that_a_controller_filled_in_replaces_nothing(scene: &Scene<'_>) {
     let claim = |labels: &str| {
-        let spec =
-            format!("{{volumeName: '', accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Gi}}}}}}");
+        let spec = "{volumeName: '', accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
         format!(
             "{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: $it, labels: {{{labels}}}}}, spec: {spec}}}"
         )
@@ -111,4 +110,51 @@ fn neither_a_retained_object_nor_one_that_would_take_its_claims_along_is_replace
     world.set("Bundle/parent", &declare("one", "2Gi"));
     world.expect_reason("Bundle/parent", "ImmutableField", &["it is retained"]);
     assert_eq!(world.get("StatefulSet/db").uid(), before.uid());
+}
+
+#[test]
+fn a_service_is_not_replaced_by_one_whose_address_is_taken() {
+    let world = World::new();
+    world.run("bundle", "dependents: [{apiVersion: v1, kind: Service, onImmutable: Recreate}]");
+    let declare = |more: &str| {
+        format!(
+            "spec.objects: [{{apiVersion: v1, kind: Service, metadata: {{name: ours}}, spec: {{ports: [{{port: 80}}], {more}}}}}]"
+        )
+    };
+    world.add("Service/$ns-other/theirs", "spec.ports: [{port: 80}]");
+    let address = world.get("Service/$ns-other/theirs")["spec"]["clusterIP"].clone();
+    world.add("Bundle/parent", &declare(""));
+    let before = world.expect("Service/ours", "{}");
+    world.set("Bundle/parent", &declare(&format!("clusterIP: {address}")));
+    world.expect_reason("Bundle/parent", "ApplyFailed", &["is not replaced", "is in use"]);
+    assert_eq!(world.get("Service/ours").uid(), before.uid());
+    world.delete("Service/$ns-other/theirs");
+    world.expect("Service/ours", &format!("spec.clusterIP: {address}"));
+}
+
+#[test]
+fn a_parent_that_goes_during_a_replacement_names_what_stays() {
+    super::alone(|scene| {
+        let secret =
+            |kind| format!("{{apiVersion: v1, kind: Secret, metadata: {{name: $it}}, type: example.com/{kind}}}");
+        for (parent, object, before, after, propagation, words) in [
+            ("Bundle/one", "Secret/$it", secret("one"), secret("two"), "Orphan", "stay in Secret/trimtab-replacing-"),
+            (
+                "Bundle/two",
+                "StatefulSet/$it",
+                stateful_set("db", "1Gi", ""),
+                stateful_set("db", "2Gi", ""),
+                "Background",
+                "any pods",
+            ),
+        ] {
+            scene.synced(parent, &[&before]);
+            scene.set(object, "metadata.finalizers: [example.com/slow]");
+            scene.declare(parent, &[&after]);
+            scene.expect(object, "metadata.deletionGracePeriodSeconds: 0");
+            scene.delete(parent, propagation);
+            scene.world().expect_event(&["Kept", words]);
+            scene.must_go(parent);
+        }
+    });
 }

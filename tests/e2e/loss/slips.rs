@@ -89,11 +89,14 @@ fn the_examples_crds_refuse_a_misspelt_key() {
             );
             assert!(!world.kubectl_apply(&misspelt, &["--dry-run=server"]).0, "{misspelt}");
             // Without validation the server drops the key, which must not read as a wish to prune.
-            if key == "objects" {
+            if key == "objects" || key == "namespaceSelector" {
                 assert!(!world.kubectl_apply(&misspelt, &["--dry-run=server", "--validate=false"]).0, "{misspelt}");
             }
         }
     }
+    let everywhere = json!({"spec.namespaceSelector": null, "spec.namespaceSelector.matchLabel": {"team": "shop"}});
+    let everywhere = edited(&documents("examples/secret-sync/parent.yaml").pop().unwrap(), &everywhere);
+    assert!(!world.kubectl_apply(&everywhere, &["--dry-run=server", "--validate=false"]).0, "{everywhere}");
 }
 
 #[test]

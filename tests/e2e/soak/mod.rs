@@ -1,4 +1,4 @@
-//! Two hosts and 200 parents under seeded faults. `cargo xtask soak` runs the long form.
+//! Hosts and their parents under seeded faults. `cargo xtask soak` runs the long form.
 
 mod fleet;
 
@@ -9,9 +9,8 @@ use trimtab_testbed::Signal;
 
 use self::fleet::{Fleet, is_of_fleet};
 use crate::harness::{Fault, Monitors, Private, World, documents, eventually, require};
-use crate::loss::{EPISODES, Ledger, Scene, configure};
+use crate::loss::{EPISODES, Ledger, Scene, config_map, configure};
 
-const PARENTS: usize = 200;
 const FEWEST_FAULTS: usize = 36;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,6 +30,8 @@ struct Stage<'s> {
     cluster: &'s Private,
     scene: Scene<'s>,
     fleet: &'s Mutex<Fleet>,
+    /// Takes no Lease. The others list afresh after a restore anyway, since they lose theirs.
+    loner: &'s World,
 }
 
 #[test]
@@ -44,10 +45,13 @@ fn nothing_is_lost_leaked_or_clobbered_through_faults() {
     let (first, monitors, ledger) = (World::on(cluster.0), Monitors::start(), Ledger::default());
     configure(&first, &monitors);
     let hosts = [first.twin(), first];
-    let fleet = Mutex::new(Fleet::create(cluster.0, &hosts[0].namespace, PARENTS));
+    let fleet = Mutex::new(Fleet::create(cluster.0, &hosts[0].namespace, setting("SOAK_PARENTS", 200)));
     let flags = &["--leader-elect", "--lease-duration=4s"];
     let scene = Scene { hosts: &hosts, flags, monitors: &monitors, ledger: &ledger, name: String::new() };
-    let stage = Stage { cluster: &cluster, scene, fleet: &fleet };
+    let loner = World::on(cluster.0);
+    loner.run("bundle", "{}");
+    loner.add("Bundle/alone", "spec.objects: []");
+    let stage = Stage { cluster: &cluster, scene, fleet: &fleet, loner: &loner };
     stage.scene.start_hosts();
     stage.converge();
 
@@ -143,7 +147,9 @@ impl Stage<'_> {
                 self.let_pass(random.usize(50..150));
                 self.converge();
                 let mut fleet = self.fleet.lock();
+                self.change_alone(&format!("before-{number}"));
                 self.cluster.restore(&backup);
+                self.change_alone(&format!("after-{number}"));
                 fleet.rewind(model);
                 drop(fleet);
                 self.let_pass(20);
@@ -175,6 +181,12 @@ impl Stage<'_> {
             }
         }
         self.let_pass(10);
+    }
+
+    fn change_alone(&self, value: &str) {
+        let object = config_map("alone", &format!("data: {{value: {value}}}"));
+        self.loner.set("Bundle/alone", &format!("spec.objects: [{object}]"));
+        self.loner.expect("ConfigMap/alone", &format!("data.value: {value}"));
     }
 
     fn shaken(&self, action: impl FnOnce()) {

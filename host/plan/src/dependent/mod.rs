@@ -3,7 +3,7 @@
 mod planner;
 mod recreate;
 
-pub use recreate::Blame;
+pub use recreate::{Blame, cluster_ips};
 use serde::Deserializer;
 use serde_json::Value;
 

@@ -1,5 +1,8 @@
 //! Whether a change that the server refuses as immutable is worth deleting the object for, and how.
 
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
 use serde_json::Value;
 
 use super::{Action, Plan};
@@ -85,6 +88,12 @@ impl Desired {
         let selector = |object: &Value| serde_json::from_value::<Selector>(object["spec"]["selector"].clone()).ok();
         is_stateful_set(live) && selector(live) == selector(&self.object)
     }
+}
+
+/// The addresses that a Service names.
+pub fn cluster_ips(object: &Value) -> BTreeSet<IpAddr> {
+    let named = object["spec"]["clusterIPs"].items().iter().chain([&object["spec"]["clusterIP"]]);
+    named.filter_map(|ip| ip.text().parse().ok()).collect()
 }
 
 fn is_stateful_set(object: &Value) -> bool {

@@ -103,6 +103,13 @@ impl Answer {
     }
 }
 
+/// The dependents of an output that is refused, as far as they can be made out.
+pub fn objects_in(output: &[u8]) -> Vec<Value> {
+    let output: Value = serde_json::from_slice(output).unwrap_or_default();
+    let lists = member(&output, "dependents").into_iter().flat_map(Object::members);
+    lists.flat_map(|(_, objects)| objects.items()).cloned().collect()
+}
+
 fn read_event(event: &Value) -> Option<Said> {
     let [kind, reason, message] =
         ["type", "reason", "message"].map(|name| member(event, name).map_or("", Object::text));

@@ -5,7 +5,7 @@ mod echo;
 
 use std::collections::BTreeMap;
 
-pub use answer::{Answer, Claim, ParentAnswer, Said, member};
+pub use answer::{Answer, Claim, ParentAnswer, Said, member, objects_in};
 pub(crate) use echo::removals;
 use serde_json::{Value, json};
 

@@ -185,10 +185,14 @@ impl View {
 
     pub async fn admit(&self, objects: Vec<Value>) -> Result<Vec<Desired>, Problem> {
         objects.iter().for_each(|object| self.secrets.lock().learn(object));
-        *self.instructed.lock() =
-            Some(instructed_policies(&self.revision.policy, &self.parent, &objects)).filter(|all| !all.is_empty());
+        self.note_instructions(&objects);
         let widened = self.with_other_versions(&objects).await?;
         admit(widened.as_ref().unwrap_or(&self.revision.policy), &self.parent, objects)
+    }
+
+    pub fn note_instructions(&self, objects: &[Value]) {
+        *self.instructed.lock() =
+            Some(instructed_policies(&self.revision.policy, &self.parent, objects)).filter(|all| !all.is_empty());
     }
 
     /// An entry covers its group and kind in every version, but each version has its own schema.

@@ -88,10 +88,12 @@ impl Work<'_> {
                 && !self.is_instructed_beyond(object, DeletionPolicy::WithParent)
         };
         let doomed = Vec::from_iter(live.iter().filter(is_ours_to_remove));
+        let takes_all = propagation == Propagation::Cascade && !annotations::retains(&parent.object);
+        self.tell_of_unfinished_replacements(!takes_all);
         match propagation {
             Propagation::Cascade => {
                 problems.extend(self.delete_all(doomed, DeletionPolicy::WithParent).await);
-                problems.extend(self.drop_stashes(|_| !annotations::retains(&parent.object)).await.err());
+                problems.extend(self.drop_stashes(|_| takes_all).await.err());
             }
             Propagation::Unknown if !doomed.is_empty() => {
                 let kept = text::first_few(doomed.iter().map(|object| ObjectId::of(object).shown_to(&parent.id)), ", ");

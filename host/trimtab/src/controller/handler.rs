@@ -29,7 +29,10 @@ impl View {
         let exchange = handler.call(source, &input, spec.limits()).await;
         let evaluated = match exchange.output {
             Ok(_) if spec.observe => Ok(Output::Objects(Vec::new()).into()),
-            Ok(output) => self.read_answer(&dependents, &output).await,
+            Ok(output) => {
+                let read = self.read_answer(&dependents, &output).await;
+                read.inspect_err(|_| self.note_instructions(&handler::objects_in(&output)))
+            }
             Err(problem) => Err(Problem { retry: !spec.observe, ..problem }),
         };
         let stopped =

@@ -174,6 +174,16 @@ impl Work<'_> {
         self.held.get_or_init(|| Box::pin(hold)).await.clone()
     }
 
+    /// A terminating parent takes no new finalizer, and a handler is still called after ours has come off.
+    pub fn require_finalizer(&self, shown: &str) -> Result<(), Problem> {
+        let parent = &self.latest().object;
+        if parent.is_terminating() && !self.view.revision.holds(parent) {
+            let why = "the parent is being deleted, and nothing would remove it";
+            return Err(Reason::Waiting.because(format!("{shown} is not created: {why}")));
+        }
+        Ok(())
+    }
+
     /// Sends a JSON patch or a merge patch, by its shape. Returns false if the parent is gone.
     pub async fn patch_parent(&self, patch: impl Fn(&Value) -> Option<Value>) -> Result<bool, Problem> {
         for _ in 0..ATTEMPTS {

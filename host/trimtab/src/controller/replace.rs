@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use trimtab_plan::{Action, Blame, Desired, GroupKind, Object, ObjectId, Problem, Reason, Refusal, stash};
+use trimtab_plan::{Action, Blame, Desired, GroupKind, Object, ObjectId, Problem, Reason, Refusal, cluster_ips, stash};
 
 use super::evaluate::unavailable;
 use super::reconcile::Work;
 use super::turn::Turn;
-use crate::cluster::{ApiError, WatchSet, WriteRequest};
+use crate::cluster::{ApiError, Url, WatchSet, WriteRequest};
 
 impl Turn<'_> {
     /// Deletes the object, once the server has found its replacement valid.
@@ -29,6 +29,7 @@ impl Turn<'_> {
         };
         match self.send(WriteRequest::Create { body: &replacement.body, dry_run: true }).await {
             Err(ApiError::Refused(refusal)) if refusal.only_misses_room(&old) => {
+                self.require_free_addresses(&old).await?;
                 work.confirm(&mut vec![&old]).await?;
                 if work.view.parent.can_own(&desired.id) {
                     work.hold_parent().await?;
@@ -49,6 +50,21 @@ impl Turn<'_> {
         }
         self.live = work.view.fetch(self.info, &desired.id).await?;
         Ok(())
+    }
+
+    /// A dry run takes any cluster IP in the range for free.
+    async fn require_free_addresses(&self, old: &Value) -> Result<(), Problem> {
+        let (wanted, shown) = (&cluster_ips(&self.desired.object) - &cluster_ips(old), &self.desired.shown);
+        if wanted.is_empty() || !self.info.kind.is("", "Service") {
+            return Ok(());
+        }
+        let (api, everywhere) = (&self.work.view.revision.cluster.api, Url::collection(self.info, ""));
+        let taken = api.list(&everywhere, false, |other| cluster_ips(&other).intersection(&wanted).next().copied());
+        let action = format!("list Services to see whether the cluster IP of a new {shown} is free");
+        match taken.await.map_err(|error| unavailable(&action, &error))?.first() {
+            Some(ip) => Err(Reason::ApplyFailed.because(format!("{shown} is not replaced: {ip} is in use")).retried()),
+            None => Ok(()),
+        }
     }
 
     async fn is_declared_change(&self, old: &Value) -> Result<bool, Problem> {
@@ -113,6 +129,25 @@ impl Work<'_> {
         }
         let of_it = self.stashes().into_iter().filter(|(.., old)| ObjectId::of(old) == desired.id);
         Ok(of_it.max_by_key(|(_, stash, _)| stash.resource_version().parse::<u64>().ok()).map(|(.., old)| old))
+    }
+
+    /// Says what a replacement leaves behind if the parent's end cuts it short.
+    pub fn tell_of_unfinished_replacements(&self, copies_stay: bool) {
+        let shown = |object: &Value| ObjectId::of(object).shown_to(&self.view.parent.id);
+        let mut replaced =
+            Vec::from_iter(self.memory.lock().dependents.values().filter_map(|one| one.predecessor.clone()));
+        for (_, stash, old) in self.stashes() {
+            if copies_stay {
+                self.warn(
+                    "Kept",
+                    &format!("{} was being replaced, and its values stay in {}", shown(&old), shown(&stash)),
+                );
+            }
+            replaced.push(old.into());
+        }
+        for old in replaced.iter().filter(|old| GroupKind::of(old).is("apps", "StatefulSet")) {
+            self.warn("Kept", &format!("{} was being replaced, and any pods that it had let go of stay", shown(old)));
+        }
     }
 
     /// Deletes the stashes of objects that need none any more.

@@ -72,6 +72,7 @@ impl Turn<'_> {
             (Action::Supersede(patch), _) => self.send(WriteRequest::MergePatch(patch)).await,
             (Action::Create(write), _) => {
                 if self.desired.needs_finalizer(&self.work.view.parent) {
+                    self.work.require_finalizer(&self.desired.shown)?;
                     self.work.hold_parent().await?;
                 }
                 self.create(write).await

@@ -121,8 +121,9 @@ impl Deployment {
     pub async fn converge(&mut self, wanted: Result<Arc<Reconciler>, Fault>) {
         (self.outage, self.stalled) = (None, None);
         let _keeps_its_watches = self.blind.take();
-        // After a restart the last good one goes first, since a fetch or a trial may take long.
-        if self.controller.setup().is_none() && self.status.plugin.is_some() {
+        let keeps_more = wanted.as_ref().is_ok_and(|wanted| self.accept_retention(wanted));
+        // The last good one goes first, since a fetch or a trial may take long.
+        if (keeps_more || self.controller.setup().is_none()) && self.status.plugin.is_some() {
             let _ = self.keep_accepted().await;
         }
         self.fault = async { self.try_wanted(wanted?).await }.await.err();
@@ -130,6 +131,20 @@ impl Deployment {
         if self.fault.is_some() {
             self.stalled = self.keep_accepted().await.err().filter(|stalled| Some(stalled) != self.fault.as_ref());
         }
+    }
+
+    /// A wish to keep dependents counts at once, whatever becomes of the rest of the spec. Returns whether it had one.
+    fn accept_retention(&mut self, wanted: &Reconciler) -> bool {
+        let Some(accepted) = &self.accepted else { return false };
+        let mut careful = Reconciler::clone(accepted);
+        for entry in &mut careful.spec.dependents {
+            wanted.spec.dependents.iter().for_each(|wanted| entry.keep_as_much_as(wanted));
+        }
+        let has_changed = careful.spec != accepted.spec;
+        if has_changed {
+            (self.status.accepted_spec, self.accepted) = (Some(careful.spec.clone()), Some(careful.into()));
+        }
+        has_changed
     }
 
     async fn try_wanted(&mut self, wanted: Arc<Reconciler>) -> Result<(), Fault> {

@@ -126,9 +126,10 @@ impl Work<'_> {
             (_, Effect::Possible) => claim.may_yet_appear(now()).unwrap_or_default().max(READ_BACK),
         };
         let given = status.clone().unwrap_or_default();
-        let earlier = before.filter(|before| !before.is_attempt());
-        let observed = match (&status, effect, &earlier) {
-            (Err(_), Effect::None, None) => Ok(None),
+        // After a refusal, only a resource that the parent had before, and that a stale read missed, can be its own.
+        let had_one = before.is_some_and(|before| !before.is_attempt());
+        let observed = match (&status, effect) {
+            (Err(_), Effect::None) if !had_one => Ok(None),
             _ => read_back(hooks, parent, &claim, given.as_ref(), patience).await,
         };
         let kept = match (&status, &observed) {
@@ -136,8 +137,6 @@ impl Work<'_> {
             (Ok(_), _) => Some(Some(claim.proven())),
             // Otherwise a resource that someone else makes later would pass for ours.
             (Err(_), Ok(None)) => Some(None),
-            // It was there all along, and a stale read missed it.
-            (Err(_), _) if effect == Effect::None => Some(earlier),
             // The next look tells by its values whose it is.
             (Err(_), _) => None,
         };
