@@ -207,7 +207,7 @@ async fn forward(api: &'static Api, state: Arc<Mutex<State>>, request: Request<B
                 && !line.contains("dryRun")
                 && if words.is_empty() { !is_to_parent(&line) } else { line.contains(words) }
         };
-        let cut = is_watch.then(|| state.cuts.entry(plural.clone()).or_default().clone()).unwrap_or_default();
+        let cut = if is_watch { state.cuts.entry(plural.clone()).or_default().clone() } else { Default::default() };
         (
             state.ahead.take_if(|(words, _)| races(words)),
             [state.watches.clone(), cut],

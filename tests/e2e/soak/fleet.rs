@@ -68,7 +68,9 @@ impl Fleet {
                 self.slots[index] = Slot { era: era + 1, monitor, ..Slot::default() };
                 self.store(index);
             }
-            1..8 if index % ONE_MONITOR_IN == 0 && !self.is_shaken => self.change_monitor(index, random.bool()),
+            1..8 if index.is_multiple_of(ONE_MONITOR_IN) && !self.is_shaken => {
+                self.change_monitor(index, random.bool())
+            }
             1..10 => self.intrude(index, random.bool()),
             _ => {
                 self.slots[index].revision += 1;
