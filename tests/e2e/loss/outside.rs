@@ -116,6 +116,18 @@ fn a_resource_that_another_makes_in_place_of_a_lost_one_is_not_taken() {
 }
 
 #[test]
+fn nothing_is_created_on_a_claim_whose_time_ran_out_on_its_way() {
+    super::alone(|scene| {
+        // The claim's time is what is tested.
+        let delay = || std::thread::sleep(std::time::Duration::from_secs(9));
+        scene.race("monitors/$it", delay, || scene.add("Monitor/$it", "spec.name: $it"));
+        scene.world().await_log("took too long", 1);
+        scene.expect_reason("Monitor/$it", "Synced", "");
+        scene.resource_must_last("$it");
+    });
+}
+
+#[test]
 fn the_claim_that_the_first_release_kept_of_a_refused_adoption_deletes_nothing() {
     super::alone(|scene| {
         make_by_hand(scene, "$it", "/theirs");

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use serde_json::{Value, json};
 use trimtab_plan::Object;
 
-use crate::harness::{Api, Monitors, eventually, read, require};
+use crate::harness::{Api, Monitors, World, eventually, read, require};
 
 /// Every tenth slot also has a resource outside the cluster.
 const ONE_MONITOR_IN: usize = 10;
@@ -87,7 +87,7 @@ impl Fleet {
     }
 
     /// Whether all is as wanted. It panics on what waiting cannot mend.
-    pub fn check(&self, monitors: &Monitors) -> Result<(), String> {
+    pub fn check(&self, monitors: &Monitors, hosts: &[World]) -> Result<(), String> {
         let list = |kind, namespace: &str| {
             let mut all =
                 self.insist("GET", &self.api.url(kind, namespace, ""), &Value::Null)["items"].items().to_vec();
@@ -128,7 +128,18 @@ impl Fleet {
         let wanted = BTreeMap::from_iter(wanted.map(|spec| (spec["name"].text().to_owned(), spec)));
         let mut found = monitors.state.lock().stored.clone();
         found.retain(|name, _| is_of_fleet(name));
-        require(found == wanted, || format!("the resources are {found:?}, and should be {wanted:?}"))
+        let unsynced = list("Monitor", &self.namespace).into_iter();
+        let unsynced = unsynced.filter(|parent| read(parent, "status.conditions[type=Synced].status") != "True");
+        let differing = found.keys().chain(wanted.keys()).filter(|name| found.get(*name) != wanted.get(*name));
+        let Some(odd) = differing.cloned().chain(unsynced.map(|parent| name(&parent))).next() else { return Ok(()) };
+        let (log, about) = (String::from_iter(hosts.iter().map(World::log)), format!("/{odd} "));
+        let story = Vec::from_iter(log.lines().filter(|line| line.contains(&about) && line.contains("-monitors ")));
+        Err(format!(
+            "the resource {odd} is {:?}, and should be {:?}:\n{}",
+            found.get(&odd),
+            wanted.get(&odd),
+            story.join("\n")
+        ))
     }
 
     /// A passing dependent of an earlier revision may not have been pruned yet.

@@ -115,10 +115,10 @@ fn schedule(faults: usize, random: &mut fastrand::Rng) -> Vec<Blow> {
 impl Stage<'_> {
     /// Stops the changes until all is as the model says.
     fn converge(&self) {
-        let (fleet, Scene { monitors, ledger, .. }) = (self.fleet.lock(), &self.scene);
-        eventually(|| fleet.check(monitors));
+        let (fleet, Scene { monitors, ledger, hosts, .. }) = (self.fleet.lock(), &self.scene);
+        eventually(|| fleet.check(monitors, hosts));
         self.scene.settle();
-        eventually(|| fleet.check(monitors).and_then(|()| ledger.check(self.cluster.0, monitors, 0)));
+        eventually(|| fleet.check(monitors, hosts).and_then(|()| ledger.check(self.cluster.0, monitors, 0)));
     }
 
     /// Returns once the fault has taken effect.

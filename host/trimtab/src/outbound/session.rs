@@ -14,7 +14,7 @@ use trimtab_plan::text;
 use trimtab_sandbox::{Begun, Failure, Outside, Request, Response, Sending};
 
 use super::{Granted, aws, cause};
-use crate::cluster::{Api, Url};
+use crate::cluster::{Api, Cluster, Fence, Term, Url};
 use crate::spec::SecretKey;
 
 const MAX_REQUESTS: usize = 1000;
@@ -25,6 +25,9 @@ pub struct Session {
     /// Beside the endpoints. A token is read once for each call.
     tokens: Vec<OnceCell<String>>,
     api: Api,
+    fence: Fence,
+    /// In which the call began. A standby has none, and only observes.
+    term: Option<Term>,
     config: String,
     runtime: Handle,
     requests: AtomicUsize,
@@ -51,7 +54,11 @@ impl Outside for Session {
 
     fn send(self: Arc<Self>, request: Request) -> Sending {
         // Connections belong on the host's runtime, where no plugin can delay them.
-        let sending = Begun::on(&self.runtime.clone(), async move { self.exchange(request).await });
+        let sending = Begun::on(&self.runtime.clone(), async move {
+            // The task may wake before the reconcile that began it is dropped.
+            let answered = self.fence.during(self.term, self.exchange(request)).await;
+            answered.unwrap_or_else(|| Err(failure("Unreachable", "the leader has changed".into())))
+        });
         Box::pin(async { sending.end().await.unwrap_or_else(|error| Err(failure("Unreachable", error))) })
     }
 }
@@ -61,11 +68,13 @@ fn failure(reason: &str, message: String) -> Failure {
 }
 
 impl Session {
-    pub fn new(endpoints: &Arc<[Granted]>, api: &Api, config: String) -> Arc<Self> {
+    pub fn new(endpoints: &Arc<[Granted]>, cluster: &Cluster, config: String) -> Arc<Self> {
         Arc::new(Self {
             tokens: endpoints.iter().map(|_| OnceCell::new()).collect(),
             endpoints: endpoints.clone(),
-            api: api.clone(),
+            api: cluster.api.clone(),
+            fence: cluster.fence.clone(),
+            term: cluster.fence.term(),
             config,
             runtime: Handle::current(),
             requests: AtomicUsize::new(0),

@@ -79,7 +79,7 @@ impl<'a> Hooks<'a> {
 
     async fn call(&self, operation: Operation) -> (Result<Option<String>, Problem>, Arc<Session>) {
         let (view, started) = (self.view, std::time::Instant::now());
-        let session = Session::new(&view.revision.endpoints, &view.revision.cluster.api, self.module.config());
+        let session = Session::new(&view.revision.endpoints, &view.revision.cluster, self.module.config());
         let call = self.plugin.operate(operation, session.clone(), view.revision.spec().limits()).await;
         if let Some(metrics) = self.metrics {
             metrics.plugin_call_seconds.observe(started.elapsed().as_secs_f64());

@@ -118,6 +118,10 @@ impl Work<'_> {
     ) -> Result<Option<Observation>, Problem> {
         let declared = parent["spec"].clone();
         self.store_claim(Some(claim.clone()), parent, &declared).await?;
+        // Once the claim's time is up, the parent may go without waiting for the resource.
+        if claim.may_yet_appear(now()).is_none_or(|left| left <= READ_BACK) {
+            return Err(Reason::Waiting.because("storing the claim took too long to create on its strength").retried());
+        }
         self.metrics.count_write("external");
         let (status, effect) = hooks.create(parent, spec).await;
         let patience = match (&status, effect) {
