@@ -1,4 +1,4 @@
-//! Holds the measurements against the targets, and puts them into the manual.
+//! Writes the measurements into the manual, as tables and a chart.
 
 use std::fs;
 
@@ -21,7 +21,8 @@ pub fn write(samples: &Samples) -> Result<()> {
             usage::hardware()
         ),
         side_by_side(samples),
-        targets(samples),
+        comparisons(samples),
+        needless_writes(samples),
         micro(samples),
     ]
     .join("\n");
@@ -60,110 +61,73 @@ fn side_by_side(samples: &Samples) -> String {
     table
 }
 
-fn targets(samples: &Samples) -> String {
-    let mut table = String::from("| Measure | Target | Measured | |\n|---|---|---|---|\n");
-    let verdict = |holds| if holds { "met" } else { "**missed**" };
+fn comparisons(samples: &Samples) -> String {
     let of = |who: &str, parents: usize, measure: &str| samples.median(&format!("{who} {parents} {measure}"));
-    let best_peer = |parents, measure| {
+    let ours = |parents: usize, measure: &str| of("trimtab", parents, measure);
+    let best_peer = |parents: usize, measure: &str| {
         ["kube-rs", "controller-runtime", "Kopf"]
             .map(|peer| of(peer, parents, measure))
             .into_iter()
             .fold(f64::INFINITY, f64::min)
     };
-    let ours = |parents, measure| of("trimtab", parents, measure);
 
-    let mut ratios = Vec::new();
-    for (parents, memory) in [(SMALL, 1.5), (LARGE, 1.0)] {
-        ratios.extend([
-            (
-                format!("Time to the fastest peer's, at {parents}"),
-                0.9,
-                ours(parents, "seconds"),
-                best_peer(parents, "seconds"),
-            ),
-            (
-                format!("Time to the floor's, at {parents}"),
-                1.15,
-                ours(parents, "seconds"),
-                of("floor", parents, "seconds"),
-            ),
-            (
-                format!("Writes and Events to 3 N, at {parents}"),
-                1.0,
-                ours(parents, "writes") + ours(parents, "events"),
-                3.0 * parents as f64,
-            ),
-            (format!("CPU to kube-rs's, at {parents}"), 0.8, ours(parents, "cpu"), of("kube-rs", parents, "cpu")),
-            (
-                format!("Memory to kube-rs's, at {parents}"),
-                memory,
-                ours(parents, "memory"),
-                of("kube-rs", parents, "memory"),
-            ),
-            (
-                format!("Memory to controller-runtime's, at {parents}"),
-                1.0,
-                ours(parents, "memory"),
-                of("controller-runtime", parents, "memory"),
-            ),
-        ]);
-    }
-    let named = |title: &str, target, one: &str, other: &str| {
-        (title.to_owned(), target, samples.median(one), samples.median(other))
+    let mut table = String::from("| Measure | trimtab | Compared with | Its figure | Ratio |\n|---|---|---|---|---|\n");
+    let mut row = |title: &str, one: f64, baseline: &str, other: f64| {
+        table += &format!("| {title} | {} | {baseline} | {} | {:.2} |\n", rounded(one), rounded(other), one / other);
     };
-    ratios.extend([
-        named(
-            "MiB of 100 Reconcilers to that of 100 kube-rs operators",
-            0.1,
-            "hundred trimtab memory",
-            "hundred kube-rs memory",
-        ),
-        (
-            format!("Memory with {LARGE} unrelated objects to without"),
-            1.05,
-            samples.median("unrelated memory"),
-            ours(SMALL, "memory"),
-        ),
-        ("Drift repair to the fastest peer's".into(), 1.0, ours(SMALL, "drift"), best_peer(SMALL, "drift")),
-        (
-            format!("Its p99 in a resync of {LARGE} to that at rest"),
-            3.0,
-            ours(LARGE, "busy-p99"),
-            ours(LARGE, "drift-p99"),
-        ),
-        named("A `webapp` call to the native one", 4.0, "call Rust µs", "call native µs"),
-    ]);
-    for (measure, title, target) in [("cpu", "CPU", 12.0), ("memory", "Memory", 10.0)] {
-        ratios.push((
-            format!("{title} for {LARGE} parents to {SMALL}"),
-            target,
-            ours(LARGE, measure),
-            ours(SMALL, measure),
-        ));
-        ratios.push((
-            format!("{title} for {MANY} dependents of one to {FEW}"),
-            target,
-            of("dependents", MANY, measure),
-            of("dependents", FEW, measure),
-        ));
+    for parents in [SMALL, LARGE] {
+        let title = |measure: &str| format!("{measure}, {parents} Bundles");
+        let (seconds, writes) = (ours(parents, "seconds"), ours(parents, "writes") + ours(parents, "events"));
+        row(&title("Seconds to converge"), seconds, "The fastest peer", best_peer(parents, "seconds"));
+        row(&title("Seconds to converge"), seconds, "floor", of("floor", parents, "seconds"));
+        row(&title("Writes and Events"), writes, "Three for each Bundle", 3.0 * parents as f64);
+        row(&title("CPU seconds"), ours(parents, "cpu"), "kube-rs", of("kube-rs", parents, "cpu"));
+        for peer in ["kube-rs", "controller-runtime"] {
+            row(&title("Peak MiB"), ours(parents, "memory"), peer, of(peer, parents, "memory"));
+        }
     }
-    for (title, target, one, other) in ratios {
-        table += &format!(
-            "| {title} | ≤ {target} | {:.2} ({} to {}) | {} |\n",
-            one / other,
-            rounded(one),
-            rounded(other),
-            verdict(one / other <= target)
+    row(
+        "MiB, 100 Reconcilers",
+        samples.median("hundred trimtab memory"),
+        "100 kube-rs operators",
+        samples.median("hundred kube-rs memory"),
+    );
+    row(
+        &format!("Peak MiB, with {LARGE} unrelated objects of dependent or undeclared kinds"),
+        samples.median("unrelated memory"),
+        "Without them",
+        ours(SMALL, "memory"),
+    );
+    row("Drift repair, ms", ours(SMALL, "drift"), "The fastest peer", best_peer(SMALL, "drift"));
+    row(
+        &format!("Drift repair during a resync of {LARGE} Bundles, p99 in ms"),
+        ours(LARGE, "busy-p99"),
+        "When idle",
+        ours(LARGE, "drift-p99"),
+    );
+    row("One `webapp` call, µs", samples.median("call Rust µs"), "Native code", samples.median("call native µs"));
+    for (measure, title) in [("cpu", "CPU seconds"), ("memory", "Peak MiB")] {
+        row(
+            &format!("{title}, {LARGE} Bundles"),
+            ours(LARGE, measure),
+            &format!("{SMALL} Bundles"),
+            ours(SMALL, measure),
+        );
+        row(
+            &format!("{title}, one parent with {MANY} dependents"),
+            of("dependents", MANY, measure),
+            &format!("{FEW} dependents"),
+            of("dependents", FEW, measure),
         );
     }
-    let needless = ["rest", "resync", "restart", "swap"]
-        .map(|when| [SMALL, LARGE].map(|parents| samples.spread(&format!("trimtab {parents} {when}"))[2]));
-    let needless: f64 = needless.as_flattened().iter().sum();
     table
-        + &format!(
-            "| Writes at rest, on resync, after a restart or a swap, in any run | 0 | {needless} | {} |\n",
-            verdict(needless == 0.0)
-        )
+}
+
+fn needless_writes(samples: &Samples) -> String {
+    let greatest = ["rest", "resync", "restart", "swap"]
+        .map(|when| [SMALL, LARGE].map(|parents| samples.spread(&format!("trimtab {parents} {when}"))[2]));
+    let sum: f64 = greatest.as_flattened().iter().sum();
+    format!("Writes when idle, on a resync, after a restart or after a swap, in the worst runs: {sum}.\n")
 }
 
 fn micro(samples: &Samples) -> String {
@@ -171,8 +135,8 @@ fn micro(samples: &Samples) -> String {
         .map(|language| (format!("A fresh instance and one `webapp` call in {language}"), format!("call {language}")));
     let others = [
         ("The same Rust, compiled natively", "call native"),
-        ("Admitting and planning a new Deployment", "plan create"),
-        ("The same for one at rest", "plan rest"),
+        ("Checking and planning a new Deployment", "plan create"),
+        ("The same for an unchanged one", "plan rest"),
     ];
     let rows = calls.into_iter().chain(others.map(|(title, name)| (title.into(), name.into())));
     String::from("| | µs |\n|---|---|\n")
