@@ -2,8 +2,8 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked --package trimtab && cargo xtask plugins
-RUN deploy/image-root.sh target/release/trimtab target/plugins /image
+RUN cargo build --profile lto --locked --package trimtab && cargo xtask plugins
+RUN deploy/image-root.sh target/lto/trimtab target/plugins /image
 
 FROM scratch
 COPY --from=build /image /

@@ -175,7 +175,7 @@ fn dry_run(world: &World, policy: &Policy, name: &str, output: &Value, live: &Va
         &desired[0],
         Observed { live: Some(live), ..Observed::default() },
     );
-    let Action::Rest(write) = plan.action else { panic!("{plan:#?}") };
+    let Action::Unchanged(write) = plan.action else { panic!("{plan:#?}") };
     world.api.must(
         "APPLY",
         &format!("{}?dryRun=All&fieldManager={}&force={}", world.url(name), policy.manager, write.force),

@@ -133,7 +133,7 @@ fn with_the_old_module_lost_the_parents_conditions_stand_in_for_it() {
     world.set("Reconciler/$ns", "spec.rollout.canary.percent: 1");
     world.expect_state("$ns", "PreviewRequired", &["the last good one cannot run"]);
     world.write(
-        &format!("empty/modules/{}.wasm", &trimtab_sandbox::digest(&probe_version('a'))[7..]),
+        &format!("empty/modules/{}.wasm", &trimtab_contract::digest(&probe_version('a'))[7..]),
         probe_version('a'),
     );
     world.expect_state("$ns", "PreviewRequired", &["the last good one runs on"]);
@@ -181,7 +181,7 @@ fn a_file_is_checked_at_every_start_and_promoted_by_an_annotation() {
     assert_eq!(world.relay.take_dependent_writes(), [""; 0]);
 
     let mut promoted = world.reconciler("probe", "plugin.file: plugin.wasm");
-    promoted["metadata"]["annotations"] = json!({"trimtab.dev/promote": trimtab_sandbox::digest(&probe_version('z'))});
+    promoted["metadata"]["annotations"] = json!({"trimtab.dev/promote": trimtab_contract::digest(&probe_version('z'))});
     world.configure(&[promoted]);
     world.expect("ConfigMap/p0-left", "null");
 }

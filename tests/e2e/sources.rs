@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
-use trimtab_sandbox::digest;
+use trimtab_contract::digest;
 
 use crate::harness::{Registry, Server, World, probe_version, reply};
 

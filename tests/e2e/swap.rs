@@ -40,7 +40,7 @@ fn a_swap_to_the_same_output_writes_nothing() {
     world.await_log("swapped plugin", 1);
     world.until(|| require(world.metric("reconciles_total", "") > reconciles, || "no reconcile".into()));
     assert_eq!(world.relay.take_writes(), [""; 0]);
-    assert_eq!(world.metric("plugin_info", &trimtab_sandbox::digest(&module)), 1.0);
+    assert_eq!(world.metric("plugin_info", &trimtab_contract::digest(&module)), 1.0);
 }
 
 #[test]

@@ -12,7 +12,7 @@ const LEFTOVERS: [&str; 4] = ["target", "handler", "handler.wasm", "changes.log"
 
 /// With no `host`, a release build is made. Returns the archive, which has its checksum beside it.
 pub fn build(host: Option<&Path>, destination: Option<&Path>) -> Result<PathBuf> {
-    let host = host.map_or_else(|| build_host("release"), |host| Ok(host.to_owned()))?;
+    let host = host.map_or_else(|| build_host("lto"), |host| Ok(host.to_owned()))?;
     let (root, plugins, stage) = (workspace_root()?, build_plugins()?, Scratch::new()?);
     let name = format!("trimtab-{}-{}-{}", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH, std::env::consts::OS);
     let top = stage.join(&name);

@@ -77,6 +77,6 @@ fn soak(faults: &str, seed: &str) -> Result<()> {
 
 fn bench(arguments: &[&str]) -> Result<()> {
     let packages = ["trimtab", "bench-driver", "bench-kube-rs"].into_iter().flat_map(|name| ["--package", name]);
-    run(cargo()?.args(["build", "--release", "--locked"]).args(packages))?;
-    run(std::process::Command::new(trimtab_testbed::target_dir()?.join("release/bench-driver")).args(arguments))
+    run(cargo()?.args(["build", "--profile", "lto", "--locked"]).args(packages))?;
+    run(std::process::Command::new(trimtab_testbed::target_dir()?.join("lto/bench-driver")).args(arguments))
 }

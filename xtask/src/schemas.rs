@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use trimtab_testbed::workspace_root;
 
-const FILE: &str = "host/trimtab/src/cluster/built-in.json";
+const FILE: &str = "host/cluster/src/built-in.json";
 const CREDIT: &str = "Derived from the OpenAPI documents of Kubernetes, by The Kubernetes Authors, under Apache-2.0";
 /// All that the planner reads of a schema, besides extensions and what is nested.
 const KEYWORDS: [&str; 3] = ["type", "default", "nullable"];

@@ -9,11 +9,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
+use trimtab_contract::{Cause, Hook, Inputs, Kind, Limits, Outcome, Query, Reading, Reply};
 use trimtab_plan::{
     Action, DependentKind, DependentOptions, GroupKind, KindInfo, Observed, OpenApi, Parent, ParentKind, Policy,
     UserRules, admit, plan_dependent,
 };
-use trimtab_sandbox::{Chance, CommandLine, Form, Hook, Inputs, Kind, Limits, Outcome, Query, Reading, Reply, Sandbox};
+use trimtab_sandbox::{CommandLine, Determinism, Form, Sandbox};
 use trimtab_sdk::testing::Scene;
 use trimtab_testbed::{language_path, run};
 
@@ -32,8 +33,8 @@ impl Inputs for Given {
         self.0.clone()
     }
 
-    fn cause(&self) -> String {
-        "Changed".into()
+    fn cause(&self) -> Cause {
+        Cause::Changed
     }
 
     fn managed(&self) -> String {
@@ -86,7 +87,7 @@ async fn calls(programs: &Programs, samples: &mut Samples) -> Result<()> {
         command.arg("compile-module");
         command
     };
-    let sandbox = Sandbox::new(Some(&programs.workshop.join("modules")), compiler, Chance::Real)?;
+    let sandbox = Sandbox::new(Some(&programs.workshop.join("modules")), compiler, Determinism::Real)?;
     let given = Arc::new(Given(parent.to_string(), config_map("shop").to_string()));
     let stdin =
         json!({"object": parent, "dependents": {}, "references": {"configmap.v1": [config_map("shop")]}}).to_string();
@@ -175,7 +176,7 @@ async fn plans(samples: &mut Samples) -> Result<()> {
         .write("PATCH", &format!("{url}?fieldManager=trimtab/bench"), "application/apply-patch+yaml", &write.body)
         .await?;
     let live: Value = serde_json::from_str(&cluster.client.get(url).await?)?;
-    ensure!(matches!(plan(Some(&live))?, Action::Rest(_)), "it is not at rest");
+    ensure!(matches!(plan(Some(&live))?, Action::Unchanged(_)), "it is not at rest");
     drop(cluster);
     time("plan create", samples, async || plan(None).map(|action| drop(black_box(action)))).await?;
     time("plan rest", samples, async || plan(Some(&live)).map(|action| drop(black_box(action)))).await

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use crate::{Finding, Path, Verdict};
+use crate::{Backoff, FieldAction, Finding, Path};
 
 const WINDOW: Duration = Duration::from_secs(60);
 const FREE_REPAIRS: usize = 4;
 /// Short enough that a lasting fight keeps five repairs in the window, and so stays damped.
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(10) };
 
 /// The recent repairs of one object.
 #[derive(Clone, Debug, Default)]
@@ -34,7 +34,7 @@ impl Damper {
     fn fight_over(&self, finding: &Finding, now: Instant) -> Option<Fight> {
         let times = self.0.get(&finding.path)?;
         let excess = times.iter().filter(|time| now - **time < WINDOW).count().checked_sub(FREE_REPAIRS)?;
-        let gap = LONGEST_PAUSE.min(Duration::from_secs(1 << excess.min(4)));
+        let gap = BACKOFF.pause(excess.try_into().unwrap_or(u32::MAX));
         let pause = (*times.back()? + gap).saturating_duration_since(now);
         Some(Fight { path: finding.path.clone(), rival: finding.rivals(), pause })
     }
@@ -51,7 +51,7 @@ impl Damper {
 }
 
 fn repairs(findings: &[Finding]) -> impl Iterator<Item = &Finding> {
-    findings.iter().filter(|finding| matches!(finding.verdict, Verdict::Correct | Verdict::Claim))
+    findings.iter().filter(|finding| matches!(finding.action, FieldAction::Correct | FieldAction::Claim))
 }
 
 #[cfg(test)]
@@ -61,7 +61,7 @@ mod tests {
     fn repair(path: &str) -> Finding {
         Finding {
             path: path.parse().unwrap(),
-            verdict: Verdict::Correct,
+            action: FieldAction::Correct,
             declared: None,
             live: None,
             ours: false,

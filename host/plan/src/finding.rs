@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{Path, Rule, canonical};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum FieldAction {
     InSync,
     /// The field is new, or its declared value is.
     Set,
@@ -29,7 +29,7 @@ pub enum Verdict {
     Ignored,
 }
 
-impl Verdict {
+impl FieldAction {
     pub fn writes(self) -> bool {
         matches!(self, Self::Set | Self::Correct | Self::Claim | Self::Remove | Self::Release | Self::SetOnce)
     }
@@ -42,7 +42,7 @@ impl Verdict {
 #[derive(Clone, Debug)]
 pub struct Finding {
     pub path: Path,
-    pub verdict: Verdict,
+    pub action: FieldAction,
     pub declared: Option<Value>,
     pub live: Option<Value>,
     /// Whether our manager holds the field.
@@ -55,6 +55,20 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// A field that a patch sets, or without a `declared` value removes.
+    pub fn change(path: Path, declared: Option<&Value>, live: &Value) -> Self {
+        Self {
+            path,
+            action: if declared.is_some() { FieldAction::Set } else { FieldAction::Remove },
+            declared: declared.cloned(),
+            live: Some(live.clone()),
+            ours: false,
+            others: Vec::new(),
+            rule: None,
+            meaning: Value::Null,
+        }
+    }
+
     /// Equal for two findings of the same difference, however it is spelt.
     pub fn fingerprint(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
@@ -64,12 +78,12 @@ impl Finding {
 
     /// Whether it shows in `Drifted`.
     pub fn is_drift(&self) -> bool {
-        matches!(self.verdict, Verdict::Drifted | Verdict::Yielded)
+        matches!(self.action, FieldAction::Drifted | FieldAction::Yielded)
     }
 
     /// Labels and annotations are never immutable.
     pub fn changes_more_than_metadata(&self) -> bool {
-        self.verdict.writes() && !self.path.starts_with(&["metadata"])
+        self.action.writes() && !self.path.starts_with(&["metadata"])
     }
 
     pub fn is_condition(&self) -> bool {

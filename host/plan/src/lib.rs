@@ -1,10 +1,13 @@
 //! Field rules and planning. Everything here is a function of its arguments: no I/O and no clock.
 //!
-//! [`admit`] checks and cleans a plugin's output. [`Pass`] orders it and decides what is pruned.
+//! [`need`] says what a parent needs. [`admit`] checks and cleans a plugin's output. [`ApplyOrder`] orders it and decides what is pruned.
 //! [`plan_dependent`] and [`ParentWriter`] turn one object and its live state into at most one write.
 
 mod admit;
 pub mod annotations;
+mod api_status;
+mod apply_order;
+mod backoff;
 mod canonical;
 mod compare;
 mod compose;
@@ -14,52 +17,57 @@ pub mod external;
 mod field_set;
 mod finalizer;
 mod finding;
-pub mod handler;
 mod identity;
+mod lifecycle;
 pub mod marks;
 mod object;
 mod ownership;
 mod parent;
-mod pass;
 mod path;
 mod policy;
+mod predict;
 mod problem;
 mod quantity;
 mod redactor;
-mod refusal;
 mod retention;
 mod rules;
 mod schema;
+mod selection;
 mod settled;
 pub mod stash;
 mod state;
 mod supersede;
 mod target;
 pub mod text;
+pub mod whitebox;
 
 pub use admit::{Desired, admit, admit_parent_fields, parse_output, parse_parent_fields};
+pub use api_status::{ApiStatus, StatusCause};
+pub use apply_order::{ApplyOrder, Outcome, Pruning};
+pub use backoff::Backoff;
 pub use damper::{Damper, Fight};
 pub use dependent::{Action, Blame, Observed, Plan, Write, cluster_ips, plan_dependent};
 pub use field_set::FieldSet;
 pub use finalizer::{Propagation, finalizer_patch, parent_finalizer_patch};
-pub use finding::{Finding, Verdict};
+pub use finding::{FieldAction, Finding};
 pub use identity::{GroupKind, KindInfo, ObjectId, Parent};
+pub use lifecycle::{Abilities, Need, always_needs_finalizer, dependents_need_finalizer, need};
 pub use ownership::{
     is_inherited, is_marked_for, is_orphaned, is_ours, is_removable, parent_uid_on, propagation_shown_by,
 };
-pub use parent::{ParentPlan, ParentWriter, Part, Summary};
-pub use pass::{Outcome, Pass, Pruning};
+pub use parent::{DriftReason, ParentPlan, ParentWriter, Part, Summary};
 pub use path::{Path, PathError};
 pub use policy::{
     AdoptionPolicy, ConflictPolicy, DeletionPolicy, DependentKind, DependentOptions, ImmutablePolicy, ParentKind,
-    Policy, reconciler_rules,
+    Policy, PolicyOptions, reconciler_rules,
 };
+pub use predict::predict_apply;
 pub use problem::{Problem, Reason};
 pub use quantity::Quantity;
-pub use refusal::{Cause, Refusal};
 pub use retention::{Keeping, instructed_policies, retention_patch};
 pub use rules::{Effect, Rule, Source, UserRules, rules_on_dependent};
 pub use schema::{OpenApi, Schema};
+pub use selection::{OnUnmatch, Selection};
 pub use settled::Settled;
 pub use target::{Entry, Target, entries};
 pub use trimtab_object::{Object, Readiness, Selector, or_default, readiness};

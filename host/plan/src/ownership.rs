@@ -35,7 +35,7 @@ pub(crate) fn ownership(policy: &Policy, kind: &DependentKind, parent: &Parent, 
     if let Some(other) = named_parent.filter(|named| *named != parent.id.mark()) {
         return Ownership::Foreign(format!("belongs to {}", text::line(other, 400)));
     }
-    if policy.succeeds_whitebox && is_left_by_whitebox(policy, kind, parent, live) {
+    if policy.options.adopts_unmarked && is_left_by_predecessor(policy, kind, parent, live) {
         return Ownership::Adoptable;
     }
     match kind.options.adoption_policy {
@@ -48,8 +48,8 @@ pub(crate) fn ownership(policy: &Policy, kind: &DependentKind, parent: &Parent, 
     }
 }
 
-/// Whitebox marks a dependent by its owner reference alone, and an orphan only by having written it.
-fn is_left_by_whitebox(policy: &Policy, kind: &DependentKind, parent: &Parent, live: &Value) -> bool {
+/// The earlier controller marked a dependent by its owner reference alone, and an orphan only by having written it.
+fn is_left_by_predecessor(policy: &Policy, kind: &DependentKind, parent: &Parent, live: &Value) -> bool {
     let superseded = |entry: &Value| kind.options.supersedes.iter().any(|name| entry["manager"] == *name);
     match controller(live) {
         Some(controller) => controller["uid"] == parent.object.uid(),
@@ -64,7 +64,7 @@ fn is_left_by_whitebox(policy: &Policy, kind: &DependentKind, parent: &Parent, l
 pub fn is_inherited(policy: &Policy, parent: &Parent, live: &Value) -> bool {
     let Some(kind) = policy.dependent(&GroupKind::of(live)) else { return false };
     let is_controlled = controller(live).is_some_and(|controller| controller["uid"] == parent.object.uid());
-    (is_controlled || (policy.succeeds_whitebox && is_left_by_whitebox(policy, kind, parent, live)))
+    (is_controlled || (policy.options.adopts_unmarked && is_left_by_predecessor(policy, kind, parent, live)))
         && matches!(ownership(policy, kind, parent, live), Ownership::Adoptable)
 }
 

@@ -4,11 +4,15 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use wildmatch::WildMatch;
 
 use crate::rules::Ignorable;
 use crate::schema::Purpose;
-use crate::{Effect, GroupKind, KindInfo, Parent, Path, PathError, Rule, Schema, Source, marks, or_default};
+use crate::{
+    Effect, GroupKind, KindInfo, Object, Parent, Path, PathError, Propagation, Rule, Schema, Selection, Source, marks,
+    or_default,
+};
 
 /// A kind that the plugin may return, and the rules for its objects.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -210,6 +214,24 @@ fn ignorable(paths: &[String], kind: &GroupKind, schema: &Schema) -> Result<Igno
     Ignorable::new(paths, kind, schema).map_err(|error| format!("ignorable: {error}"))
 }
 
+/// Rules that a Reconciler's document cannot set. They let it take over from another controller.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PolicyOptions {
+    /// Objects without marks are adopted if the parent controls them, or if they are retained and a superseded
+    /// manager wrote them.
+    pub adopts_unmarked: bool,
+    /// The other controller's finalizer, which ours replaces.
+    pub former_finalizer: Option<String>,
+    /// The plugin's fields on the parent are forced, unless the parent has changed since the call.
+    pub forces_parent_fields: bool,
+    /// Owner references in an output are dropped, unless the kind is retained.
+    pub drops_declared_owners: bool,
+    /// The dependents of a cluster-scoped parent may be in any namespace by default.
+    pub reaches_all_namespaces: bool,
+    /// Absent where the user has no such option to set.
+    pub may_delete_parent: Option<bool>,
+}
+
 /// One Reconciler's rules.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
@@ -218,10 +240,12 @@ pub struct Policy {
     pub parent: ParentKind,
     /// The declared entries, then copies of them for other versions that an output uses.
     pub dependents: Vec<Arc<DependentKind>>,
-    /// It runs a Whitebox configuration: it takes over what Whitebox left, and its handlers rule the parent.
-    pub succeeds_whitebox: bool,
-    /// A handler's `object: null` deletes the parent.
-    pub may_delete_parent: bool,
+    pub selection: Selection,
+    /// The plugin is called, and nothing is written.
+    pub observe: bool,
+    /// Ours, then the one that it replaces.
+    pub finalizers: Vec<String>,
+    pub options: PolicyOptions,
     /// For a resource outside the cluster, the Reconciler's rules on the parent's `spec`.
     pub external: Option<Vec<Rule>>,
 }
@@ -233,10 +257,21 @@ impl Policy {
             manager: marks::manager(reconciler),
             parent,
             dependents,
-            succeeds_whitebox: false,
-            may_delete_parent: false,
+            selection: Selection::default(),
+            observe: false,
+            finalizers: vec![marks::finalizer(reconciler)],
+            options: PolicyOptions::default(),
             external: None,
         }
+    }
+
+    /// Whether the parent has one of our finalizers.
+    pub fn holds(&self, parent: &Value) -> bool {
+        self.finalizers.iter().any(|name| parent.has_finalizer(name))
+    }
+
+    pub fn propagation(&self, parent: &Value) -> Propagation {
+        Propagation::of(parent, &self.finalizers[0])
     }
 
     pub fn dependent(&self, kind: &GroupKind) -> Option<&Arc<DependentKind>> {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::compose::Place;
+use crate::compose::FieldCursor;
 use crate::{FieldSet, Object, Rule, Schema, marks};
 
 /// A merge patch that rewrites `managedFields`, unless there is nothing to take.
@@ -13,7 +13,7 @@ pub(crate) fn supersede(
     schema: &Schema,
     rules: &[Rule],
 ) -> Option<Value> {
-    let root = Place::root(schema, rules, None);
+    let root = FieldCursor::root(schema, rules, None);
     let mut taken = FieldSet::default();
     let mut entries = Vec::new();
     for entry in live.metadata()["managedFields"].items() {
@@ -43,7 +43,7 @@ pub(crate) fn supersede(
 }
 
 /// Moves out of `set` all that is not spared.
-fn take<'a>(at: &Place<'_>, set: &mut FieldSet<'a>, live: &Value) -> FieldSet<'a> {
+fn take<'a>(at: &FieldCursor<'_>, set: &mut FieldSet<'a>, live: &Value) -> FieldSet<'a> {
     let mut taken = FieldSet::default();
     if at.rules.ignored.is_some() || at.rules.additive.is_some() {
         return taken;

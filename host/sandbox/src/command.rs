@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
+use trimtab_contract::{CallError, Limits, MAX_CAPTURED_BYTES};
 use wasmtime::component::{self, Component};
 use wasmtime::{Engine, InstancePre, Linker, Module, Store};
 use wasmtime_wasi::p1::WasiP1Ctx;
@@ -10,11 +11,11 @@ use wasmtime_wasi::p2::bindings::CommandPre;
 use wasmtime_wasi::p2::pipe::{MemoryInputPipe, MemoryOutputPipe};
 use wasmtime_wasi::{I32Exit, WasiCtxView, WasiView};
 
+use crate::Determinism;
 use crate::component::lacking;
 use crate::host::confined;
-use crate::limits::{MAX_CAPTURED_BYTES, MAX_HANDLES, MemoryBudget};
+use crate::limits::{MAX_HANDLES, MemoryBudget};
 use crate::workers::{fault, store};
-use crate::{Chance, Fault, Limits};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CommandLine {
@@ -26,7 +27,7 @@ pub struct CommandLine {
 #[derive(Debug)]
 pub struct Ran {
     /// The exit code.
-    pub ended: Result<i32, Fault>,
+    pub ended: Result<i32, CallError>,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
 }
@@ -72,16 +73,16 @@ impl Command {
         }
     }
 
-    pub async fn run(&self, line: &CommandLine, stdin: Vec<u8>, limits: Limits, chance: Chance) -> Ran {
+    pub async fn run(&self, line: &CommandLine, stdin: Vec<u8>, limits: Limits, determinism: Determinism) -> Ran {
         // One byte more than is allowed tells a full output from one that is too large.
         let stdout = MemoryOutputPipe::new(usize::try_from(limits.output).unwrap_or(usize::MAX).saturating_add(1));
         let stderr = MemoryOutputPipe::new(MAX_CAPTURED_BYTES);
-        let mut wasi = confined(&stdout, &stderr, chance);
+        let mut wasi = confined(&stdout, &stderr, determinism);
         wasi.stdin(MemoryInputPipe::new(stdin))
             .arg("plugin")
             .args(&line.arguments)
             .envs(&Vec::from_iter(&line.environment));
-        let mut state = State { memory: MemoryBudget::new(limits.memory), wasi: wasi.build_p1() };
+        let mut state = State { memory: MemoryBudget::new(limits.to_owned()), wasi: wasi.build_p1() };
         state.ctx().table.set_max_capacity(MAX_HANDLES);
         let mut store = store(self.engine(), state, &limits);
         store.limiter(|state| &mut state.memory);

@@ -1,15 +1,16 @@
 //! Calls the hooks of a component that speaks the plugin contract.
 
 use anyhow::{Result, anyhow, bail, ensure};
+use trimtab_contract::{Call, Effects, Hook, Limits, Operation, Outcome, Reply};
 use wasmtime::Store;
 use wasmtime::component::{Component, InstancePre, Linker, Resource};
 
-use crate::call::Entry;
-use crate::contract::exports::trimtab::plugin::finalizer::{self, Progress};
-use crate::contract::exports::trimtab::plugin::{external, mutator, reconciler, validator};
+use crate::Determinism;
+use crate::bindings::exports::trimtab::plugin::finalizer::{self, Progress};
+use crate::bindings::exports::trimtab::plugin::{external, mutator, reconciler, validator};
+use crate::entry::Entry;
 use crate::host::State;
 use crate::workers::{fault, store};
-use crate::{Call, Chance, Effects, Hook, Limits, Operation, Outcome, Reply};
 
 /// An interface of the contract that a plugin can export.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,8 +77,8 @@ impl Hooks {
         })
     }
 
-    pub async fn call(&self, entry: Entry, limits: Limits, chance: Chance) -> Call {
-        let mut store = store(self.linked.engine(), State::new(&limits, &entry, chance), &limits);
+    pub async fn call(&self, entry: Entry, limits: Limits, determinism: Determinism) -> Call {
+        let mut store = store(self.linked.engine(), State::new(&limits, &entry, determinism), &limits);
         store.limiter(|state| &mut state.memory);
         let ended = tokio::time::timeout(limits.timeout, self.enter(&mut store, entry)).await;
         let last_words = store.data_mut().finish();
@@ -129,12 +130,12 @@ impl Hooks {
                 }
             }
             Entry::Hook(Hook::Reconcile, _) if let Some(guest) = load!(reconciler) => {
-                guest.call_reconcile(store, context).await?.map(Reply::Outcome)
+                guest.call_reconcile(store, context).await?.map(Reply::from)
             }
             Entry::Hook(Hook::Finalize, _) if let Some(guest) = load!(finalizer) => {
                 guest.call_finalize(store, context).await?.map(|progress| match progress {
                     Progress::Done => Reply::Done,
-                    Progress::Pending(outcome) => Reply::Outcome(outcome),
+                    Progress::Pending(outcome) => outcome.into(),
                 })
             }
             Entry::Hook(Hook::Validate(request), _) if let Some(guest) = load!(validator) => {
@@ -145,7 +146,7 @@ impl Hooks {
             }
             _ => Ok(Reply::Done),
         };
-        Ok(reply.unwrap_or_else(Reply::Failed))
+        Ok(reply.unwrap_or_else(Reply::from))
     }
 }
 

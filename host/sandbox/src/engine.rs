@@ -5,9 +5,9 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 use anyhow::Result;
+use trimtab_contract::MAX_MEMORY;
 use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
 
-use crate::MAX_MEMORY;
 use crate::limits::MAX_TABLE_ELEMENTS;
 
 /// Calls that can run at once, over all plugins.

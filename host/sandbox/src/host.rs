@@ -3,21 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use trimtab_contract::{
+    Effects, Event, Inputs, Level, Limits, MAX_CAPTURED_BYTES, MAX_EVENTS, MAX_LOG_LINES, Outside, Query,
+};
 use wasmtime::Result;
 use wasmtime::component::{Resource, ResourceTable};
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 
-use crate::call::Entry;
-use crate::contract::trimtab::plugin::host::{self, Context};
-use crate::contract::trimtab::plugin::outbound::{self, Session};
-use crate::contract::trimtab::plugin::types;
+use crate::Determinism;
+use crate::bindings::trimtab::plugin::host::{self, Context};
+use crate::bindings::trimtab::plugin::outbound::{self, Request, Response, Session};
+use crate::bindings::trimtab::plugin::types::{self, Failure, Kind, ReadError};
+use crate::entry::Entry;
 use crate::limits::{
-    MAX_BYTES_READ, MAX_CAPTURED_BYTES, MAX_EVENTS, MAX_HANDLES, MAX_HOST_CALLS, MAX_LOG_LINES, MAX_RANDOM_BYTES,
-    MAX_TEXT_BYTES, MemoryBudget, exceeded,
-};
-use crate::{
-    Chance, Effects, Event, Failure, Inputs, Kind, Level, Limits, Outside, Query, ReadError, Request, Response,
+    MAX_BYTES_READ, MAX_HANDLES, MAX_HOST_CALLS, MAX_RANDOM_BYTES, MAX_TEXT_BYTES, MemoryBudget, exceeded,
 };
 
 pub(crate) struct State {
@@ -25,7 +25,7 @@ pub(crate) struct State {
     pub effects: Effects,
     inputs: Option<Arc<dyn Inputs>>,
     outside: Option<Arc<dyn Outside>>,
-    chance: Chance,
+    determinism: Determinism,
     random_bytes: usize,
     host_calls: usize,
     bytes_read: usize,
@@ -43,19 +43,19 @@ struct Wasi {
 }
 
 impl State {
-    pub fn new(limits: &Limits, entry: &Entry, chance: Chance) -> Self {
+    pub fn new(limits: &Limits, entry: &Entry, determinism: Determinism) -> Self {
         let (inputs, outside) = match entry {
             Entry::Load => (None, None),
             Entry::Hook(_, inputs) => (Some(inputs.clone()), None),
             Entry::Operation(_, outside) => (None, Some(outside.clone())),
         };
-        let memory = MemoryBudget::new(limits.memory);
+        let memory = MemoryBudget::new(limits.to_owned());
         Self {
             memory,
             effects: Effects::default(),
             inputs,
             outside,
-            chance,
+            determinism,
             random_bytes: 0,
             host_calls: 0,
             bytes_read: 0,
@@ -127,10 +127,10 @@ impl State {
     }
 
     async fn read(&mut self, kind: Kind, query: Query) -> Result<Result<Vec<String>, ReadError>> {
-        let reading = self.enter()?.read(kind, query);
+        let reading = self.enter()?.read(kind.into(), query);
         let read = reading.await;
         self.count(read.iter().flatten().map(String::len).sum())?;
-        Ok(read)
+        Ok(read.map_err(Into::into))
     }
 }
 
@@ -141,9 +141,13 @@ fn clipped(mut text: String) -> String {
 }
 
 /// WASI with no folder, variable, argument or socket.
-pub(crate) fn confined(stdout: &MemoryOutputPipe, stderr: &MemoryOutputPipe, chance: Chance) -> WasiCtxBuilder {
+pub(crate) fn confined(
+    stdout: &MemoryOutputPipe,
+    stderr: &MemoryOutputPipe,
+    determinism: Determinism,
+) -> WasiCtxBuilder {
     let mut wasi = WasiCtx::builder();
-    chance.apply_to(&mut wasi);
+    determinism.apply_to(&mut wasi);
     wasi.stdout(stdout.clone()).stderr(stderr.clone()).max_random_size(MAX_RANDOM_BYTES.into());
     wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
     wasi
@@ -153,7 +157,7 @@ impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         let wasi = self.wasi.get_or_insert_with(|| {
             let [stdout, stderr] = [(); 2].map(|()| MemoryOutputPipe::new(MAX_CAPTURED_BYTES));
-            let context = confined(&stdout, &stderr, self.chance).build();
+            let context = confined(&stdout, &stderr, self.determinism).build();
             let mut table = ResourceTable::new();
             table.set_max_capacity(MAX_HANDLES);
             Wasi { context, table, stdout, stderr }
@@ -172,7 +176,7 @@ impl host::HostContext for State {
     }
 
     fn cause(&mut self, _: Resource<Context>) -> Result<String> {
-        self.input(|inputs| inputs.cause())
+        self.input(|inputs| inputs.cause().to_string())
     }
 
     fn managed(&mut self, _: Resource<Context>) -> Result<String> {
@@ -233,13 +237,13 @@ impl host::HostContext for State {
         Ok(())
     }
 
-    fn log(&mut self, _: Resource<Context>, level: Level, message: String) -> Result<()> {
-        self.log_line(level, message)
+    fn log(&mut self, _: Resource<Context>, level: types::Level, message: String) -> Result<()> {
+        self.log_line(level.into(), message)
     }
 
     fn now(&mut self, _: Resource<Context>) -> Result<u64> {
         self.enter()?;
-        Ok(u64::try_from(self.chance.now()?.as_millis())?)
+        Ok(u64::try_from(self.determinism.now()?.as_millis())?)
     }
 
     fn random(&mut self, _: Resource<Context>, bytes: u32) -> Result<Vec<u8>> {
@@ -247,7 +251,7 @@ impl host::HostContext for State {
         if bytes > MAX_RANDOM_BYTES {
             return Err(exceeded(format!("the plugin asked for more than {MAX_RANDOM_BYTES} random bytes at once")));
         }
-        let random = self.chance.random(self.random_bytes, bytes as usize)?;
+        let random = self.determinism.random(self.random_bytes, bytes as usize)?;
         self.random_bytes += random.len();
         self.count(random.len())?;
         Ok(random)
@@ -267,12 +271,13 @@ impl outbound::HostSession for State {
     }
 
     async fn send(&mut self, _: Resource<Session>, request: Request) -> Result<Result<Response, Failure>> {
-        let answer = self.session()?.send(request).await;
-        self.count(answer.as_ref().map_or(0, |response| response.body.len())).map(|()| answer)
+        let answer = self.session()?.send(request.into()).await;
+        self.count(answer.as_ref().map_or(0, |response| response.body.len()))?;
+        Ok(answer.map(Into::into).map_err(Into::into))
     }
 
-    fn log(&mut self, _: Resource<Session>, level: Level, message: String) -> Result<()> {
-        self.log_line(level, message)
+    fn log(&mut self, _: Resource<Session>, level: types::Level, message: String) -> Result<()> {
+        self.log_line(level.into(), message)
     }
 
     fn drop(&mut self, _: Resource<Session>) -> Result<()> {

@@ -5,28 +5,20 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock, Weak};
 
 use anyhow::{Context, Result};
-use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
+use trimtab_contract::{Call, CallError, Effects, Hook, Inputs, Limits, MAX_MEMORY, Operation, Outside, Reply, digest};
 use wasmtime::Engine;
 use wasmtime::component::{HasSelf, Linker};
 
+use crate::bindings::Everything;
 use crate::cache::{Cache, Compiled};
-use crate::call::Entry;
 use crate::command::Command;
 use crate::compile::compile;
 use crate::component::Hooks;
-use crate::contract::Everything;
+use crate::entry::Entry;
 use crate::host::State;
 use crate::workers::{Pace, Workers};
-use crate::{
-    Call, Chance, CommandLine, Effects, Export, Fault, Hook, Inputs, Limits, MAX_MEMORY, Operation, Outside, Ran,
-    Reply, engine,
-};
-
-/// `sha256:` and the hex digits.
-pub fn digest(wasm: &[u8]) -> String {
-    format!("sha256:{:x}", Sha256::digest(wasm))
-}
+use crate::{CommandLine, Determinism, Export, Ran, engine};
 
 pub struct Sandbox {
     engine: Engine,
@@ -34,20 +26,24 @@ pub struct Sandbox {
     cache: Cache,
     compiler: fn() -> tokio::process::Command,
     /// Held while loading, so that one module compiles at a time.
-    loaded: Mutex<HashMap<String, Weak<Plugin>>>,
+    loaded: Mutex<HashMap<String, Weak<CompiledPlugin>>>,
     workers: Arc<Workers>,
-    chance: Chance,
+    determinism: Determinism,
 }
 
 impl Sandbox {
     /// `compiler` gives a command that calls [`crate::compile_stdin`].
-    pub fn new(cache_folder: Option<&Path>, compiler: fn() -> tokio::process::Command, chance: Chance) -> Result<Self> {
+    pub fn new(
+        cache_folder: Option<&Path>,
+        compiler: fn() -> tokio::process::Command,
+        determinism: Determinism,
+    ) -> Result<Self> {
         let engine = engine::for_running()?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         Everything::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
         let (cache, workers) = (Cache::open(cache_folder, &engine)?, Workers::start(&engine)?);
-        Ok(Self { engine, linker, cache, compiler, loaded: Mutex::default(), workers, chance })
+        Ok(Self { engine, linker, cache, compiler, loaded: Mutex::default(), workers, determinism })
     }
 
     /// A private folder. Files in it that end in `.wasm` are evicted along with the compiled ones.
@@ -55,7 +51,7 @@ impl Sandbox {
         &self.cache.folder
     }
 
-    pub async fn load(&self, wasm: &[u8]) -> Result<Arc<Plugin>> {
+    pub async fn load(&self, wasm: &[u8]) -> Result<Arc<CompiledPlugin>> {
         let digest = digest(wasm);
         let mut loaded = self.loaded.lock().await;
         loaded.retain(|_, plugin| plugin.strong_count() > 0);
@@ -83,7 +79,7 @@ impl Sandbox {
             Compiled::Component(component) => Body::Hooks(Hooks::link(&self.linker, component)?),
         };
         let (description, workers) = (OnceLock::new(), self.workers.clone());
-        let plugin = Arc::new(Plugin {
+        let plugin = Arc::new(CompiledPlugin {
             digest: digest.clone(),
             imports,
             exports,
@@ -91,7 +87,7 @@ impl Sandbox {
             body,
             workers,
             pace: Pace::default(),
-            chance: self.chance,
+            determinism: self.determinism,
         });
         if plugin.form() == Form::Component {
             let trial = plugin.enter(Entry::Load, Limits { memory: MAX_MEMORY, ..Limits::default() }).await;
@@ -134,7 +130,7 @@ enum Body {
     Command(Command),
 }
 
-pub struct Plugin {
+pub struct CompiledPlugin {
     digest: String,
     imports: Vec<String>,
     exports: Vec<String>,
@@ -142,10 +138,10 @@ pub struct Plugin {
     body: Body,
     workers: Arc<Workers>,
     pace: Pace,
-    chance: Chance,
+    determinism: Determinism,
 }
 
-impl Plugin {
+impl CompiledPlugin {
     pub fn digest(&self) -> &str {
         &self.digest
     }
@@ -185,8 +181,8 @@ impl Plugin {
         let plugin = self.clone();
         let call = self.workers.run(&self.pace, async move {
             match &plugin.body {
-                Body::Hooks(hooks) => Ok(hooks.call(entry, limits, plugin.chance).await),
-                Body::Command(_) => Err(Fault::Trapped("a command has no hooks".into())),
+                Body::Hooks(hooks) => Ok(hooks.call(entry, limits, plugin.determinism).await),
+                Body::Command(_) => Err(CallError::Trapped("a command has no hooks".into())),
             }
         });
         call.await.flatten().unwrap_or_else(|fault| Call { result: Err(fault), effects: Effects::default() })
@@ -197,8 +193,8 @@ impl Plugin {
         let plugin = self.clone();
         let ran = self.workers.run(&self.pace, async move {
             match &plugin.body {
-                Body::Command(command) => Ok(command.run(&line, stdin, limits, plugin.chance).await),
-                Body::Hooks(_) => Err(Fault::Trapped("the plugin is no command".into())),
+                Body::Command(command) => Ok(command.run(&line, stdin, limits, plugin.determinism).await),
+                Body::Hooks(_) => Err(CallError::Trapped("the plugin is no command".into())),
             }
         });
         ran.await.flatten().unwrap_or_else(|fault| Ran { ended: Err(fault), stdout: Vec::new(), stderr: Vec::new() })

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::runtime::{self, Handle, Runtime};
 use tokio::sync::Semaphore;
+use trimtab_contract::{CallError, Limits};
 use wasmtime::{Engine, Store, Trap, UpdateDeadline};
 
+use crate::EagerTask;
 use crate::engine::{SLOTS, Ticker};
 use crate::limits::MAX_HANDLES;
-use crate::{Begun, Fault, Limits};
 
 const BRIEF: Duration = Duration::from_millis(2);
 
@@ -40,7 +41,7 @@ impl Workers {
         self: &Arc<Self>,
         pace: &Pace,
         call: impl Future<Output = T> + Send + 'static,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, CallError> {
         let workers = self.clone();
         let call = async move {
             let _slot = workers.slots.acquire().await;
@@ -48,10 +49,10 @@ impl Workers {
             (call.await, started.elapsed())
         };
         let begun = match pace.0.swap(false, Ordering::Relaxed) {
-            true => Begun::here(&self.handle, call),
-            false => Begun::on(&self.handle, call),
+            true => EagerTask::here(&self.handle, call),
+            false => EagerTask::on(&self.handle, call),
         };
-        let (result, took) = begun.end().await.map_err(Fault::Trapped)?;
+        let (result, took) = begun.end().await.map_err(CallError::Trapped)?;
         pace.0.store(took < BRIEF, Ordering::Relaxed);
         Ok(result)
     }
@@ -77,8 +78,8 @@ pub(crate) fn store<T>(engine: &Engine, state: T, limits: &Limits) -> Store<T> {
     store
 }
 
-pub(crate) fn fault(error: wasmtime::Error, last_words: Option<String>, limits: &Limits) -> Fault {
-    let error = match error.downcast::<Fault>() {
+pub(crate) fn fault(error: wasmtime::Error, last_words: Option<String>, limits: &Limits) -> CallError {
+    let error = match error.downcast::<CallError>() {
         Ok(fault) => return fault,
         Err(error) => error,
     };
@@ -87,7 +88,7 @@ pub(crate) fn fault(error: wasmtime::Error, last_words: Option<String>, limits: 
     if cause.contains("fuel allocated for hostcalls") {
         return limits.too_much_output();
     }
-    Fault::Trapped(match (last_words, error.downcast_ref::<Trap>()) {
+    CallError::Trapped(match (last_words, error.downcast_ref::<Trap>()) {
         (Some(words), Some(Trap::UnreachableCodeReached)) => words,
         (Some(words), _) => format!("{cause}, after: {words}"),
         (None, _) => cause,

@@ -10,27 +10,20 @@ use tracing_subscriber::util::SubscriberInitExt;
 use trimtab_plan::text;
 
 const MAX_LINE_BYTES: usize = 8192;
-/// The target of the line that sums up a reconcile.
-pub const SUMMARIES: &str = "summaries";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Style {
     Text,
     Json,
-    /// Short, with one line for each reconcile.
+    /// Short, for `dev`.
     #[value(skip)]
     Dev,
 }
 
 pub fn start(level: Level, style: Style) {
     // Libraries stay silent: they repeat what the host reports, and may quote what it would not.
-    let targets =
-        Targets::new().with_target("trimtab", level).with_targets((style == Style::Dev).then_some((SUMMARIES, level)));
+    let targets = Targets::new().with_target("trimtab", level);
     tracing_subscriber::registry().with(targets).with(style).init();
-}
-
-pub fn shows_summaries() -> bool {
-    tracing::enabled!(target: SUMMARIES, Level::INFO)
 }
 
 impl<S: Subscriber> Layer<S> for Style {
@@ -85,16 +78,3 @@ impl Visit for Parts {
         }
     }
 }
-
-/// Logs at a level that a plugin chose.
-macro_rules! at_level {
-    ($level:expr, $($fields:tt)*) => {
-        match $level {
-            trimtab_sandbox::Level::Debug => tracing::debug!($($fields)*),
-            trimtab_sandbox::Level::Info => tracing::info!($($fields)*),
-            trimtab_sandbox::Level::Warning => tracing::warn!($($fields)*),
-            trimtab_sandbox::Level::Error => tracing::error!($($fields)*),
-        }
-    };
-}
-pub(crate) use at_level;

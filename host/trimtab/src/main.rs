@@ -1,20 +1,12 @@
-//! The `trimtab` binary: the controller and the command line.
+//! The `trimtab` binary: the commands, and the wiring of the other crates.
 
-mod cluster;
 mod commands;
-mod controller;
-mod handlers;
-mod host;
 mod logging;
 mod manifests;
-mod metrics;
-mod modules;
 mod offline;
-mod outbound;
-mod pem;
 mod project;
-mod spec;
-mod webhooks;
+mod server;
+mod supervisor;
 mod whitebox;
 
 use std::process::ExitCode;

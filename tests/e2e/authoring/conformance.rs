@@ -16,7 +16,7 @@ pub fn check(module: &Path, language: &str) {
         false => json!(["component", ["reconcile", "finalize", "validate", "mutate"], "trimtab:plugin@1.0.0"]),
     };
     assert_eq!(json!([inspected["form"], inspected["hooks"], inspected["contract"]]), wanted);
-    assert_eq!(inspected["digest"], trimtab_sandbox::digest(&std::fs::read(module).unwrap()));
+    assert_eq!(inspected["digest"], trimtab_contract::digest(&std::fs::read(module).unwrap()));
 
     let plugin = json!({"file": module, "config": {"n": [1, null]}, "finalize": is_command});
     let edits = json!({"plugin": plugin, "references": [{"apiVersion": "v1", "kind": "Secret"}]});

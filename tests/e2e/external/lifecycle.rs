@@ -246,7 +246,7 @@ fn with_the_gate_off_only_deletion_works() {
     roles.declare("r", json!({}), &[]);
     roles.settles("r", "Synced", &[]);
     roles.spawn(&mut roles.with_keys(&["run"]));
-    roles.await_log("needs --preview=ExternalResources on the host; only deletions are seen to", 1);
+    roles.await_log("needs --preview=ExternalResources on the host; only finalizers run", 1);
     roles.declare("new", json!({}), &[]);
     roles.delete("IamRole/r");
     roles.expect("IamRole/r", "null");

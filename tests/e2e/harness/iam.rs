@@ -65,7 +65,7 @@ impl Moto {
             parameters.iter().map(|(name, value)| format!("&{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC)));
         let body = format!("Action={action}&Version=2010-05-08{}", String::from_iter(encoded));
         let (time, hash) = (jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ").to_string(), |text: &str| {
-            trimtab_sandbox::digest(text.as_bytes())[7..].to_owned()
+            trimtab_contract::digest(text.as_bytes())[7..].to_owned()
         });
         let (sum, names) = (hash(&body), "host;x-amz-content-sha256;x-amz-date");
         let scope = format!("{}/us-east-1/iam/aws4_request", &time[..8]);

@@ -28,7 +28,7 @@ impl World {
         let module = probe_version(version);
         let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "module"}, "binaryData": {"plugin.wasm": STANDARD.encode(&module)}});
         self.api.must("APPLY", &format!("{}?fieldManager=tests", self.url("ConfigMap/module")), &object);
-        trimtab_sandbox::digest(&module)
+        trimtab_contract::digest(&module)
     }
 
     /// Waits for the `Ready` condition of a Reconciler, and returns its status.

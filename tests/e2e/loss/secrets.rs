@@ -59,7 +59,7 @@ fn a_password_in_a_url_never_enters_the_status_and_still_works() {
     });
     let source = |user: &str, version: char| {
         let url = format!("http://{user}@127.0.0.1:{}/{version}?token=made-up-token", server.port);
-        json!({"spec.plugin": {"url": url, "sha256": trimtab_sandbox::digest(&probe_version(version))}})
+        json!({"spec.plugin": {"url": url, "sha256": trimtab_contract::digest(&probe_version(version))}})
     };
     world.store(&edited(&world.reconciler("probe", "{}"), &source("me:made-up-first", 'a')));
     world.start_in_cluster(&[]);

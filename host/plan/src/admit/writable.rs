@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::compose::Place;
+use crate::compose::FieldCursor;
 use crate::object::is_empty_collection;
 use crate::{Effect, Object, Path, Rule, Schema, Source};
 
@@ -20,10 +20,10 @@ pub(super) fn first_outside(object: &Value, writable: Option<&[Path]>, schema: &
     let paths = writable.iter().cloned().chain(identity.into_iter().flatten());
     let rules: Vec<_> =
         paths.map(|path| Rule { effect: Effect::IgnoreFields, path, source: Source::Reconciler }).collect();
-    search(&Place::root(schema, &rules, None), object, &[])
+    search(&FieldCursor::root(schema, &rules, None), object, &[])
 }
 
-fn search(at: &Place<'_>, value: &Value, keys: &[String]) -> Option<Path> {
+fn search(at: &FieldCursor<'_>, value: &Value, keys: &[String]) -> Option<Path> {
     let on_the_way = at.rules.dividing().is_some();
     match value {
         _ if at.rules.ignored.is_some() => None,

@@ -3,24 +3,30 @@
 
 use serde_json::Value;
 
-use super::{Carry, Composer, Place, layout};
+use super::{Composer, FieldCursor, KeepLive, layout};
 use crate::compare::{covers, is_zero, same};
 use crate::object::is_empty_collection;
 use crate::schema::Layout;
-use crate::{Effect, Object, Verdict, canonical};
+use crate::{Effect, FieldAction, Object, canonical};
 
 /// Per struct. It bounds the state of a plugin that keeps making up new keys.
 const MAX_UNDECLARED: usize = 2000;
 
 impl Composer<'_> {
-    pub(super) fn ignored(&mut self, at: &Place<'_>, declared: Option<&Value>, live: Option<&Value>) -> Option<Value> {
+    pub(super) fn ignored(
+        &mut self,
+        at: &FieldCursor<'_>,
+        declared: Option<&Value>,
+        live: Option<&Value>,
+    ) -> Option<Value> {
         let Some(live) = live else { return self.ignored_and_absent(at, declared?) };
-        let ours = match self.settings.carry {
-            Carry::All => !at.rules.is_never_set(),
-            Carry::Ours | Carry::Unclaimed => at.ours.is_some(),
+        let ours = match self.settings.keep_live {
+            KeepLive::All => !at.rules.is_never_set(),
+            KeepLive::Ours | KeepLive::Unclaimed => at.ours.is_some(),
         };
         let layout = layout(at, declared, Some(live));
-        let unclaimed = self.settings.carry == Carry::Unclaimed && (at.others.is_empty() || layout != Layout::Leaf);
+        let unclaimed =
+            self.settings.keep_live == KeepLive::Unclaimed && (at.others.is_empty() || layout != Layout::Leaf);
         if declared.is_none() && !ours && !unclaimed {
             return None;
         }
@@ -37,47 +43,47 @@ impl Composer<'_> {
         }
     }
 
-    pub(super) fn ignored_and_absent(&mut self, at: &Place<'_>, declared: &Value) -> Option<Value> {
+    pub(super) fn ignored_and_absent(&mut self, at: &FieldCursor<'_>, declared: &Value) -> Option<Value> {
         let Some(value) = at.rules.without(Effect::IgnoreFields, declared, at.schema) else {
-            self.note(at, Verdict::Ignored, Some(declared), None);
+            self.note(at, FieldAction::Ignored, Some(declared), None);
             return None;
         };
         let first_time = at.rules.sets_once && !self.settings.remembered.set.contains(&memo(at)) && !at.sealed;
         self.remember_all(at, &value);
         if at.fresh || first_time {
-            self.act(at, Verdict::SetOnce, Some(declared), None);
+            self.act(at, FieldAction::SetOnce, Some(declared), None);
             return Some(value);
         }
         // A field that is absent and still ours is a zero that the server dropped. Sending it keeps that known.
         let dropped = is_zero(&value) && at.is_ours();
         let agrees = dropped || same(&value, None, at.schema);
-        self.note(at, if agrees { Verdict::Ignored } else { Verdict::Drifted }, Some(declared), None);
+        self.note(at, if agrees { FieldAction::Ignored } else { FieldAction::Drifted }, Some(declared), None);
         (dropped && at.ours.is_some() && at.others.is_empty()).then_some(value)
     }
 
     /// Whether a struct that the plugin does not declare is sent for the sake of a replacement's ignored fields.
-    pub(super) fn inherits(&mut self, at: &Place<'_>, live: Option<&Value>) -> bool {
-        let never_ours = self.settings.carry == Carry::All && at.ours.is_none();
+    pub(super) fn inherits(&mut self, at: &FieldCursor<'_>, live: Option<&Value>) -> bool {
+        let never_ours = self.settings.keep_live == KeepLive::All && at.ours.is_none();
         let inherits = live.is_some() && (never_ours || self.settings.remembered.inherited.contains(&at.identity()));
         self.state.inherited.extend(inherits.then(|| at.identity()));
         inherits
     }
 
-    pub(super) fn compare_ignored(&mut self, at: &Place<'_>, declared: Option<&Value>, live: &Value) {
+    pub(super) fn compare_ignored(&mut self, at: &FieldCursor<'_>, declared: Option<&Value>, live: &Value) {
         let [wanted, found] =
             [declared, Some(live)].map(|value| at.rules.without(Effect::IgnoreFields, value?, at.schema));
         let differs = wanted.is_some_and(|wanted| !covers(&wanted, found.as_ref(), at.schema));
-        self.note(at, if differs { Verdict::Drifted } else { Verdict::Ignored }, declared, Some(live));
+        self.note(at, if differs { FieldAction::Drifted } else { FieldAction::Ignored }, declared, Some(live));
     }
 
-    pub(super) fn remember(&mut self, at: &Place<'_>) {
+    pub(super) fn remember(&mut self, at: &FieldCursor<'_>) {
         if at.rules.sets_once && !at.rules.is_never_set() && !at.is_key() {
             self.state.set.insert(memo(at));
         }
     }
 
     /// While a struct or list item stays, its fields count as set, declared or not.
-    pub(super) fn keep_remembering(&mut self, at: &Place<'_>) {
+    pub(super) fn keep_remembering(&mut self, at: &FieldCursor<'_>) {
         let remembered = &self.settings.remembered.set;
         if at.is_record() && !remembered.is_empty() && (at.rules.ignored.is_some() || at.rules.dividing().is_some()) {
             let prefix = record_memo(at);
@@ -86,7 +92,7 @@ impl Composer<'_> {
         }
     }
 
-    fn remember_all(&mut self, at: &Place<'_>, value: &Value) {
+    fn remember_all(&mut self, at: &FieldCursor<'_>, value: &Value) {
         self.remember(at);
         match at.schema.layout(value) {
             Layout::Leaf => {}
@@ -97,11 +103,11 @@ impl Composer<'_> {
 }
 
 /// Starts with the digest of the struct or list item around the field, so that the two can be forgotten together.
-fn memo(at: &Place<'_>) -> String {
+fn memo(at: &FieldCursor<'_>) -> String {
     let record = std::iter::successors(at.above(), |above| above.above()).find(|above| above.is_record());
     record.map(record_memo).unwrap_or_default() + &canonical::digest(&at.identity(), 6)
 }
 
-fn record_memo(record: &Place<'_>) -> String {
+fn record_memo(record: &FieldCursor<'_>) -> String {
     canonical::digest(&record.identity(), 3)
 }

@@ -4,24 +4,24 @@
 //! we do not, `shared` about an atomic value that is some of each, and `release` about what we stop sending.
 
 mod claim;
+mod field_cursor;
 mod ignored;
 mod pairing;
-mod place;
 mod release;
 mod shared;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-pub(crate) use claim::Stance;
+pub(crate) use claim::ConflictRules;
+pub(crate) use field_cursor::FieldCursor;
 pub(crate) use pairing::pair;
-pub(crate) use place::Place;
 use serde_json::{Map, Value};
 
 use crate::compare::meaning;
 use crate::object::is_empty_collection;
 use crate::schema::Layout;
 use crate::state::State;
-use crate::{Finding, Object, Path, Verdict};
+use crate::{FieldAction, Finding, Object, Path};
 
 /// How to tell whether a field that we hold has its declared value.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,7 +36,7 @@ pub(crate) enum Evidence {
 
 /// Which live values of ignored fields are sent.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Carry {
+pub(crate) enum KeepLive {
     Ours,
     /// Our entry is of another API version, so what nobody else holds may be ours.
     Unclaimed,
@@ -45,9 +45,9 @@ pub(crate) enum Carry {
 }
 
 pub(crate) struct Settings<'a> {
-    pub stance: Stance<'a>,
+    pub conflict_rules: ConflictRules<'a>,
     pub evidence: Evidence,
-    pub carry: Carry,
+    pub keep_live: KeepLive,
     pub remembered: &'a State,
     /// Report every field, and not only those that need attention.
     pub verbose: bool,
@@ -80,7 +80,7 @@ impl<'a> Composer<'a> {
     }
 
     /// The fields to send, without the object's identity.
-    pub fn object(&mut self, root: &Place<'_>, declared: &Value, live: Option<&Value>) -> Value {
+    pub fn object(&mut self, root: &FieldCursor<'_>, declared: &Value, live: Option<&Value>) -> Value {
         // Always present, so that ignored labels and annotations are never dropped along with it.
         let metadata = declared.metadata().members().filter(|(name, _)| *name != "name" && *name != "namespace");
         let metadata: Value = metadata.map(|(name, value)| (name, value.clone())).collect();
@@ -93,7 +93,7 @@ impl<'a> Composer<'a> {
         self.members(root, members, live)
     }
 
-    fn value(&mut self, at: &Place<'_>, declared: Option<&Value>, live: Option<&Value>) -> Option<Value> {
+    fn value(&mut self, at: &FieldCursor<'_>, declared: Option<&Value>, live: Option<&Value>) -> Option<Value> {
         if at.rules.ignored.is_some() {
             return self.ignored(at, declared, live);
         }
@@ -112,7 +112,7 @@ impl<'a> Composer<'a> {
         }
     }
 
-    fn fields(&mut self, at: &Place<'_>, declared: Option<&Value>, live: Option<&Value>) -> Option<Value> {
+    fn fields(&mut self, at: &FieldCursor<'_>, declared: Option<&Value>, live: Option<&Value>) -> Option<Value> {
         let names = field_names(at, declared, live).into_iter();
         let members = names.map(|name| (name.as_str(), declared.and_then(|declared| declared.get(name))));
         keep(at, declared, self.members(at, members, live))
@@ -120,7 +120,7 @@ impl<'a> Composer<'a> {
 
     fn members<'v>(
         &mut self,
-        at: &Place<'_>,
+        at: &FieldCursor<'_>,
         declared: impl Iterator<Item = (&'v str, Option<&'v Value>)>,
         live: Option<&Value>,
     ) -> Value {
@@ -134,7 +134,7 @@ impl<'a> Composer<'a> {
         sent.into()
     }
 
-    fn items(&mut self, at: &Place<'_>, declared: Option<&Value>, live: Option<&Value>) -> Option<Value> {
+    fn items(&mut self, at: &FieldCursor<'_>, declared: Option<&Value>, live: Option<&Value>) -> Option<Value> {
         let live_items = live.map_or(&[][..], Object::items);
         let live_keys: Vec<String> = live_items.iter().map(|item| at.schema.item_key(item)).collect();
         let positions: HashMap<&str, usize> =
@@ -155,8 +155,8 @@ impl<'a> Composer<'a> {
             let keys = at.schema.keys();
             if !keys.is_empty() && place.rules.ignored.is_none() && item.members().all(|(name, _)| keys.contains(name))
             {
-                let verdict = if twin.is_some() { Verdict::InSync } else { self.change(&place) };
-                self.note(&place, verdict, Some(item), twin);
+                let action = if twin.is_some() { FieldAction::InSync } else { self.change(&place) };
+                self.note(&place, action, Some(item), twin);
             }
             paired.insert(key);
         }
@@ -175,7 +175,7 @@ impl<'a> Composer<'a> {
     }
 
     /// Whether the declaration here is known to be the one last applied.
-    fn is_unchanged(&self, at: &Place<'_>) -> bool {
+    fn is_unchanged(&self, at: &FieldCursor<'_>) -> bool {
         match self.settings.evidence {
             Evidence::Digest => true,
             Evidence::DigestExceptData => !at.is_under("data"),
@@ -184,27 +184,27 @@ impl<'a> Composer<'a> {
     }
 
     /// What writing the declared value here amounts to.
-    fn change(&self, at: &Place<'_>) -> Verdict {
+    fn change(&self, at: &FieldCursor<'_>) -> FieldAction {
         let settled = self.settings.evidence != Evidence::Values;
         let drifted = if at.ours.is_some() { self.is_unchanged(at) } else { settled || !at.others.is_empty() };
-        if drifted { Verdict::Correct } else { Verdict::Set }
+        if drifted { FieldAction::Correct } else { FieldAction::Set }
     }
 
     /// Records a finding that calls for a write.
-    pub fn act(&mut self, at: &Place<'_>, verdict: Verdict, declared: Option<&Value>, live: Option<&Value>) {
+    pub fn act(&mut self, at: &FieldCursor<'_>, action: FieldAction, declared: Option<&Value>, live: Option<&Value>) {
         self.needs_write = true;
-        self.note(at, verdict, declared, live);
+        self.note(at, action, declared, live);
     }
 
-    fn note(&mut self, at: &Place<'_>, verdict: Verdict, declared: Option<&Value>, live: Option<&Value>) {
-        let routine = verdict.is_quiet() || matches!(verdict, Verdict::Set | Verdict::SetOnce);
+    fn note(&mut self, at: &FieldCursor<'_>, action: FieldAction, declared: Option<&Value>, live: Option<&Value>) {
+        let routine = action.is_quiet() || matches!(action, FieldAction::Set | FieldAction::SetOnce);
         if (routine && !self.settings.verbose) || at.is_key() {
             return;
         }
         let others: BTreeSet<String> = at.holders().map(str::to_owned).collect();
         self.findings.push(Finding {
             path: at.path(),
-            verdict,
+            action,
             declared: declared.cloned(),
             live: live.cloned(),
             ours: at.is_ours(),
@@ -215,9 +215,9 @@ impl<'a> Composer<'a> {
     }
 }
 
-impl Place<'_> {
+impl FieldCursor<'_> {
     /// The nearest place that has a manager of its own, if this one lies inside an atomic value.
-    fn atomic_root(&self) -> Option<&Place<'_>> {
+    fn atomic_root(&self) -> Option<&FieldCursor<'_>> {
         let above = self.above()?;
         above.atomic_root().or_else(|| above.schema.is_atomic().then_some(above))
     }
@@ -232,14 +232,14 @@ impl Place<'_> {
 }
 
 /// Values of different shapes replace each other whole.
-fn layout(at: &Place<'_>, declared: Option<&Value>, live: Option<&Value>) -> Layout {
+fn layout(at: &FieldCursor<'_>, declared: Option<&Value>, live: Option<&Value>) -> Layout {
     let mut layouts = [declared, live].into_iter().flatten().map(|value| at.schema.layout(value));
     let first = layouts.next().unwrap_or(Layout::Leaf);
     if layouts.all(|layout| layout == first) { first } else { Layout::Leaf }
 }
 
 /// The declared fields, and the live ones that a rule may keep.
-fn field_names<'v>(at: &Place<'_>, declared: Option<&'v Value>, live: Option<&'v Value>) -> Vec<&'v String> {
+fn field_names<'v>(at: &FieldCursor<'_>, declared: Option<&'v Value>, live: Option<&'v Value>) -> Vec<&'v String> {
     let kept = live.filter(|_| at.rules.ignored.is_some() || at.rules.dividing().is_some());
     let undeclared =
         kept.into_iter().flat_map(Object::members).filter(|(name, _)| declared.is_none_or(|d| d.get(name).is_none()));
@@ -247,7 +247,7 @@ fn field_names<'v>(at: &Place<'_>, declared: Option<&'v Value>, live: Option<&'v
 }
 
 /// Drops a collection that is empty only because of what was left out of it.
-fn keep(at: &Place<'_>, declared: Option<&Value>, sent: Value) -> Option<Value> {
+fn keep(at: &FieldCursor<'_>, declared: Option<&Value>, sent: Value) -> Option<Value> {
     let wanted = match at.rules.ignored {
         Some(_) => at.ours.is_some_and(|ours| ours.member && (at.is_record() || ours.is_childless())),
         None => declared.is_some_and(|declared| at.is_record() || is_empty_collection(declared)),

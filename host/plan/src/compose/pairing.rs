@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use serde_json::Value;
 
-use super::Place;
+use super::FieldCursor;
 use crate::canonical;
 use crate::compare::{covers, same};
 
@@ -28,7 +28,7 @@ impl Member<'_> {
 /// For each declared member, the position of its live twin. `earlier` has what each live member was declared as.
 /// If the list is `untouched` since our write, whatever was added to a member is the server's doing.
 pub(crate) fn pair<'v>(
-    list: &Place<'_>,
+    list: &FieldCursor<'_>,
     declared: &'v [Value],
     live: &'v [Value],
     earlier: &[Option<&'v Value>],

@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{Composer, Place};
+use super::{Composer, FieldCursor};
 use crate::object::is_empty_collection;
 use crate::schema::Layout;
-use crate::{GroupKind, Object, Verdict};
+use crate::{FieldAction, GroupKind, Object};
 
 impl Composer<'_> {
-    pub fn release(&mut self, at: &Place<'_>, sent: Option<&Value>, live: &Value) {
+    pub fn release(&mut self, at: &FieldCursor<'_>, sent: Option<&Value>, live: &Value) {
         let Some(ours) = at.ours else { return };
         match at.schema.layout(live) {
             Layout::Fields => {
@@ -54,8 +54,8 @@ impl Composer<'_> {
         Some(patch.into())
     }
 
-    fn let_go(&mut self, at: &Place<'_>, live: &Value) {
+    fn let_go(&mut self, at: &FieldCursor<'_>, live: &Value) {
         let shared = at.others.iter().any(|(_, theirs)| theirs.member);
-        self.act(at, if shared { Verdict::Release } else { Verdict::Remove }, None, Some(live));
+        self.act(at, if shared { FieldAction::Release } else { FieldAction::Remove }, None, Some(live));
     }
 }

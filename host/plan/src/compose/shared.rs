@@ -4,13 +4,18 @@
 use serde_json::{Map, Value};
 
 use super::pairing::pair;
-use super::{Carry, Composer, Evidence, Order, Place, field_names};
+use super::{Composer, Evidence, FieldCursor, KeepLive, Order, field_names};
 use crate::compare::{covers, same};
 use crate::object::is_empty_collection;
-use crate::{ConflictPolicy, Object, Verdict};
+use crate::{ConflictPolicy, FieldAction, Object};
 
 impl Composer<'_> {
-    pub(super) fn shared(&mut self, at: &Place<'_>, declared: Option<&Value>, live: Option<&Value>) -> Option<Value> {
+    pub(super) fn shared(
+        &mut self,
+        at: &FieldCursor<'_>,
+        declared: Option<&Value>,
+        live: Option<&Value>,
+    ) -> Option<Value> {
         let identity = at.identity();
         let ours = declared.and_then(|declared| at.unignored(declared));
         let held = at.ours.is_some();
@@ -37,19 +42,19 @@ impl Composer<'_> {
             if !held
                 && untouched
                 && !is_empty_collection(live)
-                && !at.holders().any(|rival| self.settings.stance.is_peer(rival))
+                && !at.holders().any(|rival| self.settings.conflict_rules.is_peer(rival))
             {
                 self.abandoned.push(at.path());
-                self.act(at, Verdict::Remove, None, Some(live));
+                self.act(at, FieldAction::Remove, None, Some(live));
             }
             return None;
         };
-        if self.settings.carry == Carry::All {
+        if self.settings.keep_live == KeepLive::All {
             return Some(merged);
         }
         let settled = held && self.settings.evidence != Evidence::Values && before == ours.as_ref() && !sets_once;
         if settled || same(&merged, Some(live), at.schema) {
-            self.note(at, Verdict::InSync, declared, Some(live));
+            self.note(at, FieldAction::InSync, declared, Some(live));
             return (held || declared.is_some()).then(|| live.clone());
         }
         if at.others.is_empty() {
@@ -59,21 +64,23 @@ impl Composer<'_> {
 
         let tampered =
             !held && [before.or(ours.as_ref()), ours.as_ref()].iter().flatten().all(|was| differs(at, was, live));
-        let stance = match self.stance_at(at) {
-            stance if tampered || at.holders().any(|rival| self.settings.stance.is_peer(rival)) => stance,
+        let conflict_rules = match self.stance_at(at) {
+            conflict_rules if tampered || at.holders().any(|rival| self.settings.conflict_rules.is_peer(rival)) => {
+                conflict_rules
+            }
             _ => ConflictPolicy::Force,
         };
-        if stance == ConflictPolicy::Yield {
+        if conflict_rules == ConflictPolicy::Yield {
             self.needs_write = wrote;
             self.state.shared.extend(before.map(|before| (identity, before.clone())));
         }
-        self.contest(at, stance, &merged, Some(live))
+        self.contest(at, conflict_rules, &merged, Some(live))
     }
 
     /// `before` is what we declared here at our last write.
     fn merge(
         &mut self,
-        at: &Place<'_>,
+        at: &FieldCursor<'_>,
         declared: Option<&Value>,
         live: Option<&Value>,
         before: Option<&Value>,
@@ -82,7 +89,7 @@ impl Composer<'_> {
             let Some(live) = live else { return self.ignored_and_absent(at, declared?) };
             self.remember(at);
             self.compare_ignored(at, declared, live);
-            return (self.settings.carry != Carry::All || !at.rules.is_never_set()).then(|| live.clone());
+            return (self.settings.keep_live != KeepLive::All || !at.rules.is_never_set()).then(|| live.clone());
         }
         if at.rules.dividing().is_none() || (declared.is_none() && at.is_record()) {
             return declared.cloned();
@@ -108,7 +115,13 @@ impl Composer<'_> {
         (wanted || !is_empty_collection(&merged)).then_some(merged)
     }
 
-    fn merge_members(&mut self, at: &Place<'_>, declared: &[Value], live: &[Value], before: &[Value]) -> Vec<Value> {
+    fn merge_members(
+        &mut self,
+        at: &FieldCursor<'_>,
+        declared: &[Value],
+        live: &[Value],
+        before: &[Value],
+    ) -> Vec<Value> {
         let additive = at.rules.additive.is_some();
         let mut earlier: Vec<Option<&Value>> = vec![None; live.len()];
         for (member, twin) in before.iter().zip(pair(at, before, live, &[], at.is_ours())) {
@@ -132,7 +145,8 @@ impl Composer<'_> {
             let Some(merged) = self.merge(&place, Some(member), twin, before) else { continue };
             // What was added to an unchanged member stays if a webhook added it, or if others may add to this list.
             let unchanged = as_before && (additive || at.is_ours()) && covers(&merged, twin, place.schema);
-            let sent = twin.filter(|_| unchanged && self.settings.carry != Carry::All).cloned().unwrap_or(merged);
+            let sent =
+                twin.filter(|_| unchanged && self.settings.keep_live != KeepLive::All).cloned().unwrap_or(merged);
             order.add(sent, position, additive || place.rules.ignored.is_some());
         }
         for (position, member) in live.iter().enumerate().filter(|(position, _)| !paired[*position]) {
@@ -146,7 +160,7 @@ impl Composer<'_> {
 }
 
 /// Whether someone has put another value in place of one in `ours`. A removal is no such change.
-fn differs(at: &Place<'_>, ours: &Value, live: &Value) -> bool {
+fn differs(at: &FieldCursor<'_>, ours: &Value, live: &Value) -> bool {
     match (ours, live) {
         _ if at.rules.ignored.is_some() => false,
         (Value::Object(ours), Value::Object(live)) => live.iter().any(|(name, value)| {

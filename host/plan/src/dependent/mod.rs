@@ -8,11 +8,11 @@ use serde::Deserializer;
 use serde_json::Value;
 
 use self::planner::Planner;
-use crate::compose::Stance;
+use crate::compose::ConflictRules;
 use crate::object::map_at;
 use crate::{
-    ConflictPolicy, Desired, Finding, Object, ObjectId, Parent, Policy, Problem, Reason, Refusal, Settled, UserRules,
-    Verdict, text,
+    ApiStatus, ConflictPolicy, Desired, FieldAction, Finding, Object, ObjectId, Parent, Policy, Problem, Reason,
+    Settled, UserRules, text,
 };
 
 /// What is known of a dependent in the cluster.
@@ -47,7 +47,7 @@ impl Write {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     /// Sending the write would change nothing, so it is not sent.
-    Rest(Write),
+    Unchanged(Write),
     Create(Write),
     Update(Write),
     /// Send this merge patch, then plan again.
@@ -106,9 +106,11 @@ impl Plan {
         let stayed = |finding: &&Finding| {
             finding.path.pointer(response).and_then(|at| response.pointer(&at)) == finding.live.as_ref()
         };
-        let explain = |finding: &Finding| match finding.verdict {
-            Verdict::Remove => Some(format!("{} is no longer declared, but the server keeps its value", finding.path)),
-            Verdict::Release => {
+        let explain = |finding: &Finding| match finding.action {
+            FieldAction::Remove => {
+                Some(format!("{} is no longer declared, but the server keeps its value", finding.path))
+            }
+            FieldAction::Release => {
                 Some(format!("{} is no longer declared, but {} keeps it", finding.path, finding.rivals()))
             }
             _ => None,
@@ -122,9 +124,9 @@ impl Desired {
         Settled::new(intent, live, &policy.manager, self.object.get("status").is_some())
     }
 
-    fn stance<'a>(&'a self, policy: &'a Policy) -> Stance<'a> {
+    fn conflict_rules<'a>(&'a self, policy: &'a Policy) -> ConflictRules<'a> {
         let options = &self.kind.options;
-        Stance {
+        ConflictRules {
             manager: &policy.manager,
             on_conflict: options.on_conflict,
             yield_to: &options.yield_to,
@@ -139,9 +141,9 @@ impl Desired {
         policy: &Policy,
         mut write: Write,
         live: &Value,
-        refusal: &Refusal,
+        refusal: &ApiStatus,
     ) -> Result<Write, Problem> {
-        if self.stance(policy).toward(refusal.rivals(), false) != ConflictPolicy::Force {
+        if self.conflict_rules(policy).toward(refusal.rivals(), false) != ConflictPolicy::Force {
             return Err(Reason::FieldConflict.because(format!("{}: {}", self.shown, refusal.describe())));
         }
         write.force = true;
@@ -167,7 +169,7 @@ pub(crate) fn identify(body: &mut Value, api_version: &Value, id: &ObjectId, liv
 }
 
 pub(crate) fn conflict(shown: &str, findings: &[Finding]) -> Option<Problem> {
-    let conflicts = findings.iter().filter(|finding| finding.verdict == Verdict::Conflict);
+    let conflicts = findings.iter().filter(|finding| finding.action == FieldAction::Conflict);
     let listed = text::first_few(conflicts.map(|found| format!("{} is held by {}", found.path, found.rivals())), ", ");
     (!listed.is_empty()).then(|| Reason::FieldConflict.because(format!("{shown}: {listed}")))
 }

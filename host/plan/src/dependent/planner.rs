@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Action, Observed, Plan, Write, conflict, identify};
 use crate::canonical::{self, Canonical};
-use crate::compose::{Carry, Composer, Evidence, Place, Settings};
+use crate::compose::{Composer, Evidence, FieldCursor, KeepLive, Settings};
 use crate::field_set::Managers;
 use crate::object::map_at;
 use crate::ownership::{Ownership, ownership};
@@ -15,7 +15,7 @@ use crate::rules::rules_on_dependent;
 use crate::state::{self, State};
 use crate::supersede::supersede;
 use crate::{
-    DeletionPolicy, Desired, Object, Parent, Policy, Problem, Reason, Rule, UserRules, Verdict, annotations, marks,
+    DeletionPolicy, Desired, FieldAction, Object, Parent, Policy, Problem, Reason, Rule, UserRules, annotations, marks,
 };
 
 pub(super) struct Planner<'a> {
@@ -46,22 +46,22 @@ impl Planner<'_> {
             return Ok(Plan::only(Action::Supersede(patch)));
         }
 
-        let mut root = Place::root(&desired.kind.schema, &rules, Some(&managers));
+        let mut root = FieldCursor::root(&desired.kind.schema, &rules, Some(&managers));
         root.fresh = source.is_none();
         let remembered = source.and_then(State::of).unwrap_or_default();
         let digest = self.digest(&root, &rules);
         let unchanged = digest == remembered.digest;
         let mut composer = Composer::new(Settings {
-            stance: desired.stance(policy),
+            conflict_rules: desired.conflict_rules(policy),
             evidence: match (unchanged, desired.id.kind.is_secret()) {
                 (false, _) => Evidence::Values,
                 (true, false) => Evidence::Digest,
                 (true, true) => Evidence::DigestExceptData,
             },
-            carry: match (observed.live, managers.ours_is_outdated) {
-                (None, _) => Carry::All,
-                (_, true) => Carry::Unclaimed,
-                (_, false) => Carry::Ours,
+            keep_live: match (observed.live, managers.ours_is_outdated) {
+                (None, _) => KeepLive::All,
+                (_, true) => KeepLive::Unclaimed,
+                (_, false) => KeepLive::Ours,
             },
             remembered: &remembered,
             verbose: observed.verbose,
@@ -69,7 +69,7 @@ impl Planner<'_> {
         let mut body = composer.object(&root, &desired.object, source);
         composer.state.digest = digest;
         self.inherit_annotations(&mut composer, &remembered, &managers, &mut body);
-        self.mark(&mut composer, &Place::root(&desired.kind.schema, &[], Some(&managers)), &mut body)?;
+        self.mark(&mut composer, &FieldCursor::root(&desired.kind.schema, &[], Some(&managers)), &mut body)?;
         if let Some(live) = observed.live {
             composer.release(&root, Some(&body), live);
             // With its managedFields wiped, the server would credit every field to a made-up manager.
@@ -98,7 +98,7 @@ impl Planner<'_> {
             {
                 Action::Update(write)
             }
-            _ => Action::Rest(write),
+            _ => Action::Unchanged(write),
         };
         let is_being_replaced =
             observed.live.is_some_and(Object::is_terminating) && pending && !adopting && desired.may_be_recreated();
@@ -137,7 +137,7 @@ impl Planner<'_> {
     }
 
     /// A change to this form would rewrite every dependent after an upgrade.
-    fn digest(&self, root: &Place<'_>, rules: &[Rule]) -> String {
+    fn digest(&self, root: &FieldCursor<'_>, rules: &[Rule]) -> String {
         let mut output = match rules {
             [] => Cow::Borrowed(&self.desired.object),
             _ => Cow::Owned(root.unignored(&self.desired.object).unwrap_or_default()),
@@ -178,7 +178,7 @@ impl Planner<'_> {
     }
 
     /// Adds the host's marks, which no rule covers and which are always forced.
-    fn mark(&self, composer: &mut Composer<'_>, root: &Place<'_>, body: &mut Value) -> Result<(), Problem> {
+    fn mark(&self, composer: &mut Composer<'_>, root: &FieldCursor<'_>, body: &mut Value) -> Result<(), Problem> {
         composer.state.deletion_policy = self.instructed_policy();
         if !self.parent.can_own(&self.desired.id) {
             composer.state.parent_uid = self.parent.object.uid().into();
@@ -206,7 +206,7 @@ impl Planner<'_> {
             composer.needs_write |= at.ours.is_none() || (differs && key != marks::STATE);
             composer.force |= differs && !at.others.is_empty();
             if differs && key != marks::STATE && metadata.ours.is_some() {
-                composer.act(&at, Verdict::Correct, Some(&value.as_str().into()), live[map].get(key));
+                composer.act(&at, FieldAction::Correct, Some(&value.as_str().into()), live[map].get(key));
             }
             map_at(body, &["metadata", map]).insert(key.into(), value.into());
         }

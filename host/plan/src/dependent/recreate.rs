@@ -9,7 +9,7 @@ use super::{Action, Plan};
 use crate::object::map_at;
 use crate::path::Step;
 use crate::{
-    DeletionPolicy, Desired, Finding, GroupKind, ImmutablePolicy, Object, Parent, Selector, Verdict, annotations,
+    DeletionPolicy, Desired, FieldAction, Finding, GroupKind, ImmutablePolicy, Object, Parent, Selector, annotations,
 };
 
 /// Whose change the server refused.
@@ -27,7 +27,7 @@ impl Plan {
     pub fn blame(&self, desired: &Desired) -> Blame {
         let Action::Update(write) = &self.action else { return Blame::Repair };
         let changes = self.findings.iter().filter(|finding| {
-            finding.changes_more_than_metadata() && !matches!(finding.verdict, Verdict::Claim | Verdict::Release)
+            finding.changes_more_than_metadata() && !matches!(finding.action, FieldAction::Claim | FieldAction::Release)
         });
         let (repairs, declared): (Vec<_>, Vec<_>) = changes.partition(|finding| is_repair(finding));
         // The digest does not cover a Secret's data.
@@ -63,7 +63,7 @@ fn is_repair(finding: &Finding) -> bool {
     let is_filled_in = finding.declared.as_ref().is_some_and(|declared| declared == "")
         && finding.path.starts_with(&["spec"])
         && finding.path.0.len() == 2;
-    finding.verdict == Verdict::Correct || is_filled_in
+    finding.action == FieldAction::Correct || is_filled_in
 }
 
 impl Desired {

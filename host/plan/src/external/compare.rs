@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Description, iam_policy};
 use crate::compare::meaning;
-use crate::compose::Place;
+use crate::compose::FieldCursor;
 use crate::object::is_empty_collection;
 use crate::schema::Layout;
 use crate::{Object, Quantity, Schema, canonical};
@@ -23,7 +23,7 @@ pub(super) enum Comparator {
 }
 
 impl Description {
-    pub(super) fn compares(&self, at: &Place<'_>, wanted: Comparator) -> bool {
+    pub(super) fn compares(&self, at: &FieldCursor<'_>, wanted: Comparator) -> bool {
         let mut paths =
             self.comparators.iter().filter(|(_, comparator)| *comparator == wanted).map(|(path, _)| path).peekable();
         paths.peek().is_some() && {
@@ -34,7 +34,7 @@ impl Description {
     }
 
     /// One spelling for all values that mean the same. Null stands for all that is absent or empty.
-    pub(super) fn normal(&self, at: &Place<'_>, value: &Value) -> Value {
+    pub(super) fn normal(&self, at: &FieldCursor<'_>, value: &Value) -> Value {
         let normal: Value = match value {
             _ if self.compares(at, Comparator::WriteOnly) => Value::Null,
             Value::Object(map) => {
@@ -68,7 +68,7 @@ impl Description {
     }
 
     /// What does not parse is compared as it is written.
-    fn parsed(&self, at: &Place<'_>, scalar: &Value) -> Option<Value> {
+    fn parsed(&self, at: &FieldCursor<'_>, scalar: &Value) -> Option<Value> {
         if self.compares(at, Comparator::Quantity) {
             Some(Quantity::of(scalar)?.canonical().into())
         } else if self.compares(at, Comparator::IamPolicy) {

@@ -6,9 +6,9 @@ use serde_json::{Map, Value};
 
 use super::Description;
 use super::compare::Comparator;
-use crate::compose::{Place, pair};
+use crate::compose::{FieldCursor, pair};
 use crate::object::is_empty_collection;
-use crate::{Effect, Finding, Object, Verdict, canonical};
+use crate::{Effect, FieldAction, Finding, Object, canonical};
 
 pub(super) struct Delta<'a> {
     pub description: &'a Description,
@@ -23,18 +23,21 @@ pub(super) struct Delta<'a> {
 
 impl Delta<'_> {
     /// Null is absent, in all three.
-    pub fn merge(&mut self, at: &Place<'_>, declared: &Value, observed: &Value) -> Value {
+    pub fn merge(&mut self, at: &FieldCursor<'_>, declared: &Value, observed: &Value) -> Value {
         let [wanted, found] = [declared, observed].map(|value| self.description.normal(at, value));
         let is_ignored = at.rules.ignored.is_some();
         let is_set_once =
             is_ignored && self.unfinished && found.is_null() && !wanted.is_null() && !at.rules.is_never_set();
-        let (verdict, merged) = if is_set_once {
-            (Verdict::SetOnce, at.rules.without(Effect::IgnoreFields, declared, at.schema).unwrap_or_default())
+        let (action, merged) = if is_set_once {
+            (FieldAction::SetOnce, at.rules.without(Effect::IgnoreFields, declared, at.schema).unwrap_or_default())
         } else if is_ignored {
             let reported = [declared, observed]
                 .map(|value| at.rules.without(Effect::IgnoreFields, value, at.schema).unwrap_or_default());
             let [one, other] = reported.each_ref().map(|value| self.description.normal(at, value));
-            (if !reported[0].is_null() && one != other { Verdict::Drifted } else { Verdict::Ignored }, observed.clone())
+            (
+                if !reported[0].is_null() && one != other { FieldAction::Drifted } else { FieldAction::Ignored },
+                observed.clone(),
+            )
         } else if self.description.compares(at, Comparator::WriteOnly) {
             return at.unignored(declared).unwrap_or_default();
         } else if both(declared, observed, Value::is_object) {
@@ -46,25 +49,25 @@ impl Delta<'_> {
         } else if wanted == found
             && (declared.is_null() == observed.is_null() || !at.above().is_some_and(|above| above.schema.is_map()))
         {
-            (Verdict::InSync, observed.clone())
+            (FieldAction::InSync, observed.clone())
         } else {
             (
-                if declared.is_null() { Verdict::Remove } else { Verdict::Set },
+                if declared.is_null() { FieldAction::Remove } else { FieldAction::Set },
                 at.unignored(declared).unwrap_or_default(),
             )
         };
-        self.note(at, verdict, declared, observed);
+        self.note(at, action, declared, observed);
         merged
     }
 
-    fn fields(&mut self, at: &Place<'_>, declared: &Value, observed: &Value) -> Value {
+    fn fields(&mut self, at: &FieldCursor<'_>, declared: &Value, observed: &Value) -> Value {
         let names: BTreeSet<&String> = declared.members().chain(observed.members()).map(|(name, _)| name).collect();
         let merged =
             names.into_iter().map(|name| (name.clone(), self.merge(&at.field(name), &declared[name], &observed[name])));
         unless_emptied(merged.filter(|(_, value)| !value.is_null()).collect::<Map<_, _>>().into(), observed)
     }
 
-    fn items(&mut self, at: &Place<'_>, declared: &Value, observed: &Value) -> Value {
+    fn items(&mut self, at: &FieldCursor<'_>, declared: &Value, observed: &Value) -> Value {
         let (wanted, found, before) = (declared.items(), observed.items(), self.findings.len());
         let twins = self.twins(at, wanted, found);
         let mut merged = Vec::new();
@@ -75,7 +78,7 @@ impl Delta<'_> {
                 .extend(at.rules.additive.filter(|_| place.rules.ignored.is_none()).map(|_| self.name(at, item)));
             merged.push(match twin {
                 None if place.rules.ignored.is_none() => {
-                    self.note(&place, Verdict::Set, item, &Value::Null);
+                    self.note(&place, FieldAction::Set, item, &Value::Null);
                     // A new item has no observed value to keep, so it starts as in a creation.
                     place.rules.without(Effect::IgnoreFields, item, place.schema).unwrap_or_default()
                 }
@@ -88,24 +91,24 @@ impl Delta<'_> {
             let place = at.member(item, None);
             let stays = place.rules.ignored.is_some()
                 || (at.rules.additive.is_some() && !self.ours.contains(&self.name(at, item)));
-            self.note(&place, if stays { Verdict::Ignored } else { Verdict::Remove }, &Value::Null, item);
+            self.note(&place, if stays { FieldAction::Ignored } else { FieldAction::Remove }, &Value::Null, item);
             if stays {
                 merged.insert(index.min(merged.len()), item.clone());
             }
         }
         let (merged, changes) =
-            (Value::from(merged), self.findings[before..].iter().any(|finding| finding.verdict.writes()));
+            (Value::from(merged), self.findings[before..].iter().any(|finding| finding.action.writes()));
         let order = |list: &Value| self.description.normal(at, &at.unignored(list).unwrap_or_default());
         if !changes && order(&merged) == order(observed) {
             return observed.clone();
         }
         if !changes {
-            self.note(at, Verdict::Set, declared, observed);
+            self.note(at, FieldAction::Set, declared, observed);
         }
         unless_emptied(merged, observed)
     }
 
-    fn twins(&self, at: &Place<'_>, wanted: &[Value], found: &[Value]) -> Vec<Option<usize>> {
+    fn twins(&self, at: &FieldCursor<'_>, wanted: &[Value], found: &[Value]) -> Vec<Option<usize>> {
         if at.schema.keys().is_empty() {
             let [wanted, found] = [wanted, found].map(|items| {
                 Vec::from_iter(items.iter().map(|item| self.description.normal(&at.member(item, None), item)))
@@ -118,16 +121,16 @@ impl Delta<'_> {
     }
 
     /// How a member is remembered. Stored claims depend on it.
-    fn name(&self, list: &Place<'_>, item: &Value) -> String {
+    fn name(&self, list: &FieldCursor<'_>, item: &Value) -> String {
         let normal = self.description.normal(&list.member(item, None), item);
         canonical::digest(&list.member(&normal, None).identity(), 9)
     }
 
-    fn note(&mut self, at: &Place<'_>, verdict: Verdict, declared: &Value, observed: &Value) {
+    fn note(&mut self, at: &FieldCursor<'_>, action: FieldAction, declared: &Value, observed: &Value) {
         if !at.is_key() {
             self.findings.push(Finding {
                 path: at.path(),
-                verdict,
+                action,
                 declared: Some(declared.clone()).filter(|value| !value.is_null()),
                 live: Some(observed.clone()).filter(|value| !value.is_null()),
                 ours: false,

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::claim::{Adoption, adoption, is_read_only};
 use super::compare::Comparator;
 use super::delta::Delta;
 use super::proof::{is_as_sent, to_remember};
-use super::{Claim, Description};
-use crate::compose::Place;
-use crate::{Effect, Finding, Object, Policy, Problem, Reason, Rule, Source, UserRules, Verdict, marks, text};
+use super::record::{Adoption, adoption, is_read_only};
+use super::{Description, OwnershipRecord};
+use crate::compose::FieldCursor;
+use crate::{Effect, FieldAction, Finding, Object, Policy, Problem, Reason, Rule, Source, UserRules, marks, text};
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Observation {
@@ -21,11 +21,11 @@ pub struct Observation {
 
 #[derive(Debug, PartialEq)]
 pub enum Step {
-    Rest,
+    Unchanged,
     /// Store the claim with the finalizer, and the spec if it has changed.
-    Store(Claim, Value),
+    Store(OwnershipRecord, Value),
     /// Store the claim, then create the resource with this spec.
-    Create(Claim, Value),
+    Create(OwnershipRecord, Value),
     /// Drop the claim, which does not hold, and observe again.
     Disclaim,
     Update(Value),
@@ -62,7 +62,7 @@ pub fn target(policy: &Policy, parent: &Value, spec: &Value, status: Option<&Val
 }
 
 /// The spec to observe by. A claim goes before the parent's, so that no edit abandons a resource.
-pub fn query(description: &Description, parent: &Value, claim: Option<&Claim>) -> Value {
+pub fn query(description: &Description, parent: &Value, claim: Option<&OwnershipRecord>) -> Value {
     claim.map_or_else(|| description.identity_of(&parent["spec"]), |claim| claim.identity.clone())
 }
 
@@ -90,7 +90,7 @@ impl<'a> Lifecycle<'a> {
     pub fn decide(
         &self,
         parent: &Value,
-        claim: Option<&Claim>,
+        claim: Option<&OwnershipRecord>,
         observed: Option<&Observation>,
         progress: Progress,
     ) -> Decision {
@@ -104,17 +104,17 @@ impl<'a> Lifecycle<'a> {
         self.description.identity.iter().for_each(|field| field.set(&mut observed, field.get(&parent["spec"])));
         let claim = match (claim, self.adoption) {
             // Stored again first, if a tool has dropped it.
-            (Some(claim), _) if Claim::of(parent, None).is_none() => {
+            (Some(claim), _) if OwnershipRecord::of(parent, None).is_none() => {
                 return only(Step::Store(claim.clone(), parent["spec"].clone()));
             }
             (Some(claim), _) if let Some(problem) = self.renamed(parent, claim) => return only(Step::Stop(problem)),
             (Some(claim), _) if !is_read_only(parent) => claim.proven(),
             (None, Some(Adoption::Adopt)) => {
-                let claim = Claim { proven: true, ..self.adopted(parent) };
+                let claim = OwnershipRecord { proven: true, ..self.adopted(parent) };
                 return only(Step::Store(claim, self.as_observed(&parent["spec"], &observed)));
             }
             _ if is_read_only(parent) => return self.only_look(&parent["spec"], &observed),
-            (_, Some(_)) => Claim { adopting: true, ..self.adopted(parent) },
+            (_, Some(_)) => OwnershipRecord { adopting: true, ..self.adopted(parent) },
             (_, None) => {
                 let message = format!(
                     "{} exists already; the annotation trimtab.dev/adoption-policy takes it over",
@@ -127,7 +127,7 @@ impl<'a> Lifecycle<'a> {
         let unfinished = claim.creating_since.is_some() && !progress.created;
         let (merged, Delta { findings, members, .. }) =
             self.delta(&self.rules, &spec, &observed, &claim.members, unfinished);
-        let changes: Vec<&Finding> = findings.iter().filter(|finding| finding.verdict.writes()).collect();
+        let changes: Vec<&Finding> = findings.iter().filter(|finding| finding.action.writes()).collect();
         let frozen = changes.iter().find(|found| {
             self.description.immutable.iter().any(|path| path.covers(&found.path) || found.path.covers(path))
         });
@@ -138,8 +138,8 @@ impl<'a> Lifecycle<'a> {
         };
         let proven = creating_since.is_some() || (claim.adopted && (claim.proven || changes.is_empty()));
         let adopting = claim.adopting && !changes.is_empty();
-        let updated = Claim { members, creating_since, proven, adopting, ..claim };
-        let is_stored = Claim::stored_on(parent).as_ref() == Some(&updated)
+        let updated = OwnershipRecord { members, creating_since, proven, adopting, ..claim };
+        let is_stored = OwnershipRecord::stored_on(parent).as_ref() == Some(&updated)
             && parent.has_finalizer(&marks::finalizer(&self.policy.reconciler));
         let step = match frozen {
             // An adoption that cannot work stores nothing.
@@ -150,13 +150,13 @@ impl<'a> Lifecycle<'a> {
                 Reason::ImmutableField
                     .because(format!("{path} differs from that of {}, where it cannot change", self.name(parent))),
             ),
-            None if changes.is_empty() => Step::Rest,
+            None if changes.is_empty() => Step::Unchanged,
             None => Step::Update(merged),
         };
         Decision { step, findings }
     }
 
-    fn when_missing(&self, parent: &Value, claim: Option<&Claim>, progress: Progress) -> Decision {
+    fn when_missing(&self, parent: &Value, claim: Option<&OwnershipRecord>, progress: Progress) -> Decision {
         let is_anothers = is_read_only(parent)
             || match self.adoption {
                 Some(Adoption::AdoptOrCreate) => false,
@@ -176,8 +176,12 @@ impl<'a> Lifecycle<'a> {
             }
             _ => {
                 let sent = to_remember(self.policy, self.description, &parent["spec"]);
-                let claim =
-                    Claim { creating_since: Some(progress.now), sent, members, ..Claim::new(parent, self.description) };
+                let claim = OwnershipRecord {
+                    creating_since: Some(progress.now),
+                    sent,
+                    members,
+                    ..OwnershipRecord::new(parent, self.description)
+                };
                 let whole =
                     self.at_spec(&self.rules, |at| at.rules.without(Effect::IgnoreFields, &parent["spec"], at.schema));
                 Step::Create(claim, whole.filter(Value::is_object).unwrap_or(spec))
@@ -193,7 +197,7 @@ impl<'a> Lifecycle<'a> {
         text::line(&format!("the resource {}", Vec::from_iter(values).join("/")), 200)
     }
 
-    fn renamed(&self, parent: &Value, claim: &Claim) -> Option<Problem> {
+    fn renamed(&self, parent: &Value, claim: &OwnershipRecord) -> Option<Problem> {
         let field =
             self.description.identity.iter().find(|field| field.get(&parent["spec"]) != field.get(&claim.identity))?;
         let before = text::line(&field.get(&claim.identity).to_string(), 200);
@@ -203,12 +207,12 @@ impl<'a> Lifecycle<'a> {
         )
     }
 
-    fn adopted(&self, parent: &Value) -> Claim {
-        Claim { adopted: true, ..Claim::new(parent, self.description) }
+    fn adopted(&self, parent: &Value) -> OwnershipRecord {
+        OwnershipRecord { adopted: true, ..OwnershipRecord::new(parent, self.description) }
     }
 
     /// An unfinished adoption holds while it is asked for, and an attempt while nothing else shows under its name.
-    fn holds(&self, parent: &Value, claim: &Claim, observed: Option<&Observation>) -> bool {
+    fn holds(&self, parent: &Value, claim: &OwnershipRecord, observed: Option<&Observation>) -> bool {
         if claim.adopting {
             return self.adoption == Some(Adoption::AdoptOrCreate)
                 && observed.is_some()
@@ -221,10 +225,10 @@ impl<'a> Lifecycle<'a> {
 
     fn only_look(&self, spec: &Value, observed: &Value) -> Decision {
         let mut findings = self.delta(&self.rules, spec, observed, &BTreeSet::new(), false).1.findings;
-        for finding in findings.iter_mut().filter(|finding| finding.verdict.writes()) {
-            finding.verdict = if finding.declared.is_some() { Verdict::Drifted } else { Verdict::Ignored };
+        for finding in findings.iter_mut().filter(|finding| finding.action.writes()) {
+            finding.action = if finding.declared.is_some() { FieldAction::Drifted } else { FieldAction::Ignored };
         }
-        Decision { step: Step::Rest, findings }
+        Decision { step: Step::Unchanged, findings }
     }
 
     /// The observed spec, but for what no observation may replace. It is a merge with the two sides exchanged.
@@ -263,7 +267,7 @@ impl<'a> Lifecycle<'a> {
         (if merged.is_null() { json!({}) } else { merged }, delta)
     }
 
-    fn at_spec<T>(&self, rules: &[Rule], work: impl FnOnce(&Place<'_>) -> T) -> T {
-        work(&Place::root(&self.policy.parent.info.schema, rules, None).field("spec"))
+    fn at_spec<T>(&self, rules: &[Rule], work: impl FnOnce(&FieldCursor<'_>) -> T) -> T {
+        work(&FieldCursor::root(&self.policy.parent.info.schema, rules, None).field("spec"))
     }
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{Claim, Description, Observation};
+use super::{Description, Observation, OwnershipRecord};
 use crate::compare::is_zero;
-use crate::compose::Place;
+use crate::compose::FieldCursor;
 use crate::{Policy, canonical};
 
 /// Keeps the claim small. A resource with more values is proven by its parent's present spec alone.
@@ -17,7 +17,7 @@ pub fn why_unproven(
     policy: &Policy,
     description: &Description,
     parent: &Value,
-    claim: &Claim,
+    claim: &OwnershipRecord,
     observed: &Observation,
 ) -> Option<&'static str> {
     if claim.adopted && !claim.proven {
@@ -34,7 +34,7 @@ pub(super) fn is_as_sent(
     policy: &Policy,
     description: &Description,
     parent: &Value,
-    claim: &Claim,
+    claim: &OwnershipRecord,
     observed: &Observation,
 ) -> bool {
     let mut spec = Value::from(observed.spec.clone());
@@ -57,7 +57,7 @@ fn values(policy: &Policy, description: &Description, spec: &Value) -> BTreeSet<
             _ => drop(all.insert(canonical::digest(&(path, value), 6))),
         }
     }
-    let (root, mut all) = (Place::root(&policy.parent.info.schema, &[], None), BTreeSet::new());
+    let (root, mut all) = (FieldCursor::root(&policy.parent.info.schema, &[], None), BTreeSet::new());
     add("", &description.normal(&root.field("spec"), spec), &mut all);
     all
 }

@@ -7,12 +7,12 @@ use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::Deserializer;
-use serde_json::Value;
-pub use summary::Summary;
+use serde_json::{Value, json};
+pub use summary::{DriftReason, Summary};
 
 use self::conditions::Merge;
 use self::summary::is_hosts;
-use crate::compose::{Carry, Composer, Evidence, Place, Settings, Stance};
+use crate::compose::{Composer, ConflictRules, Evidence, FieldCursor, KeepLive, Settings};
 use crate::dependent::{conflict, identify};
 use crate::field_set::{Managers, has_apply_entry};
 use crate::object::{is_empty_collection, map_at};
@@ -107,23 +107,23 @@ impl Policy {
     pub fn other_controller<'v>(&self, live: &'v Value) -> Option<&'v str> {
         live["status"]["conditions"].items().iter().find(|condition| condition["type"] == "Synced")?;
         let superseded: Vec<String> = self.superseded();
-        let stance = self.parent_stance(&superseded);
+        let conflict_rules = self.parent_conflict_rules(&superseded);
         let holds_synced = |entry: &&Value| {
             let held = &entry["fieldsV1"]["f:status"]["f:conditions"];
             is_empty_collection(held) || held.get(r#"k:{"type":"Synced"}"#).is_some()
         };
         let holders = live.metadata()["managedFields"].items().iter().filter(holds_synced);
-        holders.map(|entry| entry["manager"].text()).find(|name| self.parent.controller && stance.is_peer(name))
+        holders.map(|entry| entry["manager"].text()).find(|name| self.parent.controller && conflict_rules.is_peer(name))
     }
 
     fn superseded(&self) -> Vec<String> {
         self.dependents.iter().flat_map(|kind| kind.options.supersedes.iter().cloned()).collect()
     }
 
-    fn parent_stance<'a>(&'a self, supersedes: &'a [String]) -> Stance<'a> {
-        Stance {
+    fn parent_conflict_rules<'a>(&'a self, supersedes: &'a [String]) -> ConflictRules<'a> {
+        ConflictRules {
             manager: &self.manager,
-            on_conflict: if self.succeeds_whitebox { ConflictPolicy::Force } else { ConflictPolicy::Fail },
+            on_conflict: if self.options.forces_parent_fields { ConflictPolicy::Force } else { ConflictPolicy::Fail },
             yield_to: &[],
             supersedes,
             force_status: true,
@@ -156,13 +156,13 @@ impl ParentWriter<'_> {
         let (superseded, forgotten) = (self.policy.superseded(), State::default());
         let compose = |rules: &[Rule], fields: &Value| {
             let mut composer = Composer::new(Settings {
-                stance: self.policy.parent_stance(&superseded),
+                conflict_rules: self.policy.parent_conflict_rules(&superseded),
                 evidence: Evidence::Values,
-                carry: Carry::Ours,
+                keep_live: KeepLive::Ours,
                 remembered: &forgotten,
                 verbose: self.verbose,
             });
-            let root = Place::root(&info.schema, rules, Some(&managers));
+            let root = FieldCursor::root(&info.schema, rules, Some(&managers));
             let body = composer.object(&root, fields, Some(live));
             composer.release(&root, Some(&body), live);
             (composer, body)
@@ -196,16 +196,18 @@ impl ParentWriter<'_> {
         plan
     }
 
-    /// The steps of a JSON patch that removes what a handler took out of its `echo`, and others hold.
-    pub fn removals(&self, echo: &Value, live: &Value) -> Option<Vec<Value>> {
+    /// The steps of a JSON patch that removes what the plugin took out of its `echo` and others hold, and those fields.
+    pub fn removals(&self, echo: &Value, live: &Value) -> Option<(Vec<Value>, Vec<Finding>)> {
         let kind = &self.policy.parent;
         let managers = Managers::of(live, &self.policy.manager, "");
-        let root = Place::root(&kind.info.schema, &self.users.own, Some(&managers));
+        let root = FieldCursor::root(&kind.info.schema, &self.users.own, Some(&managers));
         let shown = self.policy.without_host_conditions(self.parent.object.clone());
-        let mut steps = crate::handler::removals(&root, &kind.writable, [&shown, echo, live]);
+        let mut found = crate::whitebox::removals(&root, &kind.writable, [&shown, echo, live]);
         // Whitebox could not write such a status, so its handlers drop others' fields of it without meaning to.
-        steps.retain(|step| !(kind.info.status_subresource && step["path"].text().starts_with("/status/")));
-        Some(steps).filter(|steps| !steps.is_empty())
+        found.retain(|(pointer, _)| !(kind.info.status_subresource && pointer.starts_with("/status/")));
+        // Later items go first, so that the indexes of earlier ones hold.
+        let steps = Vec::from_iter(found.iter().rev().map(|(pointer, _)| json!({"op": "remove", "path": pointer})));
+        (!steps.is_empty()).then(|| (steps, found.into_iter().map(|(_, finding)| finding).collect()))
     }
 
     /// Whether someone has edited the parent since the plugin saw it, so that forcing could undo their edit.

@@ -1,11 +1,27 @@
 //! How a reconcile went, in the words of the parent's conditions.
 
+use std::fmt;
+
 use serde_json::{Value, json};
 
-use crate::{Finding, Problem, Reason, Verdict, text};
+use crate::{FieldAction, Finding, Problem, Reason, text};
 
 const MAX_MESSAGE_BYTES: usize = 4096;
 const READY_REASONS: [&str; 3] = ["DependentsReady", "DependentsNotReady", "NotSynced"];
+
+/// The reasons of the `Drifted` condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DriftReason {
+    NoDrift,
+    Ignored,
+    Yielded,
+}
+
+impl fmt::Display for DriftReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
 
 #[derive(Debug, Default)]
 pub struct Summary {
@@ -27,9 +43,9 @@ impl From<Problem> for Summary {
 impl Summary {
     pub fn add_drift(&mut self, shown: &str, findings: &[Finding]) {
         for finding in findings {
-            match finding.verdict {
-                Verdict::Drifted => self.ignored.push(format!("{shown} {}", finding.path)),
-                Verdict::Yielded => {
+            match finding.action {
+                FieldAction::Drifted => self.ignored.push(format!("{shown} {}", finding.path)),
+                FieldAction::Yielded => {
                     self.yielded.push(format!("{shown} {} (yielded to {})", finding.path, finding.rivals()))
                 }
                 _ => {}
@@ -54,11 +70,11 @@ impl Summary {
     }
 
     /// The reason and message of `Drifted`, if this reconcile could tell.
-    pub fn drift(&self) -> Option<(&'static str, String)> {
+    pub fn drift(&self) -> Option<(DriftReason, String)> {
         let reason = match (self.yielded.is_empty(), self.ignored.is_empty()) {
-            (false, _) => "Yielded",
-            (true, false) => "Ignored",
-            (true, true) => "NoDrift",
+            (false, _) => DriftReason::Yielded,
+            (true, false) => DriftReason::Ignored,
+            (true, true) => DriftReason::NoDrift,
         };
         let fields = text::first_few(self.yielded.iter().chain(&self.ignored).cloned(), ", ");
         self.drift_is_known.then(|| (reason, text::line(&fields, MAX_MESSAGE_BYTES)))
@@ -78,7 +94,9 @@ impl Summary {
             (true, false) => condition("Ready", false, not_ready, unready),
             (true, true) => condition("Ready", true, all_ready, String::new()),
         };
-        let drifted = self.drift().map(|(reason, message)| condition("Drifted", !message.is_empty(), reason, message));
+        let drifted = self
+            .drift()
+            .map(|(reason, message)| condition("Drifted", !message.is_empty(), &reason.to_string(), message));
         [condition("Synced", synced, &self.reason().to_string(), self.message()), ready]
             .into_iter()
             .chain(drifted)

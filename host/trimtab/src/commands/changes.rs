@@ -1,10 +1,10 @@
 //! Previews as `diff` shows them. The JSON form is public.
 
 use serde::Serialize;
+use trimtab_controller::{BoundSpec, Preview, PreviewedObject};
 use trimtab_plan::text;
 
 use super::explanation::ExplainedObject;
-use crate::controller::{Preview, PreviewedObject, Revision};
 
 const RED: u8 = 31;
 const GREEN: u8 = 32;
@@ -31,19 +31,19 @@ pub struct Change {
 }
 
 impl Change {
-    pub fn new(revision: &Revision, parent: &str, preview: &Preview, object: &PreviewedObject) -> Self {
-        let mut change = Self::with_drift(revision, parent, preview, object);
+    pub fn new(bound: &BoundSpec, parent: &str, preview: &Preview, object: &PreviewedObject) -> Self {
+        let mut change = Self::with_drift(bound, parent, preview, object);
         change.object.fields.retain(|field| !field.is_left_drifted());
         change
     }
 
     /// Also with the differences that a rule leaves as they are.
-    pub fn with_drift(revision: &Revision, parent: &str, preview: &Preview, object: &PreviewedObject) -> Self {
-        let (assumed, mut object) = (object.assumed, ExplainedObject::new(revision, preview, object));
+    pub fn with_drift(bound: &BoundSpec, parent: &str, preview: &Preview, object: &PreviewedObject) -> Self {
+        let (assumed, mut object) = (object.assumed, ExplainedObject::new(bound, preview, object));
         object.fields.retain(|field| {
             matches!(field.next, "set" | "set once" | "change back" | "remove") || field.is_left_drifted()
         });
-        Self { reconciler: revision.name().to_owned(), parent: parent.to_owned(), object, assumed }
+        Self { reconciler: bound.name().to_owned(), parent: parent.to_owned(), object, assumed }
     }
 
     pub fn text(&self, colour: bool) -> String {

@@ -9,15 +9,15 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use tokio::time::sleep;
 use tracing::{error, info, warn};
+use trimtab_cluster::{Api, Cluster, Connection, Url, WriteRequest};
 use trimtab_local::{ControlPlane, Programs};
 use trimtab_plan::{Object, ObjectId};
+use trimtab_plugins::{Loader, Origin};
+use trimtab_spec::{Gates, read_objects};
 
 use super::signals::StopSignals;
-use crate::cluster::{Api, Cluster, Connection, Url, WriteRequest};
-use crate::host::{Files, Host, Options};
-use crate::modules::{Modules, Origin};
 use crate::project::{Project, RECONCILER, Saved, written_files};
-use crate::spec::{Gates, read_objects};
+use crate::supervisor::{Files, Options, Supervisor};
 
 const POLL: Duration = Duration::from_millis(200);
 /// How many polls a new kind may take to be served.
@@ -36,15 +36,15 @@ pub struct Arguments {
     connection: Connection,
 }
 
-pub async fn dev(arguments: Arguments, gates: Gates) -> Result<()> {
+pub async fn dev(arguments: Arguments, gates: Gates, summarizes: bool) -> Result<()> {
     let mut signals = StopSignals::listen()?;
     tokio::select! {
-        ended = develop(arguments, gates) => ended,
+        ended = develop(arguments, Options { developing: true, summarizes, ..Options::new(gates) }) => ended,
         () = signals.next() => Ok(()),
     }
 }
 
-async fn develop(Arguments { folder, namespace, mut connection }: Arguments, gates: Gates) -> Result<()> {
+async fn develop(Arguments { folder, namespace, mut connection }: Arguments, options: Options) -> Result<()> {
     let project = Project::open(&folder)?;
     project.module()?;
     let lock = fs::File::create(project.workshop()?.join("dev.lock"))?;
@@ -64,11 +64,7 @@ async fn develop(Arguments { folder, namespace, mut connection }: Arguments, gat
     let _keeps_running = local;
     let mut is_built = build(&project).await;
 
-    let host = Host::new(
-        cluster.clone(),
-        Modules::new(cluster.clone(), Origin::File)?,
-        Options { developing: true, ..Options::new(gates) },
-    );
+    let host = Supervisor::new(cluster.clone(), Loader::new(cluster.clone(), Origin::File)?, options);
     let run = async {
         // With no module yet, the first good build starts it.
         while project.module().is_ok_and(|module| !module.exists()) {
@@ -175,7 +171,7 @@ impl Samples<'_> {
     async fn apply_one(&self, object: &Value) -> Result<()> {
         let mut polls = 0..KIND_PATIENCE;
         let info = loop {
-            match self.cluster.catalog.kind_if_served(object["apiVersion"].text(), object["kind"].text()).await? {
+            match self.cluster.discovery.kind_if_served(object["apiVersion"].text(), object["kind"].text()).await? {
                 None if polls.next().is_some() => sleep(POLL).await,
                 found => break found.context("the cluster does not serve its kind")?,
             }

@@ -1,22 +1,21 @@
 //! `trimtab diff`: what these Reconcilers would change across all live parents.
 
 use std::io::IsTerminal;
-
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use futures::{StreamExt, stream};
-use trimtab_plan::Object;
+use trimtab_cluster::{Api, Cluster, Connection};
+use trimtab_controller::{BoundSpec, Intent, Plugin, SkipFinalize, dry_run};
+use trimtab_plan::{Need, need};
+use trimtab_plugins::{Loader, Origin};
+use trimtab_spec::Reconciler;
 
 use super::changes::{Change, Changes};
 use super::output::{Format, print, wants_colour};
 use super::reconcilers::{Consent, InFiles};
-use crate::cluster::{Api, Cluster, Connection};
-use crate::controller::{Intent, Revision, preview};
-use crate::modules::{Modules, Origin};
-use crate::spec::Reconciler;
 
 /// With fewer parents it is over before progress would help.
 const LARGE_FLEET: usize = 100;
@@ -45,12 +44,12 @@ pub struct Arguments {
 pub async fn diff(arguments: Arguments) -> Result<ExitCode> {
     let reconcilers = arguments.files.read()?.0.reconcilers();
     let cluster = Cluster::new(Api::connect(&arguments.connection).await?);
-    let modules = Modules::new(cluster.clone(), Origin::File)?;
+    let loader = Loader::new(cluster.clone(), Origin::File)?;
     let mut changes = Changes::default();
     for reconciler in reconcilers {
         let name = reconciler.name().to_owned();
         arguments.consent.check(&reconciler).with_context(|| format!("Reconciler {name}"))?;
-        let added = add_changes(&mut changes, &cluster, &modules, reconciler, arguments.namespace.as_deref()).await;
+        let added = add_changes(&mut changes, &cluster, &loader, reconciler, arguments.namespace.as_deref()).await;
         added.with_context(|| format!("Reconciler {name}"))?;
     }
     changes.sort();
@@ -65,40 +64,49 @@ pub async fn diff(arguments: Arguments) -> Result<ExitCode> {
 async fn add_changes(
     changes: &mut Changes,
     cluster: &Arc<Cluster>,
-    modules: &Modules,
+    loader: &Loader,
     reconciler: Reconciler,
     namespace: Option<&str>,
 ) -> Result<()> {
-    let (_, module) = modules.offered(&reconciler.spec.plugin).await?;
-    let revision = Revision::bind(Arc::new(reconciler), cluster, false).await?;
-    revision.watches().find_map(|watches| watches.failure(None)).map_or(Ok(()), Err)?;
-    let parents = revision.parents.list(namespace.filter(|_| revision.parents.info.namespaced));
+    let (_, module) = loader.offered(&reconciler.spec.plugin).await?;
+    let bound = BoundSpec::bind(Arc::new(reconciler), cluster, false).await?;
+    let module = module.fitted_to(&bound).map_err(|fault| anyhow!(fault))?;
+    // What matters of a parent that goes is what goes with it, and a handler's clean-up cannot be undone.
+    let plugin = SkipFinalize { plugin: &module, allows_effects: true };
+    bound.watches().find_map(|watches| watches.failure(None)).map_or(Ok(()), Err)?;
+    let parents = bound.parents.list(namespace.filter(|_| bound.parents.info.namespaced));
     let (total, mut shown_at) = (parents.len(), None::<Instant>);
 
     let previews = stream::iter(parents).map(async |cached| {
-        let parent =
-            cached.value().filter(|parent| revision.spec().resource.selects(parent) && !parent.is_terminating())?;
-        Some((cached.key.clone(), preview(&revision, &module, parent).await))
+        let parent = cached.value()?;
+        let need = need(&bound.policy, &parent, plugin.abilities(), false);
+        if need == Need::Nothing {
+            return None;
+        }
+        Some((cached.key.clone(), dry_run(&bound, &plugin, parent, need, true).await))
     });
-    let mut previews = previews.buffer_unordered(revision.spec().concurrency()).enumerate();
+    let mut previews = previews.buffer_unordered(bound.spec().concurrency()).enumerate();
     while let Some((index, previewed)) = previews.next().await {
         if total >= LARGE_FLEET
             && (index + 1 == total || shown_at.is_none_or(|at| at.elapsed() > Duration::from_secs(1)))
         {
             shown_at = Some(Instant::now());
             let end = if std::io::stderr().is_terminal() && index + 1 < total { '\r' } else { '\n' };
-            eprint!("{}: {} of {total} parents{end}", revision.name(), index + 1);
+            eprint!("{}: {} of {total} parents{end}", bound.name(), index + 1);
         }
         let Some((key, preview)) = previewed else { continue };
         let parent = format!("{} {key}", preview.parent.id.kind.kind);
         changes.parents += 1;
-        if preview.stopped && preview.summary.reason().is_failure() {
+        if preview.stopped_by.is_some() && preview.summary.reason().is_failure() {
             changes.failures.push(format!("{parent}: {}: {}", preview.summary.reason(), preview.summary.message()));
             continue;
         }
-        let objects = std::iter::once(&preview.parent).chain(preview.dependents.iter().filter(|_| !preview.stopped));
+        // Where the plugin waits or the parent is paused, only what the host does by itself is a change.
+        let dependents: Vec<_> =
+            if preview.stopped_by.is_some() { preview.upkeep.iter().collect() } else { preview.objects().collect() };
+        let objects = std::iter::once(&preview.parent).chain(dependents);
         let changed = objects.filter(|object| !matches!(object.intent, Intent::Nothing | Intent::Keep(_)));
-        changes.changes.extend(changed.map(|object| Change::new(&revision, &parent, &preview, object)));
+        changes.changes.extend(changed.map(|object| Change::new(&bound, &parent, &preview, object)));
     }
     Ok(())
 }

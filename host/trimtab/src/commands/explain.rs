@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
-use trimtab_plan::{KindInfo, Object, ObjectId, Target, marks, text};
+use trimtab_cluster::{Api, Cluster, Connection, Url};
+use trimtab_controller::{BoundSpec, Plugin, SkipFinalize, dry_run, is_canary};
+use trimtab_plan::{KindInfo, Need, Object, ObjectId, Target, marks, need, text};
+use trimtab_plugins::Loader;
+use trimtab_spec::{Phase, Reconciler, Status, is_dns_label};
 
 use super::explanation::Explanation;
 use super::output::{Format, print};
 use super::reconcilers::{Consent, Reconcilers};
 use super::status::stored_reconcilers;
-use crate::cluster::{Api, Cluster, Connection, Url};
-use crate::controller::{Revision, preview};
-
-use crate::modules::Modules;
-use crate::spec::{Phase, Reconciler, Status, is_dns_label};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -75,7 +74,7 @@ pub async fn explain(arguments: Arguments) -> Result<()> {
     let object: Option<Value> = cluster.api.get(&Url::object(&info, namespace, &id.name)).await?;
     let object = object.with_context(|| format!("there is no {id}{place}"))?;
 
-    let modules = arguments.reconcilers.modules(&cluster)?;
+    let loader = arguments.reconcilers.loader(&cluster)?;
     let mut explanations = Vec::new();
     for (reconciler, status) in &reconcilers {
         let resource = &reconciler.spec.resource;
@@ -85,7 +84,7 @@ pub async fn explain(arguments: Arguments) -> Result<()> {
         for (parent, only) in roles.into_iter().filter_map(|(parent, only)| Some((parent?, only))) {
             if parent.kind == resource.group_kind() && resource.watches(&parent.namespace) {
                 arguments.consent.check(reconciler).with_context(|| format!("Reconciler {}", reconciler.name()))?;
-                let explained = explain_parent(&cluster, &modules, (reconciler, status), &parent, only).await;
+                let explained = explain_parent(&cluster, &loader, (reconciler, status), &parent, only).await;
                 explanations.extend(explained.with_context(|| format!("Reconciler {}", reconciler.name()))?);
             }
         }
@@ -108,7 +107,7 @@ async fn find_kind(cluster: &Cluster, reconcilers: &[(Reconciler, Status)], targ
     let by_plural = |info: &KindInfo| {
         Target { kind: info.kind.kind.clone(), ..target.clone() }.names_kind(&info.kind) && target.kind == info.plural
     };
-    let mut served = cluster.catalog.kinds(&declared).await?.into_iter().flatten();
+    let mut served = cluster.discovery.kinds(&declared).await?.into_iter().flatten();
     served.find(|info| target.names_kind(&info.kind) || by_plural(info)).with_context(|| {
         let meant = text::nearest(&target.kind, declared.iter().map(|(_, kind)| *kind));
         format!("no Reconciler has a served parent or dependent kind {}{}", target.kind, text::suggestion(meant))
@@ -117,7 +116,7 @@ async fn find_kind(cluster: &Cluster, reconcilers: &[(Reconciler, Status)], targ
 
 async fn explain_parent(
     cluster: &Arc<Cluster>,
-    modules: &Modules,
+    loader: &Loader,
     (reconciler, status): (&Reconciler, &Status),
     parent: &ObjectId,
     only: Option<&ObjectId>,
@@ -125,19 +124,28 @@ async fn explain_parent(
     // One namespace is less to list, and takes fewer rights.
     let mut narrowed = reconciler.clone();
     narrowed.spec.resource.namespaces = Some(vec![parent.namespace.clone()]).filter(|_| !parent.namespace.is_empty());
-    let revision = Revision::bind(Arc::new(narrowed), cluster, status.plugin.is_some()).await?;
-    revision.parents.failure(None).map_or(Ok(()), Err)?;
-    let cached = revision.parents.get(&crate::cluster::Key::of(parent));
+    let bound = BoundSpec::bind(Arc::new(narrowed), cluster, status.plugin.is_some()).await?;
+    bound.parents.failure(None).map_or(Ok(()), Err)?;
+    let cached = bound.parents.get(&trimtab_cluster::Key::of(parent));
     let found = cached.and_then(|cached| Some((cached.value()?, cached)));
     let (object, cached) = found.with_context(|| format!("the parent, {parent}, does not exist"))?;
-    if !reconciler.spec.resource.selects(&object) {
+    let is_selected = bound.policy.selection.selects(&object);
+    if !is_selected && !bound.policy.holds(&object) {
         return Ok(None);
     }
-    let covered = reconciler.spec.rollout.canary.as_ref().is_some_and(|canary| canary.covers(&cached));
+    let covered = reconciler.spec.rollout.canary.as_ref().is_some_and(|canary| is_canary(canary, &cached));
     let canary = status.candidate.as_ref().filter(|candidate| covered && candidate.phase == Phase::Canary);
     let module = match canary.map(|candidate| &candidate.module).or(status.plugin.as_ref()) {
-        Some(record) => modules.recall(record).await?,
-        None => modules.offered(&reconciler.spec.plugin).await?.1,
+        Some(record) => loader.recall(record).await?,
+        None => loader.offered(&reconciler.spec.plugin).await?.1,
     };
-    Ok(Some(Explanation::new(&revision, &preview(&revision, &module, object).await, only)))
+    let module = module.fitted_to(&bound).map_err(|fault| anyhow!(fault))?;
+    let need = need(&bound.policy, &object, module.abilities(), false);
+    if !is_selected && need == Need::Nothing {
+        return Ok(None);
+    }
+    // The selector may be a mistake in the file, and a handler's clean-up cannot be undone.
+    let assuming = SkipFinalize { plugin: &module, allows_effects: true };
+    let plugin: &dyn Plugin = if is_selected { &module } else { &assuming };
+    Ok(Some(Explanation::new(&bound, &dry_run(&bound, plugin, object, need, true).await, only)))
 }

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 use serde_json::Value;
-use trimtab_plan::{ConflictPolicy, DependentOptions, Finding, ImmutablePolicy, ObjectId, Source, Verdict, text};
+use trimtab_controller::{BoundSpec, Intent, Preview, PreviewedObject};
+use trimtab_plan::{ConflictPolicy, DependentOptions, FieldAction, Finding, ObjectId, Source, text};
 
 use super::output::table;
-use crate::controller::{Intent, Preview, PreviewedObject, Revision};
 
 const CELL_BYTES: usize = 40;
 
@@ -50,15 +50,15 @@ pub struct Rule {
 
 impl Explanation {
     /// With `only`, one dependent in place of the parent and all of them.
-    pub fn new(revision: &Revision, preview: &Preview, only: Option<&ObjectId>) -> Self {
-        let objects = std::iter::once(&preview.parent).chain(&preview.dependents);
+    pub fn new(bound: &BoundSpec, preview: &Preview, only: Option<&ObjectId>) -> Self {
+        let objects = std::iter::once(&preview.parent).chain(preview.objects());
         let objects = objects.filter(|object| only.is_none_or(|only| *only == object.id));
         Self {
-            reconciler: revision.name().to_owned(),
+            reconciler: bound.name().to_owned(),
             parent: preview.parent.id.to_string(),
             reason: preview.summary.reason().to_string(),
             message: preview.summary.message(),
-            objects: objects.map(|object| ExplainedObject::new(revision, preview, object)).collect(),
+            objects: objects.map(|object| ExplainedObject::new(bound, preview, object)).collect(),
         }
     }
 
@@ -84,20 +84,19 @@ impl Explanation {
 }
 
 impl ExplainedObject {
-    pub fn new(revision: &Revision, preview: &Preview, object: &PreviewedObject) -> Self {
+    pub fn new(bound: &BoundSpec, preview: &Preview, object: &PreviewedObject) -> Self {
         let ObjectId { kind, namespace, name } = object.id.clone();
         let options =
-            revision.policy.dependent(&kind).filter(|_| object.id != preview.parent.id).map(|kind| &kind.options);
-        let recreates = options.is_some_and(|options| options.on_immutable == ImmutablePolicy::Recreate);
+            bound.policy.dependent(&kind).filter(|_| object.id != preview.parent.id).map(|kind| &kind.options);
         let (next, why) = match &object.intent {
             Intent::Nothing => ("nothing", String::new()),
             Intent::Create => ("create", String::new()),
-            Intent::Update if recreates && object.findings.iter().any(Finding::changes_more_than_metadata) => {
+            Intent::Update if object.may_be_replaced => {
                 ("update", "it is deleted and created anew if the change is immutable".into())
             }
             Intent::Update => ("update", String::new()),
-            Intent::Delete if options.is_none() => ("delete", "the handler answers object: null".into()),
-            Intent::Delete => ("delete", "it has left the output".into()),
+            Intent::Delete(why) => ("delete", (*why).into()),
+            Intent::DeleteLater => ("nothing", "its deletion is held up by a failure or a wait".into()),
             Intent::Keep(why) => ("nothing", why.clone()),
             Intent::Blocked(problem) => ("nothing", format!("{}: {}", problem.reason, problem.message)),
         };
@@ -123,13 +122,13 @@ impl ExplainedObject {
             }),
             managers: finding
                 .ours
-                .then(|| revision.policy.manager.clone())
+                .then(|| bound.policy.manager.clone())
                 .into_iter()
                 .chain(finding.others.iter().cloned())
                 .collect(),
             rule: rule(finding, options),
             next: next_step(
-                finding.verdict,
+                finding.action,
                 matches!(object.intent, Intent::Blocked(_)),
                 object.intent == Intent::Nothing,
             ),
@@ -155,13 +154,19 @@ fn without_texts(live: &Value, declared: &Value) -> Value {
 
 fn rule(finding: &Finding, options: Option<&DependentOptions>) -> Option<Rule> {
     let of_reconciler = |name, value| Some(Rule { name, value, source: Source::Reconciler.to_string() });
-    let contested = matches!(finding.verdict, Verdict::Correct | Verdict::Set | Verdict::Conflict | Verdict::Yielded)
-        && !finding.others.is_empty();
+    let contested = matches!(
+        finding.action,
+        FieldAction::Correct | FieldAction::Set | FieldAction::Conflict | FieldAction::Yielded
+    ) && !finding.others.is_empty();
     match (options.filter(|_| contested), &finding.rule) {
-        (Some(options), _) if finding.verdict == Verdict::Yielded && options.on_conflict != ConflictPolicy::Yield => {
+        (Some(options), _)
+            if finding.action == FieldAction::Yielded && options.on_conflict != ConflictPolicy::Yield =>
+        {
             of_reconciler("yieldTo", options.yield_to.join(", "))
         }
-        (Some(options), _) if finding.verdict == Verdict::Conflict && options.on_conflict != ConflictPolicy::Fail => {
+        (Some(options), _)
+            if finding.action == FieldAction::Conflict && options.on_conflict != ConflictPolicy::Fail =>
+        {
             Some(Rule { name: "neverForce", value: "another Reconciler".into(), source: "host".into() })
         }
         (Some(options), _) => of_reconciler("onConflict", format!("{:?}", options.on_conflict)),
@@ -173,21 +178,21 @@ fn rule(finding: &Finding, options: Option<&DependentOptions>) -> Option<Rule> {
     }
 }
 
-fn next_step(verdict: Verdict, blocked: bool, at_rest: bool) -> &'static str {
-    match verdict {
-        _ if verdict.writes() && blocked => "wait",
-        _ if verdict.writes() && at_rest => "nothing",
-        Verdict::InSync => "nothing",
-        Verdict::Set => "set",
-        Verdict::SetOnce => "set once",
-        Verdict::Correct => "change back",
-        Verdict::Claim => "claim",
-        Verdict::Remove => "remove",
-        Verdict::Release => "release",
-        Verdict::Conflict => "fail",
-        Verdict::Yielded => "yield",
-        Verdict::Drifted => "leave drifted",
-        Verdict::Ignored => "leave",
+fn next_step(action: FieldAction, blocked: bool, at_rest: bool) -> &'static str {
+    match action {
+        _ if action.writes() && blocked => "wait",
+        _ if action.writes() && at_rest => "nothing",
+        FieldAction::InSync => "nothing",
+        FieldAction::Set => "set",
+        FieldAction::SetOnce => "set once",
+        FieldAction::Correct => "change back",
+        FieldAction::Claim => "claim",
+        FieldAction::Remove => "remove",
+        FieldAction::Release => "release",
+        FieldAction::Conflict => "fail",
+        FieldAction::Yielded => "yield",
+        FieldAction::Drifted => "leave drifted",
+        FieldAction::Ignored => "leave",
     }
 }
 

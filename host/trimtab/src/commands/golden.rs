@@ -1,23 +1,24 @@
 //! The form of `expected.yaml`. Users keep these files, so every later release must write the same.
 
 use serde_json::{Value, json};
+use trimtab_controller::{Intent, PreviewedObject};
 use trimtab_plan::{Object, marks};
 
 use super::render::title;
-use crate::controller::{Intent, PreviewedObject};
 use crate::offline::Rendered;
 
 /// One document for each parent. It has none of the host's own wording, which may change.
 pub fn golden(Rendered { preview, .. }: &Rendered) -> Value {
     let is_retried = preview.summary.problems.iter().any(|problem| problem.retry);
-    let is_plugins = preview.stopped && matches!(&*preview.summary.reason().to_string(), "PluginError" | "Waiting");
+    let is_plugins =
+        preview.stopped_by.is_some() && matches!(&*preview.summary.reason().to_string(), "PluginError" | "Waiting");
     without_empty(json!({
         "parent": title(&preview.parent),
         "reason": preview.summary.reason().to_string(),
         "message": is_plugins.then(|| preview.summary.message()),
         "failure": preview.failure_reason.as_ref().map(|reason| json!({"reason": reason, "terminal": !is_retried})),
         "sets": preview.parent.body,
-        "writes": Vec::from_iter(preview.dependents.iter().filter(|_| !preview.stopped).map(dependent)),
+        "writes": Vec::from_iter(preview.dependents.iter().filter(|_| preview.stopped_by.is_none()).map(dependent)),
         "events": Vec::from_iter(preview.events.iter().map(ToString::to_string)),
         "requeueAfterSeconds": preview.requeue_after.map(|delay| delay.as_secs_f64()),
     }))
@@ -25,10 +26,10 @@ pub fn golden(Rendered { preview, .. }: &Rendered) -> Value {
 
 fn dependent(object: &PreviewedObject) -> Value {
     let (action, reason) = match &object.intent {
-        Intent::Nothing | Intent::Keep(_) => ("leave", None),
+        Intent::Nothing | Intent::Keep(_) | Intent::DeleteLater => ("leave", None),
         Intent::Create => ("create", None),
         Intent::Update => ("update", None),
-        Intent::Delete => ("delete", None),
+        Intent::Delete(_) => ("delete", None),
         Intent::Blocked(problem) => ("leave", Some(problem.reason.to_string())),
     };
     let drifted = object.findings.iter().filter(|finding| finding.is_drift()).map(|finding| finding.path.to_string());

@@ -5,19 +5,19 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
+use trimtab_cluster::{Api, Cluster, Connection, Snapshot};
+use trimtab_controller::{Plugin, bind_policy};
 use trimtab_plan::GroupKind;
+use trimtab_plugins::{Loader, Origin};
 use trimtab_sandbox::Export;
+use trimtab_spec::{Gates, Reconciler, Rights, crd, is_dns_label, read_objects};
 
 use super::output::{Format, print};
-use crate::cluster::{Api, Cluster, Connection, Snapshot};
-use crate::controller::{Rights, bind_policy};
-use crate::host::Files;
 use crate::manifests::rbac::Through;
 use crate::manifests::webhooks::{Address, Hook, rule};
 use crate::manifests::{Installation, whitebox};
-use crate::modules::{Modules, Origin};
-use crate::spec::{Gates, Reconciler, crd, is_dns_label, read_objects};
-use crate::webhooks::plugin_path;
+use crate::server::webhooks::plugin_path;
+use crate::supervisor::Files;
 use crate::whitebox::Config;
 
 #[derive(clap::Args)]
@@ -74,7 +74,7 @@ pub async fn manifests(arguments: Arguments, gates: &Gates) -> Result<()> {
     let address = match &arguments.webhook_url {
         Some(url) => Address::Url {
             url: url.clone(),
-            authority: arguments.webhook_ca.as_deref().map(crate::pem::read).transpose()?,
+            authority: arguments.webhook_ca.as_deref().map(trimtab_plugins::pem::read).transpose()?,
         },
         None => Address::Service(host.clone()),
     };
@@ -103,7 +103,7 @@ impl Arguments {
     async fn for_whitebox(&self, config: &Config, host: &Installation, address: &Address) -> Result<Vec<Value>> {
         let (mut definitions, cluster) = self.defined().await?;
         let served = match &cluster {
-            Some(cluster) => cluster.catalog.served().await?,
+            Some(cluster) => cluster.discovery.served().await?,
             None => Arc::default(),
         };
         for info in served.iter().filter(|info| !info.kind.is_built_in()) {
@@ -127,7 +127,7 @@ impl Arguments {
             rights.0.extend(needs(&cluster, reconciler, true).await?.0.0);
         }
         let image = self.image.as_deref().unwrap_or_default();
-        Ok([crds, whitebox::host(config, host, image, address, rights, &cluster.catalog).await?].concat())
+        Ok([crds, whitebox::host(config, host, image, address, rights, &cluster.discovery).await?].concat())
     }
 
     async fn for_reconcilers(&self, host: &Installation, address: Option<&Address>) -> Result<Vec<Value>> {
@@ -137,16 +137,16 @@ impl Arguments {
             (_, Some(cluster)) => cluster,
             (crds, None) => Cluster::new(Api::offline(Snapshot::new(crds, &wanted)?)),
         };
-        let modules = Modules::new(cluster.clone(), Origin::File)?;
+        let loader = Loader::new(cluster.clone(), Origin::File)?;
         let mut objects = Vec::new();
         for reconciler in &reconcilers {
             let (name, spec) = (reconciler.name(), &reconciler.spec);
             let unknown = |error: &_| {
                 tracing::warn!(reconciler = name, "{error:#}; it is taken to have finalize, and no admission hook")
             };
-            let module = modules.offered(&spec.plugin).await.inspect_err(unknown).ok().map(|(_, module)| module);
+            let module = loader.offered(&spec.plugin).await.inspect_err(unknown).ok().map(|(_, module)| module);
             let (mut rights, rules) =
-                needs(&cluster, reconciler, module.as_ref().is_none_or(|module| module.finalizes())).await?;
+                needs(&cluster, reconciler, module.as_ref().is_none_or(|module| module.abilities().finalizes)).await?;
             let role = format!("{}:{}:{name}", host.namespace, host.name);
             if let Some(account) = &spec.service_account {
                 let account = Installation { name: account.name.clone(), namespace: account.namespace.clone() };
@@ -184,8 +184,8 @@ impl Arguments {
 /// Its rights, and webhook rules for its parents and then its dependents.
 async fn needs(cluster: &Cluster, reconciler: &Reconciler, finalizes: bool) -> Result<(Rights, Vec<Value>)> {
     let (spec, named) = (&reconciler.spec, || format!("Reconciler {}", reconciler.name()));
-    let policy = bind_policy(reconciler, &cluster.catalog, false).await.with_context(named)?;
-    let infos = cluster.catalog.kinds(&spec.kinds()).await?;
+    let policy = bind_policy(reconciler, &cluster.discovery, false).await.with_context(named)?;
+    let infos = cluster.discovery.kinds(&spec.kinds()).await?;
     if let Some(((api_version, kind), _)) = spec.kinds().iter().zip(&infos).find(|(_, info)| info.is_none()) {
         return Err(anyhow::anyhow!("{kind} is not served in {api_version}")).with_context(named);
     }

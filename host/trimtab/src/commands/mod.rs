@@ -30,9 +30,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use trimtab_plan::text;
+use trimtab_spec::{Action, Gates};
 
 use crate::logging::Style;
-use crate::spec::{Action, Gates};
 
 /// Runs Kubernetes operators as sandboxed WebAssembly plugins
 #[derive(Parser)]
@@ -130,7 +130,7 @@ pub fn main() -> ExitCode {
     let result = match arguments.command {
         Command::Diff(arguments) => return block_on(diff::diff(arguments)).unwrap_or_else(|error| fail(&error, 2)),
         Command::Run(run) => block_on(run::run(run, arguments.preview)),
-        Command::Dev(dev) => block_on(dev::dev(dev, arguments.preview)),
+        Command::Dev(dev) => block_on(dev::dev(dev, arguments.preview, is_dev && level >= tracing::Level::INFO)),
         Command::Render(arguments) => block_on(render::render(arguments)),
         Command::Test(arguments) => block_on(test::test(arguments)),
         Command::Completions { shell } => completions(shell),

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use trimtab_plan::text;
+use trimtab_plugins::{Registry, load_file};
 use trimtab_sandbox::{Export, Form};
+use trimtab_spec::OciReference;
 
 use super::output::{Format, print};
-use crate::modules::{self, OciReference, Registry};
 use crate::project::{Language, Project, scaffold};
 
 #[derive(clap::Subcommand)]
@@ -68,7 +69,7 @@ pub async fn plugin(command: Command) -> Result<()> {
 }
 
 async fn inspect(file: &Path, output: Option<Format>) -> Result<()> {
-    let (wasm, plugin) = modules::load_file(file).await?;
+    let (wasm, plugin) = load_file(file).await?;
     let (imports, exports) = plugin.interfaces();
     let form = match plugin.form() {
         Form::Component if wasm.starts_with(b"\0asm\x01\0\0\0") => "core module",
@@ -100,11 +101,11 @@ async fn inspect(file: &Path, output: Option<Format>) -> Result<()> {
 
 async fn push(file: &Path, reference: OciReference, plain_http: bool) -> Result<()> {
     ensure!(reference.digest.is_none(), "push to a tag; the digest follows from the content");
-    let (wasm, plugin) = modules::load_file(file).await?;
+    let (wasm, plugin) = load_file(file).await?;
     let file_name = file.file_name().unwrap_or_default().to_string_lossy();
     let push = async {
         let registry = Registry::open(&reference, plain_http, Vec::new()).await?;
-        modules::push(&registry, reference.version(), &file_name, &wasm, &plugin).await
+        trimtab_plugins::push(&registry, reference.version(), &file_name, &wasm, &plugin).await
     };
     let manifest = push.await.with_context(|| format!("cannot push to {reference}"))?;
     print(&format!("{}\n", OciReference { tag: None, ..reference.at(&manifest) }))

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use trimtab_cluster::Cluster;
+use trimtab_plugins::{Loader, Origin};
+use trimtab_spec::Reconciler;
 
-use crate::cluster::Cluster;
-use crate::host::{Files, Writers};
-use crate::modules::{Modules, Origin};
-use crate::spec::Reconciler;
+use crate::supervisor::{Files, Writers};
 use crate::whitebox::Config;
 
 #[derive(clap::Args)]
@@ -55,12 +55,12 @@ impl Reconcilers {
         self.host_namespace.as_deref().unwrap_or(cluster.api.default_namespace())
     }
 
-    pub fn modules(&self, cluster: &Arc<Cluster>) -> Result<Modules> {
+    pub fn loader(&self, cluster: &Arc<Cluster>) -> Result<Loader> {
         let in_cluster = Origin::Cluster {
             plugin_dir: self.plugin_dir.clone(),
             host_namespace: self.host_namespace(cluster).into(),
         };
-        Modules::new(cluster.clone(), if self.files.are_given() { Origin::File } else { in_cluster })
+        Loader::new(cluster.clone(), if self.files.are_given() { Origin::File } else { in_cluster })
     }
 }
 

@@ -2,12 +2,12 @@
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
+use trimtab_cluster::{Api, Cluster, Connection};
+use trimtab_controller::held_parents;
 use trimtab_plan::{GroupKind, Object, Target, text};
 
 use super::output::print;
-use crate::cluster::{Api, Cluster, Connection};
-use crate::controller::{self, held_parents};
-use crate::host::{reconciler_url, set_reconciler_finalizer};
+use crate::supervisor::{reconciler_url, set_reconciler_finalizer};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -27,7 +27,7 @@ pub struct Arguments {
 }
 
 pub async fn release(Arguments { name, kind, namespace, force, connection }: Arguments) -> Result<()> {
-    ensure!(name.split('.').all(crate::spec::is_dns_label), "`{name}` is not the name of a Reconciler");
+    ensure!(name.split('.').all(trimtab_spec::is_dns_label), "`{name}` is not the name of a Reconciler");
     let cluster = Cluster::new(Api::connect(&connection).await?);
     let stored = cluster
         .api
@@ -39,7 +39,7 @@ pub async fn release(Arguments { name, kind, namespace, force, connection }: Arg
         "the Reconciler {name} still exists; deleting it releases its parents"
     );
 
-    let served = cluster.catalog.served().await?;
+    let served = cluster.discovery.served().await?;
     let known = stored.as_ref().map(|stored| GroupKind::of(&stored["spec"]["resource"]));
     let mut kinds: Vec<_> =
         served.iter().filter(|info| kind.as_ref().is_none_or(|kind| kind.names_kind(&info.kind))).collect();
@@ -65,7 +65,7 @@ pub async fn release(Arguments { name, kind, namespace, force, connection }: Arg
         "nothing is released, since that would abandon resources; --force allows it"
     );
     for (info, held) in found {
-        match controller::release(&cluster.api, &name, info, held).await {
+        match trimtab_controller::release(&cluster.api, &name, info, held).await {
             Ok(count) => total += count,
             Err(error) => unseen.push(format!("{}: {error}", info.kind)),
         }

@@ -4,16 +4,16 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
+use trimtab_cluster::Key;
+use trimtab_controller::{Intent, PreviewedObject};
 use trimtab_plan::text;
+use trimtab_spec::is_dns_label;
 
 use super::changes::Change;
 use super::output::{Format, print, wants_colour};
 use super::reconcilers::Consent;
-use crate::cluster::Key;
-use crate::controller::{Intent, PreviewedObject};
-use crate::host::Files;
 use crate::offline::Rendered;
-use crate::spec::is_dns_label;
+use crate::supervisor::Files;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -42,12 +42,12 @@ pub struct Arguments {
 pub async fn render(arguments: Arguments) -> Result<()> {
     ensure!(is_dns_label(&arguments.namespace), "`{}` is not the name of a namespace", arguments.namespace);
     let rendered = render_files(&arguments.files, &arguments.inputs, &arguments.namespace, arguments.consent).await?;
-    for Rendered { revision, preview } in &rendered {
-        let (reconciler, parent) = (revision.name(), Key::of(&preview.parent.id));
+    for Rendered { bound, preview } in &rendered {
+        let (reconciler, parent) = (bound.name(), Key::of(&preview.parent.id));
         preview
             .logs
             .iter()
-            .for_each(|(level, line)| crate::logging::at_level!(level, reconciler, %parent, "plugin: {line}"));
+            .for_each(|(level, line)| trimtab_controller::at_level!(level, reconciler, %parent, "plugin: {line}"));
     }
     let shown = |one: &Rendered| {
         let bodies = one.preview.dependents.iter().filter_map(|object| object.body.as_ref());
@@ -103,11 +103,11 @@ fn verdict(Rendered { preview, .. }: &Rendered) -> String {
 }
 
 fn writes(rendered: &Rendered, colour: bool) -> String {
-    let Rendered { revision, preview } = rendered;
+    let Rendered { bound, preview } = rendered;
     let parent = Some(&preview.parent).filter(|parent| parent.intent != Intent::Nothing);
-    let objects = preview.dependents.iter().chain(parent);
+    let objects = preview.objects().chain(parent);
     let changes =
-        objects.map(|object| Change::with_drift(revision, &title(&preview.parent), preview, object).text(colour));
+        objects.map(|object| Change::with_drift(bound, &title(&preview.parent), preview, object).text(colour));
     let events = preview.events.iter().map(|event| text::line(&format!("Event: {event}"), 2048) + "\n");
     let requeue = preview.requeue_after.map(|delay| format!("Requeue: after {delay:?}\n"));
     [verdict(rendered) + "\n"].into_iter().chain(changes).chain(events).chain(requeue).collect()

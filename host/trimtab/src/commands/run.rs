@@ -9,14 +9,15 @@ use anyhow::{Context, Result};
 use futures::future::OptionFuture;
 use tokio::net::TcpListener;
 use tracing::{info, warn};
+use trimtab_cluster::{Api, Cluster, Connection, Election, Shard};
 use trimtab_plan::Selector;
+use trimtab_spec::{Gates, is_dns_label};
 
 use super::reconcilers::Reconcilers;
 use super::signals::StopSignals;
-use crate::cluster::{Api, Cluster, Connection, Shard};
-use crate::host::{Election, Host, Options, run_in_cluster, serve};
-use crate::spec::{Gates, is_dns_label};
-use crate::webhooks::Webhooks;
+use crate::server::serve_probes;
+use crate::server::webhooks::Webhooks;
+use crate::supervisor::{Options, Supervisor, run_in_cluster};
 use crate::whitebox::Config;
 
 /// Within the 30 seconds that Kubernetes gives a pod by default.
@@ -81,11 +82,11 @@ impl Arguments {
             .iter()
             .flat_map(Selector::to_text)
             .filter(|text| !text.is_empty())
-            .map(|text| trimtab_sandbox::digest(text.as_bytes())[7..15].to_owned());
+            .map(|text| trimtab_contract::digest(text.as_bytes())[7..15].to_owned());
         let shard = self.shard.filter(|shard| *shard != Shard::WHOLE).map(|shard| shard.to_string());
         let name = Vec::from_iter([self.lease_name.clone()].into_iter().chain(selector).chain(shard)).join("-");
         let namespace = self.reconcilers.host_namespace(cluster).to_owned();
-        Election::new(&cluster.api, cluster.fence.clone(), (namespace, name), self.lease_duration)
+        Election::new(&cluster.api, cluster.leadership.clone(), (namespace, name), self.lease_duration)
     }
 }
 
@@ -103,23 +104,24 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
         arguments.selector.clone().unwrap_or_default(),
         arguments.leader_elect.then(|| arguments.election(&cluster)).transpose()?,
     );
-    let host = Host::new(
+    let host = Supervisor::new(
         cluster.clone(),
-        arguments.reconcilers.modules(&cluster)?,
+        arguments.reconcilers.loader(&cluster)?,
         Options { selector, election, ..Options::new(gates) },
     );
     if let Some(address) = &arguments.listen {
         let listener = bind(address).await?;
         info!("listening on {}", listener.local_addr()?);
-        tokio::spawn(serve(host.clone(), listener));
+        tokio::spawn(serve_probes(host.clone(), listener));
     }
     tokio::select! {
         served = serve_webhooks(&host, &arguments, config.unwrap_or_default()) => served?,
         () = told_to_stop() => return Ok(()),
     }
     let candidate = host.clone();
-    let campaign = async move { OptionFuture::from(candidate.options.election.as_ref().map(Election::run)).await };
-    let campaign = host.options.election.as_ref().map(|election| (election, election.runtime.spawn(campaign)));
+    let campaign =
+        async move { OptionFuture::from(candidate.shared.options.election.as_ref().map(Election::run)).await };
+    let campaign = host.shared.options.election.as_ref().map(|election| (election, election.runtime.spawn(campaign)));
     let follow = async {
         if arguments.reconcilers.files.are_given() { files.run(&host).await } else { run_in_cluster(&host).await }
     };
@@ -142,13 +144,13 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
         campaign.abort();
         let _ = campaign.await;
         // With writes on their way, the Lease has to run out.
-        if drained { election.resign().await } else { cluster.fence.close() }
+        if drained { election.resign().await } else { cluster.leadership.close() }
     }
     result
 }
 
 /// The flags go before a configuration's `webhook`.
-async fn serve_webhooks(host: &Arc<Host>, arguments: &Arguments, config: Config) -> Result<()> {
+async fn serve_webhooks(host: &Arc<Supervisor>, arguments: &Arguments, config: Config) -> Result<()> {
     let flags = arguments.webhook_listen.clone().zip(arguments.webhook_cert.clone().zip(arguments.webhook_key.clone()));
     let configured =
         config.server.map(|server| (format!("{}:{}", server.host, server.port), (server.cert_file, server.key_file)));

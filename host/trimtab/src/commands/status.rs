@@ -3,12 +3,12 @@
 use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::Value;
+use trimtab_cluster::{Api, Cluster, Connection, Key, Url};
 use trimtab_plan::{GroupKind, Object, ObjectId, text};
+use trimtab_spec::{Phase, Reconciler, Role, Status};
 
 use super::output::{Format, print, table};
-use crate::cluster::{Api, Cluster, Connection, Key, Url};
-use crate::host::{NO_CRD, reconciler_url};
-use crate::spec::{Phase, Reconciler, Role, Status};
+use crate::supervisor::{NO_CRD, reconciler_url};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -112,7 +112,7 @@ async fn describe(cluster: &Cluster, object: &Value) -> Row {
 /// For each selected parent, what keeps it from being in sync.
 async fn list_parents(cluster: &Cluster, reconciler: &Reconciler) -> Result<Vec<Option<Unsynced>>> {
     let resource = &reconciler.spec.resource;
-    let served = cluster.catalog.served().await?;
+    let served = cluster.discovery.served().await?;
     let info = served.iter().find(|info| info.kind == resource.group_kind()).context("not served")?;
     let judge = |parent: Value| {
         let synced = parent["status"]["conditions"].items().iter().find(|condition| condition["type"] == "Synced");
@@ -127,7 +127,7 @@ async fn list_parents(cluster: &Cluster, reconciler: &Reconciler) -> Result<Vec<
             reason: reason.into(),
             message: message.into(),
         };
-        resource.selects(&parent).then(|| (reason != "Synced").then_some(unsynced))
+        resource.selection().selects(&parent).then(|| (reason != "Synced").then_some(unsynced))
     };
     let mut parents = Vec::new();
     for namespace in resource.namespaces.clone().unwrap_or_else(|| vec![String::new()]) {

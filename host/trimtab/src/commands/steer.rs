@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
+use trimtab_cluster::{Api, Connection, WriteRequest};
+use trimtab_spec::{Action, Request, Status};
 
 use super::output::print;
 use super::status::stored_reconcilers;
-use crate::cluster::{Api, Connection, WriteRequest};
-use crate::host::reconciler_url;
-use crate::spec::{Action, Request, Status};
+use crate::supervisor::reconciler_url;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use trimtab_plan::text;
+use trimtab_spec::read_documents;
 
 use super::golden::golden;
 use super::output::{Format, print};
 use super::reconcilers::Consent;
 use super::render::render_files;
 use crate::project::{RECONCILER, written_files};
-use crate::spec::read_documents;
 
 const INPUT: &str = "input.yaml";
 const EXPECTED: &str = "expected.yaml";

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
+use trimtab_spec::is_dns_label;
 
 use super::output::print;
-use crate::spec::is_dns_label;
-use crate::webhooks::SigningKey;
+use crate::server::webhooks::SigningKey;
 
 #[derive(clap::Args)]
 pub struct Arguments {

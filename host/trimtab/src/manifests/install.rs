@@ -1,13 +1,12 @@
 //! A host that runs the Reconcilers in the cluster. The chart in `deploy/` makes the same, and a test holds them to that.
 
 use serde_json::{Value, json};
+use trimtab_spec::{Rights, crd};
 
 use super::rbac::Through;
 use super::webhooks::{Address, Hook};
 use super::workload::{METRICS_PORT, Mount, Workload};
 use super::{Installation, object};
-use crate::controller::Rights;
-use crate::spec::crd;
 
 const WEBHOOK_PORT: u16 = 9443;
 const TLS: &str = "/etc/trimtab/tls";

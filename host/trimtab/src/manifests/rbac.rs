@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use trimtab_spec::{Right, Rights};
 
 use super::{Installation, object};
-use crate::controller::{Right, Rights};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 /// Its value is the host's `<namespace>.<name>`, so that two hosts do not share their rights.

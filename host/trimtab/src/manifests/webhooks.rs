@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use trimtab_plan::{KindInfo, marks};
 
 use super::{Installation, object};
-use crate::webhooks::CHECK_PATH;
+use crate::server::webhooks::CHECK_PATH;
 
 /// How the API server reaches the host.
 pub enum Address {
@@ -40,7 +40,7 @@ impl Hook {
     }
 
     pub fn check_reconcilers() -> Self {
-        Self::check(vec![rule_for(crate::spec::API_VERSION, "reconcilers")], json!({}))
+        Self::check(vec![rule_for(trimtab_spec::API_VERSION, "reconcilers")], json!({}))
     }
 
     pub fn check_paths(rules: Vec<Value>) -> Self {

@@ -5,14 +5,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
+use trimtab_cluster::Discovery;
 use trimtab_plan::{GroupKind, KindInfo};
+use trimtab_spec::Rights;
 
 use super::rbac::Through;
 use super::webhooks::{Address, Hook, rule};
 use super::workload::{METRICS_PORT, Mount, Workload};
 use super::{Installation, object};
-use crate::cluster::Catalog;
-use crate::controller::Rights;
 use crate::whitebox::{Config, Purpose, Server};
 
 /// Namespaced kinds with no schema, as Whitebox's handlers expect them.
@@ -27,7 +27,7 @@ pub fn crds(config: &Config, is_defined: impl Fn(&GroupKind) -> bool) -> Vec<Val
     }
     let crd = |(GroupKind { group, kind }, versions): (GroupKind, Vec<&str>)| {
         let (plural, schema) = (
-            crate::cluster::guess_plural(&kind),
+            trimtab_cluster::guess_plural(&kind),
             json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}),
         );
         let version = |name: &&str| {
@@ -57,11 +57,11 @@ pub async fn host(
     image: &str,
     address: &Address,
     mut rights: Rights,
-    catalog: &Catalog,
+    discovery: &Discovery,
 ) -> Result<Vec<Value>> {
     let mut hooks = Vec::new();
     for hook in &config.hooks {
-        let info = catalog.kind_if_served(&hook.api_version, &hook.kind).await?;
+        let info = discovery.kind_if_served(&hook.api_version, &hook.kind).await?;
         let info: &KindInfo = &*info.with_context(|| format!("{} is not served in {}", hook.kind, hook.api_version))?;
         match hook.purpose {
             Purpose::Inject { .. } => {

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
-use trimtab_plan::{GroupKind, Object, ObjectId, marks, parent_uid_on};
+use trimtab_plan::{GroupKind, Object, ObjectId, marks, parent_finalizer_patch, parent_uid_on};
 
 /// Adds the namespace, a UID, and the defaults of its CRD if that is among `definitions`.
 pub fn complete(object: &mut Value, namespace: Option<&str>, definitions: &[Value]) {
@@ -65,7 +65,7 @@ pub fn add_uids(objects: &mut [Value]) {
     let known: std::collections::HashMap<String, String> = owners.collect();
     for object in objects.iter_mut().filter(|object| object.uid().is_empty()) {
         let mark = ObjectId::of(object).mark();
-        let hex = &trimtab_sandbox::digest(mark.as_bytes())["sha256:".len()..];
+        let hex = &trimtab_contract::digest(mark.as_bytes())["sha256:".len()..];
         let made_up = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..32]].join("-");
         object["metadata"]["uid"] = known.get(&mark).cloned().unwrap_or(made_up).into();
     }
@@ -105,9 +105,16 @@ pub fn assume_status(parent: &mut Value, reconciler: &str) {
     }
 }
 
+/// A terminating parent in a file is taken to have got the host's finalizer before it was deleted.
+pub fn assume_finalizer(parent: &mut Value, finalizers: &[String]) {
+    let mut before = parent.clone();
+    json_patch::merge(&mut before, &json!({"metadata": {"deletionTimestamp": null}}));
+    parent_finalizer_patch(&before, finalizers, true).inspect(|patch| json_patch::merge(parent, patch));
+}
+
 fn entry(object: &Value, reconciler: &str, fields: Value) -> Value {
     json!({
         "manager": marks::manager(reconciler), "operation": "Apply", "apiVersion": object["apiVersion"],
-        "fieldsType": "FieldsV1", "fieldsV1": fields, crate::controller::ASSUMED: true,
+        "fieldsType": "FieldsV1", "fieldsV1": fields, trimtab_controller::ASSUMED: true,
     })
 }

@@ -8,16 +8,16 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use trimtab_plan::{GroupKind, Object, ObjectId};
+use trimtab_cluster::{Api, Cluster, Snapshot};
+use trimtab_controller::{BoundSpec, Plugin, Preview, dry_run};
+use trimtab_plan::{GroupKind, Object, ObjectId, need};
+use trimtab_plugins::{Loader, Origin};
+use trimtab_spec::{Reconciler, Role, read_objects};
 
-use crate::cluster::{Api, Cluster, Snapshot};
-use crate::controller::{Preview, Revision, preview};
-use crate::modules::{Modules, Origin};
 use crate::project::CRD;
-use crate::spec::{Reconciler, Role, read_objects};
 
 pub struct Rendered {
-    pub revision: Arc<Revision>,
+    pub bound: Arc<BoundSpec>,
     pub preview: Preview,
 }
 
@@ -53,29 +53,33 @@ pub async fn render(
     snapshot.objects = objects;
     let cluster = Cluster::new(Api::offline(snapshot));
 
-    let (modules, mut rendered) = (Modules::new(cluster.clone(), Origin::File)?, Vec::new());
+    let (loader, mut rendered) = (Loader::new(cluster.clone(), Origin::File)?, Vec::new());
     let kinds = Vec::from_iter(reconcilers.iter().map(|one| one.spec.resource.kind.clone())).join(" or ");
     for reconciler in reconcilers {
         let name = reconciler.name().to_owned();
-        rendered
-            .extend(render_one(&cluster, &modules, reconciler).await.with_context(|| format!("Reconciler {name}"))?);
+        rendered.extend(render_one(&cluster, &loader, reconciler).await.with_context(|| format!("Reconciler {name}"))?);
     }
     ensure!(!rendered.is_empty(), "the inputs have no {kinds} that the Reconciler selects");
     Ok(rendered)
 }
 
-async fn render_one(cluster: &Arc<Cluster>, modules: &Modules, reconciler: Reconciler) -> Result<Vec<Rendered>> {
+async fn render_one(cluster: &Arc<Cluster>, loader: &Loader, reconciler: Reconciler) -> Result<Vec<Rendered>> {
     ensure!(reconciler.spec.external.is_none(), "its plugin must observe a service; `trimtab diff` previews that");
     let unbuilt = reconciler.spec.plugin.file.as_deref().filter(|file| !file.exists()).map(Path::display);
     unbuilt.map_or(Ok(()), |file| {
         Err(anyhow::anyhow!("{file} does not exist; in a project, `trimtab plugin build` makes it"))
     })?;
-    let (_, module) = modules.offered(&reconciler.spec.plugin).await?;
-    let revision = Revision::bind(Arc::new(reconciler), cluster, false).await?;
-    let mut rendered = Vec::new();
-    let parents = revision.parents.list(None).into_iter().filter_map(|cached| cached.value());
-    for parent in parents.filter(|parent: &Value| revision.spec().resource.selects(parent)) {
-        rendered.push(Rendered { revision: revision.clone(), preview: preview(&revision, &module, parent).await });
+    let (_, module) = loader.offered(&reconciler.spec.plugin).await?;
+    let bound = BoundSpec::bind(Arc::new(reconciler), cluster, false).await?;
+    let module = module.fitted_to(&bound).map_err(|fault| anyhow::anyhow!(fault))?;
+    let (policy, abilities, mut rendered) = (&bound.policy, module.abilities(), Vec::new());
+    let parents = bound.parents.list(None).into_iter().filter_map(|cached| cached.value());
+    for mut parent in parents.filter(|parent: &Value| policy.selection.selects(parent)) {
+        if parent.is_terminating() && abilities.finalizes {
+            inputs::assume_finalizer(&mut parent, &policy.finalizers);
+        }
+        let need = need(policy, &parent, abilities, false);
+        rendered.push(Rendered { bound: bound.clone(), preview: dry_run(&bound, &module, parent, need, true).await });
     }
     Ok(rendered)
 }

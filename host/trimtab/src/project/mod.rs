@@ -11,9 +11,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 pub use saves::Saved;
 pub use scaffold::scaffold;
-
-use crate::modules::{load_file, read_module};
-use crate::spec::read_file;
+use trimtab_plugins::{load_file, read_module};
+use trimtab_spec::read_file;
 
 pub const RECONCILER: &str = "reconciler.yaml";
 /// Beside a Reconciler's file, the definition of its parents.
@@ -67,10 +66,10 @@ impl Project {
     /// The file that its Reconciler names.
     pub fn module(&self) -> Result<PathBuf> {
         let file = self.folder.join(RECONCILER);
-        let mut modules: Vec<PathBuf> = read_file(&file)?.into_iter().filter_map(|one| one.spec.plugin.file).collect();
-        modules.dedup();
-        ensure!(modules.len() == 1, "{} must name one module, in spec.plugin.file", file.display());
-        Ok(modules.remove(0))
+        let mut loader: Vec<PathBuf> = read_file(&file)?.into_iter().filter_map(|one| one.spec.plugin.file).collect();
+        loader.dedup();
+        ensure!(loader.len() == 1, "{} must name one module, in spec.plugin.file", file.display());
+        Ok(loader.remove(0))
     }
 
     /// `crd.yaml`, `parent.yaml` and all in `samples/`.

@@ -4,10 +4,10 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use trimtab_cluster::guess_plural;
+use trimtab_spec::is_dns_label;
 
 use super::Language;
-use crate::cluster::guess_plural;
-use crate::spec::is_dns_label;
 
 /// Leaves room for the plural and the group in the CRD's names.
 const MAX_NAME: usize = 50;

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use trimtab_spec::{Exec, Http, Period, PluginSpec, Tls, WhiteboxOptions};
 
 use super::section::Section;
-use crate::spec::{Exec, Habits, Http, Period, PluginSpec, Tls};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -39,10 +39,10 @@ pub fn read_handler(handler: &mut Section<'_>) -> Result<PluginSpec> {
         }
         _ => bail!("{} needs exactly one of exec, http and wasm", handler.path),
     };
-    spec.whitebox = Some(Box::new(Habits {
+    spec.whitebox = Some(Box::new(WhiteboxOptions {
         timeout: Some(Period(transport.duration("timeout")?.unwrap_or(DEFAULT_TIMEOUT))),
         debug: transport.flag("debug")? || std::env::var_os("WHITEBOX_DEBUG").is_some_and(|value| !value.is_empty()),
-        ..Habits::default()
+        ..WhiteboxOptions::default()
     }));
     spec.validate().with_context(|| handler.path.clone()).map(|()| spec)
 }

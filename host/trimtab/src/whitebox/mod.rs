@@ -9,11 +9,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
-use trimtab_plan::GroupKind;
-use trimtab_sandbox::Limits;
+use trimtab_contract::Limits;
+use trimtab_spec::{PluginSpec, Reconciler, read_documents};
 
 use self::section::Section;
-use crate::spec::{PluginSpec, Reconciler, read_documents};
 
 const MAX_RESOURCES: usize = 100;
 
@@ -61,11 +60,6 @@ impl Webhook {
         };
         format!("/{}/{}/{verb}", self.api_version, self.kind.to_lowercase())
     }
-}
-
-/// The finalizer that Whitebox puts on a parent.
-pub fn finalizer(kind: &GroupKind) -> String {
-    format!("{}-controller.{}", kind.kind.to_lowercase(), kind.group)
 }
 
 impl Config {

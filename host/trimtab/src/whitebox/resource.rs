@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use serde_json::{Value, json};
-use trimtab_plan::GroupKind;
+use trimtab_plan::{GroupKind, PolicyOptions};
+use trimtab_spec::Reconciler;
 
 use super::handler::read_handler;
 use super::section::Section;
 use super::{Config, Purpose, Webhook};
-use crate::spec::Reconciler;
 
 /// The field manager that the server made of Whitebox's user agent.
 const MANAGER: &str = "whitebox-controller";
@@ -61,13 +61,21 @@ impl Config {
         if spec.observe {
             (spec.dependents, spec.references) = (Vec::new(), Vec::new());
         } else {
-            let habits = spec.plugin.whitebox.get_or_insert_default();
-            (habits.finalizer, habits.requeue_after) = (finalizer, requeue_after);
-            habits.allows_parent_deletion = allows_parent_deletion;
+            let options = spec.plugin.whitebox.get_or_insert_default();
+            (options.finalizer, options.requeue_after) = (finalizer, requeue_after);
         }
+        let kind = spec.resource.group_kind();
+        spec.options = PolicyOptions {
+            adopts_unmarked: true,
+            former_finalizer: Some(format!("{}-controller.{}", kind.kind.to_lowercase(), kind.group)),
+            forces_parent_fields: true,
+            drops_declared_owners: true,
+            reaches_all_namespaces: true,
+            may_delete_parent: Some(allows_parent_deletion),
+        };
         // A configuration has no way to promote what is held.
         spec.rollout.max_deletions = Some(usize::MAX);
-        reconciler.metadata.name = self.free_name(&spec.resource.group_kind(), spec.observe);
+        reconciler.metadata.name = self.free_name(&kind, spec.observe);
         self.reconcilers.push(reconciler);
         Ok(())
     }
@@ -107,7 +115,7 @@ impl Config {
             _ => format!(
                 "{}-{}",
                 name[..54].trim_end_matches(['.', '-']),
-                &trimtab_sandbox::digest(name.as_bytes())[7..15]
+                &trimtab_contract::digest(name.as_bytes())[7..15]
             ),
         });
         names.find(|name| self.reconcilers.iter().all(|known| known.name() != name)).unwrap_or_default()

@@ -1,0 +1,337 @@
+//! Requests to the API server, each with a deadline. Objects stay JSON throughout.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{Method, Request};
+use http_body_util::{BodyExt, Limited};
+use kube::client::Body;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use trimtab_plan::{ApiStatus, Object, Write};
+
+use crate::apply_body::for_yaml_parser;
+use crate::connection::Client;
+use crate::notices::Notices;
+use crate::{Attempt, Connection, MAX_ATTEMPTS, Response, Snapshot, Url, retry_on_conflict};
+
+const DEADLINE: Duration = Duration::from_secs(60);
+/// A page of 500 objects of the largest size that etcd takes.
+const MAX_RESPONSE_BYTES: usize = 1 << 30;
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+pub(crate) const JSON: &str = "application/json";
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum ApiError {
+    #[error("{}", .0.describe())]
+    Refused(ApiStatus),
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl ApiError {
+    pub fn code(&self) -> Option<u16> {
+        if let Self::Refused(refusal) = self { Some(refusal.code) } else { None }
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        matches!(self, Self::Refused(refusal) if refusal.is_conflict())
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Refused(refusal) if refusal.is_not_found())
+    }
+
+    pub(crate) fn unreadable(error: serde_json::Error) -> Self {
+        // The error's own text may quote the data.
+        Self::Unavailable(format!(
+            "cannot read the API server's answer ({:?} error at byte {})",
+            error.classify(),
+            error.column()
+        ))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum WriteRequest<'b> {
+    Apply {
+        body: &'b Value,
+        force: bool,
+    },
+    /// A forced apply that stores nothing.
+    TryApply(&'b Value),
+    MergePatch(&'b Value),
+    JsonPatch(&'b Value),
+    Create {
+        body: &'b Value,
+        dry_run: bool,
+    },
+    /// Of this very version. With `orphan`, what it owns stays.
+    Delete {
+        live: &'b Value,
+        orphan: bool,
+    },
+}
+
+impl<'b> WriteRequest<'b> {
+    /// A JSON patch or a merge patch, by its shape.
+    pub fn patch(patch: &'b Value) -> Self {
+        if patch.is_array() { Self::JsonPatch(patch) } else { Self::MergePatch(patch) }
+    }
+
+    /// Whether the server only checks it.
+    pub fn is_dry_run(self) -> bool {
+        matches!(self, Self::TryApply(_) | Self::Create { dry_run: true, .. })
+    }
+}
+
+impl<'b> From<&'b Write> for WriteRequest<'b> {
+    fn from(write: &'b Write) -> Self {
+        write.first.as_ref().map_or(Self::Apply { body: &write.body, force: write.force }, Self::JsonPatch)
+    }
+}
+
+#[derive(Deserialize)]
+struct Page<'j> {
+    #[serde(default)]
+    metadata: Position,
+    #[serde(borrow)]
+    items: Option<Vec<&'j RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Position {
+    pub resource_version: String,
+    r#continue: String,
+}
+
+#[derive(Clone)]
+pub struct Api {
+    server: Server,
+    config: Arc<kube::Config>,
+    pub notices: Arc<Notices>,
+}
+
+#[derive(Clone)]
+enum Server {
+    Live(Arc<Client>),
+    Offline(Arc<Snapshot>),
+}
+
+impl Api {
+    pub fn offline(snapshot: Snapshot) -> Self {
+        Self {
+            server: Server::Offline(snapshot.into()),
+            config: kube::Config::new(http::Uri::default()).into(),
+            notices: Arc::default(),
+        }
+    }
+
+    pub fn is_offline(&self) -> bool {
+        matches!(self.server, Server::Offline(_))
+    }
+
+    /// Fails unless the server answers.
+    pub async fn connect(connection: &Connection) -> anyhow::Result<Self> {
+        let config = connection.config().await?;
+        let api = Self::with(config)?;
+        match api.read(&Url::fixed("/api"), JSON).await {
+            Err(ApiError::Refused(refusal)) => {
+                anyhow::bail!(
+                    "the API server at {} refuses these credentials: {}",
+                    api.config.cluster_url,
+                    refusal.describe()
+                )
+            }
+            answer => answer.map(|_| api).map_err(Into::into),
+        }
+    }
+
+    fn with(config: kube::Config) -> anyhow::Result<Self> {
+        Ok(Self {
+            server: Server::Live(Client::new(config.clone())?.into()),
+            config: config.into(),
+            notices: Arc::default(),
+        })
+    }
+
+    pub(crate) fn impersonating(&self, user: &str) -> anyhow::Result<Self> {
+        if self.is_offline() {
+            return Ok(self.clone());
+        }
+        let mut config = (*self.config).clone();
+        let identity = &mut config.auth_info;
+        (identity.impersonate, identity.impersonate_groups) = (Some(user.to_owned()), None);
+        (identity.impersonate_uid, identity.impersonate_user_extra) = (None, None);
+        tokio::task::block_in_place(|| Self::with(config))
+    }
+
+    /// The same, with connections of its own on the current runtime.
+    pub fn apart(&self) -> anyhow::Result<Self> {
+        Ok(Self { notices: self.notices.clone(), ..Self::with((*self.config).clone())? })
+    }
+
+    /// Lists page by page, and keeps what `keep` makes of each item.
+    pub async fn list<T>(
+        &self,
+        url: &Url,
+        metadata_only: bool,
+        mut keep: impl FnMut(Value) -> Option<T>,
+    ) -> Result<Vec<T>, ApiError> {
+        let mut kept = Vec::new();
+        let take = |items: Vec<&RawValue>| {
+            for item in items {
+                kept.extend(keep(serde_json::from_str(item.get()).map_err(ApiError::unreadable)?));
+            }
+            Ok(())
+        };
+        self.pages(url, metadata_only, take).await.map(|_| kept)
+    }
+
+    /// Returns the version of the list.
+    pub(crate) async fn pages(
+        &self,
+        url: &Url,
+        metadata_only: bool,
+        mut take: impl FnMut(Vec<&RawValue>) -> Result<(), ApiError>,
+    ) -> Result<String, ApiError> {
+        let mut next = String::new();
+        loop {
+            let url = url.clone().query("limit", "500").query("continue", &next);
+            let json = self.read(&url, if metadata_only { METADATA_LIST } else { JSON }).await?;
+            let page: Page<'_> = serde_json::from_slice(&json).map_err(ApiError::unreadable)?;
+            take(page.items.unwrap_or_default())?;
+            next = page.metadata.r#continue;
+            if next.is_empty() {
+                return Ok(page.metadata.resource_version);
+            }
+        }
+    }
+
+    pub fn default_namespace(&self) -> &str {
+        &self.config.default_namespace
+    }
+
+    /// `None` for a 404.
+    pub async fn get<T: DeserializeOwned>(&self, url: &Url) -> Result<Option<T>, ApiError> {
+        match self.read(url, JSON).await {
+            Err(error) if error.code() == Some(404) => Ok(None),
+            answer => serde_json::from_slice(&answer?).map_err(ApiError::unreadable),
+        }
+    }
+
+    pub(crate) async fn read(&self, url: &Url, accept: &str) -> Result<Bytes, ApiError> {
+        self.in_time(async { self.collect(self.open(url, accept).await?).await }).await
+    }
+
+    /// The response's body, as it arrives.
+    pub(crate) async fn open(&self, url: &Url, accept: &str) -> Result<Body, ApiError> {
+        self.in_time(self.send(Request::get(&url.0).header(ACCEPT, accept), Vec::new())).await
+    }
+
+    pub async fn write(&self, url: Url, manager: &str, request: WriteRequest<'_>) -> Result<Response, ApiError> {
+        let managed = |url: Url| url.query("fieldManager", manager).query("fieldValidation", "Strict");
+        let (method, url, content_type, body) = match request {
+            WriteRequest::Apply { body, force } => (
+                Method::PATCH,
+                managed(url).query("force", if force { "true" } else { "" }),
+                "application/apply-patch+yaml",
+                for_yaml_parser(body),
+            ),
+            WriteRequest::TryApply(body) => (
+                Method::PATCH,
+                managed(url).query("force", "true").query("dryRun", "All"),
+                "application/apply-patch+yaml",
+                for_yaml_parser(body),
+            ),
+            WriteRequest::MergePatch(patch) => {
+                (Method::PATCH, managed(url), "application/merge-patch+json", patch.to_string())
+            }
+            WriteRequest::JsonPatch(patch) => {
+                (Method::PATCH, managed(url), "application/json-patch+json", patch.to_string())
+            }
+            WriteRequest::Create { body, dry_run } => {
+                (Method::POST, managed(url).query("dryRun", if dry_run { "All" } else { "" }), JSON, body.to_string())
+            }
+            WriteRequest::Delete { live, orphan } => {
+                let preconditions = json!({"uid": live.uid(), "resourceVersion": live.resource_version()});
+                let policy = if orphan { "Orphan" } else { "Background" };
+                (
+                    Method::DELETE,
+                    url,
+                    JSON,
+                    json!({"propagationPolicy": policy, "preconditions": preconditions}).to_string(),
+                )
+            }
+        };
+        let request =
+            Request::builder().method(method).uri(url.0).header(ACCEPT, JSON).header(CONTENT_TYPE, content_type);
+        Response::parse(&self.in_time(async { self.collect(self.send(request, body.into()).await?).await }).await?)
+    }
+
+    /// Patches the latest version of an object, unless it is gone or `patch` finds nothing to do. A list is a JSON
+    /// patch, and a map a merge patch. `known` saves the first read.
+    pub async fn patch_latest(
+        &self,
+        url: &Url,
+        subresource: &str,
+        manager: &str,
+        known: Option<Value>,
+        patch: impl Fn(&Value) -> Option<Value>,
+    ) -> Result<(), ApiError> {
+        let attempt = |known: Option<Value>| async {
+            let live = match known {
+                None => self.get(url).await?,
+                known => known,
+            };
+            let Some(patch) = live.as_ref().and_then(&patch) else { return Ok(Attempt::Done(())) };
+            match self.write(url.clone().segment(subresource), manager, WriteRequest::patch(&patch)).await {
+                Err(error) if error.is_conflict() => Ok(Attempt::Conflict(None)),
+                Err(error) if !error.is_not_found() => Err(error),
+                _ => Ok(Attempt::Done(())),
+            }
+        };
+        let gave_up = || ApiError::Unavailable(format!("{url} changed under each of {MAX_ATTEMPTS} writes in a row"));
+        retry_on_conflict(known, attempt).await?.ok_or_else(gave_up)
+    }
+
+    /// kube itself tries again after 429, 503 and 504, and obeys `Retry-After`.
+    async fn send(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Body, ApiError> {
+        let request = request.body(Body::from(body)).map_err(|error| self.unreachable(&error))?;
+        let (client, uri) = match &self.server {
+            Server::Live(client) => (client, request.uri().clone()),
+            Server::Offline(snapshot) => return snapshot.answer(request.method(), request.uri()).map(Body::from),
+        };
+        let response = client.get().await.send(request).await.map_err(|error| self.unreachable(&error))?;
+        self.notices.warn(uri.path(), response.headers());
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response.into_body());
+        }
+        if status == http::StatusCode::UNAUTHORIZED {
+            client.reload().await;
+        }
+        let refusal = ApiStatus::parse(status.as_u16(), &self.collect(response.into_body()).await?);
+        self.notices.refused(&refusal);
+        Err(ApiError::Refused(refusal))
+    }
+
+    async fn collect(&self, body: Body) -> Result<Bytes, ApiError> {
+        let collected = Limited::new(body, MAX_RESPONSE_BYTES).collect().await;
+        Ok(collected.map_err(|error| self.unreachable(&*error))?.to_bytes())
+    }
+
+    async fn in_time<T>(&self, request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+        tokio::time::timeout(DEADLINE, request).await.unwrap_or_else(|elapsed| Err(self.unreachable(&elapsed)))
+    }
+
+    pub(crate) fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> ApiError {
+        let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        ApiError::Unavailable(format!("cannot reach the API server at {}: {cause}", self.config.cluster_url))
+    }
+}

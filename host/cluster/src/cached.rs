@@ -1,0 +1,160 @@
+//! An object in a cache: its JSON text, which is several times smaller than a tree, and what indexes need.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use trimtab_plan::external::OwnershipRecord;
+use trimtab_plan::{KindInfo, Object, ObjectId, marks};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub namespace: Arc<str>,
+    pub name: Arc<str>,
+}
+
+impl Key {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn of(id: &ObjectId) -> Self {
+        Self::new(&id.namespace, &id.name)
+    }
+
+    pub fn id(&self, info: &KindInfo) -> ObjectId {
+        ObjectId { kind: info.kind.clone(), namespace: self.namespace.to_string(), name: self.name.to_string() }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}{}", self.namespace, if self.namespace.is_empty() { "" } else { "/" }, self.name)
+    }
+}
+
+/// Names one version of an object, or its deletion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stamp(u64);
+
+impl Stamp {
+    pub fn written(uid: &str, resource_version: &str) -> Self {
+        let mut hasher = DefaultHasher::new();
+        (uid, resource_version).hash(&mut hasher);
+        Self(hasher.finish())
+    }
+
+    pub fn of(object: &Value) -> Self {
+        Self::written(object.uid(), object.resource_version())
+    }
+
+    pub fn deleted(uid: &str) -> Self {
+        Self::written(uid, "")
+    }
+}
+
+#[derive(Debug)]
+pub struct Cached {
+    pub key: Key,
+    pub uid: Box<str>,
+    pub stamp: Stamp,
+    /// The resource version, or zero if the server's are not numbers.
+    pub(crate) version: u64,
+    /// The parent annotation.
+    pub parent: Option<Arc<str>>,
+    /// The key of its claim on a resource outside the cluster.
+    pub claim: Option<u64>,
+    labels: Box<[(Box<str>, Box<str>)]>,
+    /// Absent in a cache of metadata, since annotations may repeat a Secret's data.
+    json: Option<Box<str>>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Head<'j> {
+    kind: Option<IgnoredAny>,
+    #[serde(borrow, default)]
+    pub metadata: Metadata<'j>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Metadata<'j> {
+    #[serde(borrow)]
+    name: Cow<'j, str>,
+    #[serde(borrow)]
+    namespace: Cow<'j, str>,
+    uid: Box<str>,
+    #[serde(borrow)]
+    resource_version: Cow<'j, str>,
+    pub generation: Value,
+    pub deletion_timestamp: Option<IgnoredAny>,
+    pub deletion_grace_period_seconds: Value,
+    pub finalizers: Option<Vec<String>>,
+    labels: Option<BTreeMap<Box<str>, Box<str>>>,
+    annotations: Option<Annotations>,
+}
+
+impl<'j> Head<'j> {
+    pub fn parse(json: &'j str) -> serde_json::Result<Self> {
+        serde_json::from_str(json)
+    }
+}
+
+#[derive(Default, Deserialize)]
+struct Annotations {
+    #[serde(rename = "trimtab.dev/parent")]
+    parent: Option<Arc<str>>,
+    #[serde(rename = "state.trimtab.dev/external-v1")]
+    claim: Option<String>,
+}
+
+impl Cached {
+    pub(crate) fn parse(json: &str, info: &KindInfo, keep_body: bool) -> serde_json::Result<Self> {
+        let head = Head::parse(json)?;
+        // Items in a list of a built-in kind do not say what they are.
+        let whole = || match (head.kind, json.trim_start().strip_prefix('{')) {
+            (None, Some(rest)) => {
+                format!(r#"{{"apiVersion":"{}","kind":"{}",{rest}"#, info.api_version, info.kind.kind).into()
+            }
+            _ => json.into(),
+        };
+        let json = keep_body.then(whole);
+        Ok(Self::new(head, json))
+    }
+
+    pub(crate) fn new(Head { metadata, .. }: Head<'_>, json: Option<Box<str>>) -> Self {
+        let Annotations { parent, claim } = metadata.annotations.unwrap_or_default();
+        Self {
+            key: Key::new(&metadata.namespace, &metadata.name),
+            stamp: Stamp::written(&metadata.uid, &metadata.resource_version),
+            uid: metadata.uid,
+            version: metadata.resource_version.parse().unwrap_or(0),
+            parent,
+            claim: claim.and_then(|claim| serde_json::from_str::<OwnershipRecord>(&claim).ok()?.key()),
+            labels: metadata.labels.into_iter().flatten().collect(),
+            json,
+        }
+    }
+
+    pub(crate) fn json(&self) -> Option<&str> {
+        self.json.as_deref()
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.iter().find(|(name, _)| **name == *key).map(|(_, value)| &**value)
+    }
+
+    pub fn reconciler(&self) -> Option<&str> {
+        self.label(marks::RECONCILER)
+    }
+
+    /// `None` in a cache of metadata, or if the object is nested more than 128 levels deep.
+    pub fn value(&self) -> Option<Value> {
+        serde_json::from_str(self.json.as_ref()?).ok()
+    }
+}

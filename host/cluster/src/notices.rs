@@ -1,0 +1,52 @@
+//! What the server's answers say in passing: its warnings, and which resources it has denied.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Instant;
+
+use http::HeaderMap;
+use parking_lot::Mutex;
+use trimtab_plan::{ApiStatus, text};
+
+/// Of each; further ones are dropped.
+const MAX_REMEMBERED: usize = 256;
+
+#[derive(Default)]
+pub struct Notices {
+    warnings: Mutex<HashSet<String>>,
+    denials: Mutex<HashMap<String, Instant>>,
+}
+
+impl Notices {
+    /// Logs each warning once.
+    pub(crate) fn warn(&self, path: &str, headers: &HeaderMap) {
+        for header in headers.get_all(http::header::WARNING) {
+            let header = String::from_utf8_lossy(header.as_bytes());
+            let quoted = header.split_once('"').map_or(&*header, |(_, rest)| rest.strip_suffix('"').unwrap_or(rest));
+            // A webhook's warning may quote the object.
+            let warning = if path.contains("/secrets") {
+                "(hidden, since it is about a Secret)".into()
+            } else {
+                text::line(&quoted.replace("\\\"", "\""), 1024)
+            };
+            let mut known = self.warnings.lock();
+            if known.len() < MAX_REMEMBERED && known.insert(warning.clone()) {
+                tracing::warn!("the API server warns: {warning}");
+            }
+        }
+    }
+
+    pub(crate) fn refused(&self, refusal: &ApiStatus) {
+        let resource = refusal.message.split_once(" resource \"").and_then(|(_, rest)| rest.split('"').next());
+        let mut denials = self.denials.lock();
+        if let Some(resource) = resource.filter(|resource| {
+            refusal.code == 403 && (denials.len() < MAX_REMEMBERED || denials.contains_key(*resource))
+        }) {
+            denials.insert(resource.into(), Instant::now());
+        }
+    }
+
+    /// `resource` is spelt as in RBAC.
+    pub fn has_denied(&self, resource: &str, since: Instant) -> bool {
+        self.denials.lock().get(resource).is_some_and(|at| *at > since)
+    }
+}

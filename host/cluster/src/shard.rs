@@ -1,0 +1,65 @@
+//! One host's share of the parents.
+
+use std::fmt;
+use std::str::FromStr;
+
+use sha2::{Digest, Sha256};
+
+use crate::Key;
+
+const MAX_SHARDS: u64 = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shard {
+    index: u64,
+    count: u64,
+}
+
+impl Shard {
+    pub const WHOLE: Self = Self { index: 0, count: 1 };
+
+    /// The first shard also speaks for the Reconciler as a whole.
+    pub fn is_first(self) -> bool {
+        self.index == 0
+    }
+
+    /// Hosts of different releases must agree on this: the start of the SHA-256 of `namespace/name`.
+    pub fn has(self, parent: &Key) -> bool {
+        let hash = || {
+            let digest = Sha256::digest(parent.to_string());
+            digest.first_chunk().copied().map_or(0, u64::from_be_bytes)
+        };
+        self == Self::WHOLE || hash() % self.count == self.index
+    }
+}
+
+impl FromStr for Shard {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let read = || {
+            Some(Self { index: text.split_once('/')?.0.parse().ok()?, count: text.split_once('/')?.1.parse().ok()? })
+        };
+        let shard = read().filter(|shard| shard.index < shard.count && shard.count <= MAX_SHARDS);
+        shard.ok_or(format!("expected I/N, with I from 0 to N-1 and N at most {MAX_SHARDS}, such as 0/3"))
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-of-{}", self.index, self.count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parent_is_in_one_shard_and_stays_there() {
+        let homes =
+            Vec::from_iter((0..7).filter(|index| Shard { index: *index, count: 7 }.has(&Key::new("shop", "web"))));
+        assert_eq!(homes, [5]);
+        assert!(["3/3", "0/0", "1", "-1/2", "0/257"].iter().all(|text| text.parse::<Shard>().is_err()));
+    }
+}

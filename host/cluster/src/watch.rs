@@ -1,0 +1,250 @@
+//! Keeps one store current: list, watch, and list again unless the watch ran its whole time.
+//!
+//! A server whose etcd was restored takes any version to resume from, and says nothing of what it then skips.
+
+use std::io::BufRead;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http_body_util::BodyExt;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::sync::watch;
+use tracing::{error, info};
+use trimtab_plan::{ApiStatus, Backoff, KindInfo, marks};
+
+use crate::api::{JSON, Position};
+use crate::store::Store;
+use crate::{Api, ApiError, Cached, Discovery, Filter, Url};
+
+/// How long the server is asked to keep a watch open, and how much longer a silent one is believed.
+const WATCH_SECONDS: std::ops::Range<u64> = 45..60;
+const GRACE: Duration = Duration::from_secs(10);
+const BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(12) };
+const MAX_EVENT_BYTES: usize = 64 << 20;
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+
+/// `None` until the first list has ended, one way or the other.
+pub(crate) type Health = Option<Result<(), ApiError>>;
+
+/// When a watch last did what.
+#[derive(Clone, Copy)]
+pub struct WatchHealth {
+    /// The server sent something.
+    pub alive: Instant,
+    /// It made a request, whatever came of that.
+    pub tried: Instant,
+    /// It has had no answer since then. A refusal of the kind counts as an answer.
+    pub cut_off: Option<Instant>,
+    /// The start of the last list that ended.
+    pub(crate) listed: Instant,
+}
+
+impl Default for WatchHealth {
+    fn default() -> Self {
+        let now = Instant::now();
+        Self { alive: now, tried: now, cut_off: None, listed: now }
+    }
+}
+
+pub(crate) struct Watcher {
+    pub pulse: Arc<Mutex<WatchHealth>>,
+    /// The store is to hold all that was written before this.
+    pub demand: watch::Receiver<Instant>,
+    pub api: Api,
+    pub discovery: Arc<Discovery>,
+    pub info: Arc<KindInfo>,
+    pub namespace: String,
+    pub filter: Filter,
+    pub store: Arc<Store>,
+    pub health: watch::Sender<Health>,
+}
+
+struct Resume {
+    version: String,
+    /// A longer gap could hide a restore.
+    until: Option<Instant>,
+}
+
+#[derive(Deserialize)]
+struct Event<'j> {
+    r#type: &'j str,
+    object: &'j RawValue,
+}
+
+impl Watcher {
+    pub async fn run(self) {
+        let mut resume = None;
+        let mut failures = 0;
+        let mut reported = None;
+        loop {
+            let started = Instant::now();
+            self.pulse.lock().tried = started;
+            let mut demand = self.demand.clone();
+            // A list in progress counts only if it began after the demand.
+            let listed = if resume.is_none() { started } else { self.pulse.lock().listed };
+            let ended = tokio::select! {
+                ended = self.follow(&mut resume, &mut reported) => ended,
+                Ok(_) = demand.wait_for(|demand| *demand > listed) => {
+                    resume = None;
+                    continue;
+                }
+            };
+            if started.elapsed().as_secs() < WATCH_SECONDS.start {
+                // The server closes a kind's watches when its CRD changes.
+                self.discovery.nudge();
+            }
+            if ended.as_ref().is_err_and(|error| !matches!(error.code(), Some(403 | 404 | 410))) {
+                self.pulse.lock().cut_off.get_or_insert(Instant::now());
+            } else {
+                self.pulse.lock().cut_off = None;
+            }
+            match ended {
+                Ok(()) => {}
+                Err(error) if error.code() == Some(410) || error.to_string().contains("Too large resource version") => {
+                }
+                Err(error) => {
+                    if reported.replace(error.code()) != Some(error.code()) {
+                        error!("cannot watch {}: {error}; trying again until it works", self.subject());
+                    }
+                    // Through an outage the last known state serves, since writes have preconditions and
+                    // deletions are confirmed.
+                    let lasting = matches!(error.code(), Some(401 | 403 | 404));
+                    if lasting || self.health.borrow().is_none() {
+                        self.health.send_replace(Some(Err(error)));
+                    }
+                }
+            }
+            failures = if started.elapsed() > Duration::from_secs(10) { 0 } else { u32::saturating_add(failures, 1) };
+            tokio::time::sleep(BACKOFF.jittered(failures, fastrand::f64())).await;
+        }
+    }
+
+    /// Leaves in `resumed` the version to go on from, if there is one to trust.
+    async fn follow(&self, resumed: &mut Option<Resume>, reported: &mut Option<Option<u16>>) -> Result<(), ApiError> {
+        let Resume { mut version, until } = match resumed.take() {
+            Some(resume) => resume,
+            None => Resume { version: self.list().await?, until: None },
+        };
+        if self.api.is_offline() {
+            self.health.send_replace(Some(Ok(())));
+            return std::future::pending().await;
+        }
+        let seconds = fastrand::u64(WATCH_SECONDS);
+        let url =
+            self.url().query("watch", "true").query("allowWatchBookmarks", "true").query("resourceVersion", &version);
+        let url = url.query("timeoutSeconds", &seconds.to_string());
+        let asked = Instant::now();
+        let opened = self.api.open(&url, if self.filter.keeps_bodies() { JSON } else { METADATA }).await;
+        // A list is the last thing that a busy server needs.
+        let is_busy = |error: &ApiError| error.code() == Some(429);
+        let mut body = opened
+            .inspect_err(|error| *resumed = is_busy(error).then(|| Resume { version: version.clone(), until }))?;
+        if until.is_some_and(|until| Instant::now() > until) {
+            return Ok(());
+        }
+        self.beat();
+        self.health.send_if_modified(|health| health.replace(Ok(())) != Some(Ok(())));
+        if reported.take().is_some() {
+            info!("watching {} again", self.subject());
+        }
+
+        // The server ends the watch on time, so silence past that is a dead connection.
+        let due = asked + Duration::from_secs(seconds);
+        let deadline = (due + GRACE).into();
+        let mut line = Vec::new();
+        while let Ok(Some(Ok(frame))) = tokio::time::timeout_at(deadline, body.frame()).await {
+            self.beat();
+            let mut data = frame.data_ref().map_or(&[][..], |data| data);
+            while data.read_until(b'\n', &mut line).is_ok_and(|count| count > 0) {
+                if line.len() > MAX_EVENT_BYTES {
+                    return Err(ApiError::Unavailable(format!("an event is larger than {}Mi", MAX_EVENT_BYTES >> 20)));
+                }
+                if line.ends_with(b"\n") {
+                    self.take(&std::mem::take(&mut line), &mut version)?;
+                }
+            }
+        }
+        let ran_its_time = (due..due + GRACE).contains(&Instant::now());
+        *resumed = ran_its_time.then(|| Resume { version, until: Some(due + GRACE) });
+        Ok(())
+    }
+
+    async fn list(&self) -> Result<String, ApiError> {
+        let (mut objects, started) = (Vec::new(), Instant::now());
+        let earlier = self.store.before_list();
+        let take = |items: Vec<&RawValue>| {
+            self.beat();
+            for item in items {
+                objects.extend(Some(self.parse(item.get())?).filter(|object| self.filter.admits(object)));
+            }
+            Ok(())
+        };
+        let version = self.api.pages(&self.url(), !self.filter.keeps_bodies(), take).await?;
+        self.store.listed(objects, version.parse().unwrap_or(0), &earlier);
+        self.pulse.lock().listed = started;
+        Ok(version)
+    }
+
+    fn take(&self, line: &[u8], version: &mut String) -> Result<(), ApiError> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            metadata: Position,
+        }
+        let event: Event<'_> = serde_json::from_slice(line).map_err(ApiError::unreadable)?;
+        match event.r#type {
+            "ADDED" | "MODIFIED" | "DELETED" => {
+                let object = self.parse(event.object.get())?;
+                let known_version = object.version;
+                self.note(event.r#type, object);
+                if known_version != 0 {
+                    *version = known_version.to_string();
+                    return Ok(());
+                }
+            }
+            "ERROR" => {
+                let status: serde_json::Value = serde_json::from_str(event.object.get()).unwrap_or_default();
+                let code = status["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
+                return Err(ApiError::Refused(ApiStatus::parse(code, event.object.get().as_bytes())));
+            }
+            _ => {}
+        }
+        *version = serde_json::from_str::<Versioned>(event.object.get())
+            .map_err(ApiError::unreadable)?
+            .metadata
+            .resource_version;
+        Ok(())
+    }
+
+    fn note(&self, change: &str, object: Arc<Cached>) {
+        match self.filter.admits(&object) {
+            false => self.store.watched_elsewhere(&object),
+            true if change == "DELETED" => self.store.watched_gone(object),
+            true => self.store.watched(object),
+        }
+    }
+
+    fn beat(&self) {
+        let mut pulse = self.pulse.lock();
+        *pulse = WatchHealth { listed: pulse.listed, ..WatchHealth::default() };
+    }
+
+    fn parse(&self, object: &str) -> Result<Arc<Cached>, ApiError> {
+        Cached::parse(object, &self.info, self.filter.keeps_bodies()).map(Arc::new).map_err(ApiError::unreadable)
+    }
+
+    fn url(&self) -> Url {
+        let url = Url::collection(&self.info, &self.namespace);
+        match &self.filter {
+            Filter::Dependents(_) => url.query("labelSelector", marks::RECONCILER),
+            Filter::Named(name) => url.query("fieldSelector", &format!("metadata.name={name}")),
+            Filter::Share(_) | Filter::Metadata => url,
+        }
+    }
+
+    fn subject(&self) -> String {
+        let place = if self.namespace.is_empty() { "the cluster" } else { &self.namespace };
+        format!("{} in {place}", self.info.kind)
+    }
+}

@@ -1,0 +1,259 @@
+//! Shares watches between the Reconcilers of one identity. A watch ends with its last user.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+use trimtab_plan::{GroupKind, KindInfo, ObjectId};
+
+use crate::store::Store;
+use crate::watch::{Health, Watcher};
+use crate::{Api, ApiError, Cached, Discovery, Key, Listed, Listener, Lookup, Response, Shard, WatchHealth};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Filter {
+    /// The objects whose own name is in the shard.
+    Share(Shard),
+    /// Objects with the label of any Reconciler, so that one watch serves them all, but for those of other shards' parents.
+    Dependents(Shard),
+    /// Every object, but only its name, labels and version.
+    Metadata,
+    Named(String),
+}
+
+impl Filter {
+    pub const EVERYTHING: Self = Self::Share(Shard::WHOLE);
+
+    pub(crate) fn admits(&self, object: &Cached) -> bool {
+        match self {
+            Self::Share(shard) => shard.has(&object.key),
+            Self::Dependents(shard) => {
+                let parent = object.parent.as_deref().filter(|_| *shard != Shard::WHOLE).and_then(ObjectId::from_mark);
+                object.reconciler().is_some() && parent.is_none_or(|parent| shard.has(&Key::of(&parent)))
+            }
+            Self::Named(name) => *object.key.name == **name,
+            Self::Metadata => true,
+        }
+    }
+
+    pub(crate) fn keeps_bodies(&self) -> bool {
+        *self != Self::Metadata
+    }
+}
+
+struct Watch {
+    api_version: String,
+    /// Empty for all.
+    namespace: String,
+    filter: Filter,
+    store: Arc<Store>,
+    health: watch::Receiver<Health>,
+    pulse: Arc<Mutex<WatchHealth>>,
+    demand: watch::Sender<Instant>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Watch {
+    fn covers(&self, namespace: &str) -> bool {
+        self.namespace.is_empty() || self.namespace == namespace
+    }
+}
+
+pub struct Watches {
+    api: Api,
+    discovery: Arc<Discovery>,
+    by_kind: Mutex<HashMap<GroupKind, Vec<Weak<Watch>>>>,
+}
+
+impl Watches {
+    pub(crate) fn new(api: Api, discovery: Arc<Discovery>) -> Self {
+        Self { api, discovery, by_kind: Mutex::default() }
+    }
+
+    /// With no namespaces, the whole cluster.
+    pub fn open(&self, info: &Arc<KindInfo>, namespaces: Option<BTreeSet<String>>, filter: Filter) -> WatchSet {
+        let namespaces = namespaces.filter(|_| info.namespaced).unwrap_or_else(|| [String::new()].into());
+        let watches = namespaces.into_iter().map(|namespace| self.share(info, namespace, filter.clone())).collect();
+        WatchSet { info: info.clone(), watches }
+    }
+
+    fn share(&self, info: &Arc<KindInfo>, namespace: String, filter: Filter) -> Arc<Watch> {
+        let mut by_kind = self.by_kind.lock();
+        let known = by_kind.entry(info.kind.clone()).or_default();
+        known.retain(|watch| watch.strong_count() > 0);
+        let same = |watch: &Arc<Watch>| {
+            watch.api_version == info.api_version && watch.namespace == namespace && watch.filter == filter
+        };
+        if let Some(watch) = known.iter().filter_map(Weak::upgrade).find(same) {
+            return watch;
+        }
+        let (store, (sender, health)) = (Arc::new(Store::default()), watch::channel(None));
+        let (demand, demands) = watch::channel(Instant::now());
+        let pulse = Arc::<Mutex<WatchHealth>>::default();
+        let watcher = Watcher {
+            pulse: pulse.clone(),
+            demand: demands,
+            api: self.api.clone(),
+            discovery: self.discovery.clone(),
+            info: info.clone(),
+            namespace: namespace.clone(),
+            filter: filter.clone(),
+            store: store.clone(),
+            health: sender,
+        };
+        let _task = AbortOnDropHandle::new(tokio::spawn(watcher.run()));
+        let watch = Arc::new(Watch {
+            api_version: info.api_version.clone(),
+            namespace,
+            filter,
+            store,
+            health,
+            pulse,
+            demand,
+            _task,
+        });
+        known.push(Arc::downgrade(&watch));
+        watch
+    }
+
+    /// Puts an object from a response into every cache that will hold it.
+    pub fn learn(&self, info: &KindInfo, id: &ObjectId, answer: &Response) {
+        for watch in self.covering(id).iter().filter(|watch| watch.api_version == info.api_version) {
+            let cached = match watch.filter.keeps_bodies() {
+                true => Some(answer.cached.clone()),
+                false => Cached::parse(answer.json(), info, false).ok().map(Arc::new),
+            };
+            if let Some(cached) = cached.filter(|cached| watch.filter.admits(cached)) {
+                watch.store.learned(cached);
+            }
+        }
+    }
+
+    pub(crate) fn watch_healths(&self) -> Vec<WatchHealth> {
+        self.by_kind.lock().values().flatten().filter_map(Weak::upgrade).map(|watch| *watch.pulse.lock()).collect()
+    }
+
+    pub fn learn_gone(&self, id: &ObjectId, uid: &str) {
+        self.covering(id).iter().for_each(|watch| watch.store.learned_gone(&Key::of(id), uid));
+    }
+
+    fn covering(&self, id: &ObjectId) -> Vec<Arc<Watch>> {
+        let by_kind = self.by_kind.lock();
+        by_kind
+            .get(&id.kind)
+            .into_iter()
+            .flatten()
+            .filter_map(Weak::upgrade)
+            .filter(|watch| watch.covers(&id.namespace))
+            .collect()
+    }
+}
+
+/// The watches of one kind that a Reconciler uses: one for the cluster, or one for each namespace.
+#[derive(Clone)]
+pub struct WatchSet {
+    pub info: Arc<KindInfo>,
+    /// Sorted by namespace.
+    watches: Vec<Arc<Watch>>,
+}
+
+impl WatchSet {
+    /// The listener hears of changes for as long as the caller keeps it.
+    pub fn listen(&self, listener: &Arc<Listener>) {
+        self.watches.iter().for_each(|watch| watch.store.listen(listener));
+    }
+
+    /// Waits until each watch has listed its objects or failed to.
+    pub async fn started(&self) {
+        for watch in &self.watches {
+            let _ = watch.health.clone().wait_for(Option::is_some).await;
+        }
+    }
+
+    /// Waits until the cache holds all that was written before then, or has failed. A watch alone cannot tell that.
+    pub async fn catch_up(&self, since: Instant) {
+        for watch in &self.watches {
+            watch.demand.send_if_modified(|demand| since > std::mem::replace(demand, since.max(*demand)));
+            while watch.pulse.lock().listed < since && !matches!(*watch.health.borrow(), Some(Err(_))) {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        }
+    }
+
+    /// How long the most silent of its watches has been so.
+    pub fn age(&self) -> Duration {
+        self.watches.iter().map(|watch| watch.pulse.lock().alive.elapsed()).max().unwrap_or_default()
+    }
+
+    pub fn count(&self) -> usize {
+        self.watches.iter().map(|watch| watch.store.len()).sum()
+    }
+
+    /// Why the cache cannot answer for a namespace, or with none, for all of them.
+    pub fn failure(&self, namespace: Option<&str>) -> Option<ApiError> {
+        self.within(namespace).find_map(|watch| watch.health.borrow().clone()?.err())
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Arc<Cached>> {
+        self.within(Some(&key.namespace)).find_map(|watch| watch.store.get(key))
+    }
+
+    /// Sorted by namespace and name.
+    pub fn list(&self, namespace: Option<&str>) -> Vec<Arc<Cached>> {
+        self.within(namespace).flat_map(|watch| watch.store.list(namespace)).collect()
+    }
+
+    /// One set for each watch that covers the namespace.
+    pub fn parts(&self, namespace: Option<&str>) -> impl Iterator<Item = Self> {
+        self.within(namespace).map(|watch| Self { info: self.info.clone(), watches: vec![watch.clone()] })
+    }
+
+    /// Equal for sets of the same watches, for as long as one of the sets lives.
+    pub fn ids(&self) -> Vec<usize> {
+        self.watches.iter().map(|watch| Arc::as_ptr(watch).addr()).collect()
+    }
+
+    /// The cache has all changes up to this resource version.
+    pub fn version(&self) -> u64 {
+        self.watches.iter().map(|watch| watch.store.version()).min().unwrap_or(0)
+    }
+
+    /// Whether a watch has lost the server, so that its cache may be behind by any amount.
+    pub fn is_cut_off(&self) -> bool {
+        self.watches.iter().any(|watch| watch.pulse.lock().cut_off.is_some())
+    }
+
+    pub fn find(&self, lookup: &Lookup) -> Listed {
+        // Read first, so that it never claims more than the objects show.
+        let version = self.version();
+        let mut objects = match (&lookup.namespace, &lookup.name) {
+            (Some(namespace), Some(name)) => Vec::from_iter(self.get(&Key::new(namespace, name))),
+            (namespace, _) => self.list(namespace.as_deref()),
+        };
+        objects.retain(|object| lookup.matches(object));
+        Listed { objects, version }
+    }
+
+    /// Asks the server in place of the cache, whatever the shard. Without `bodies` it gets only metadata.
+    pub async fn fetch(&self, api: &Api, lookup: &Lookup, bodies: bool) -> Result<Listed, ApiError> {
+        let mut all = Listed::default();
+        for watch in self.within(lookup.namespace.as_deref()) {
+            let namespace = lookup.namespace.as_ref().unwrap_or(&watch.namespace);
+            let listed = lookup.ask(api, &self.info, namespace, bodies).await?;
+            all.objects.extend(listed.objects);
+            all.version = listed.version;
+        }
+        Ok(all)
+    }
+
+    pub fn of_parent(&self, mark: &str) -> Vec<Arc<Cached>> {
+        self.watches.iter().flat_map(|watch| watch.store.of_parent(mark)).collect()
+    }
+
+    fn within(&self, namespace: Option<&str>) -> impl Iterator<Item = &Arc<Watch>> {
+        self.watches.iter().filter(move |watch| namespace.is_none_or(|namespace| watch.covers(namespace)))
+    }
+}

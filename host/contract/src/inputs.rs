@@ -1,0 +1,58 @@
+//! What a plugin may ask the host for. Objects are JSON text.
+
+use std::fmt;
+use std::pin::Pin;
+
+use crate::Cause;
+
+pub trait Inputs: Send + Sync {
+    fn object(&self) -> String;
+    fn cause(&self) -> Cause;
+    fn managed(&self) -> String;
+    fn config(&self) -> String;
+    fn read(&self, kind: Kind, query: Query) -> Reading;
+}
+
+pub type Reading = Pin<Box<dyn Future<Output = Result<Vec<String>, ReadError>> + Send>>;
+
+#[derive(Clone, Debug)]
+pub struct Kind {
+    pub api_version: String,
+    pub kind: String,
+}
+
+#[derive(Clone, Debug)]
+pub enum Query {
+    Dependents,
+    References,
+    Get { namespace: Option<String>, name: String },
+    Find { namespace: Option<String>, selector: String },
+}
+
+#[derive(Debug)]
+pub struct ReadError {
+    pub reason: ReadErrorReason,
+    pub message: String,
+}
+
+/// Plugins see these names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReadErrorReason {
+    NotDeclared,
+    NotServed,
+    InvalidQuery,
+    Forbidden,
+    Unavailable,
+}
+
+impl ReadErrorReason {
+    pub fn because(self, message: impl Into<String>) -> ReadError {
+        ReadError { reason: self, message: message.into() }
+    }
+}
+
+impl fmt::Display for ReadErrorReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}

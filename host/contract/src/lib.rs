@@ -1,0 +1,13 @@
+//! What the host and a plugin exchange, as plain types. The WIT in `wit/` says the same to plugin authors.
+
+mod call;
+mod digest;
+mod inputs;
+mod limits;
+mod outside;
+
+pub use call::{Call, CallError, Cause, Effects, Event, Failure, Hook, Level, Outcome, Reply};
+pub use digest::{digest, is_digest};
+pub use inputs::{Inputs, Kind, Query, ReadError, ReadErrorReason, Reading};
+pub use limits::{Limits, MAX_CAPTURED_BYTES, MAX_EVENTS, MAX_LOG_LINES, MAX_MEMORY};
+pub use outside::{Operation, Outside, Request, Response, Sending};

@@ -1,0 +1,13 @@
+//! What a call may read, and the check of what it returns.
+
+mod admit;
+mod interests;
+mod read_log;
+mod reads;
+mod snapshot;
+
+pub use admit::admit;
+pub use interests::Interests;
+pub use read_log::Read;
+pub use reads::read;
+pub use snapshot::Context;

@@ -1,0 +1,73 @@
+//! What a call was told, to be confirmed before a deletion.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use trimtab_cluster::{ApiError, Key, Listed, Lookup, WatchSet};
+
+type Answer = Result<Arc<Listed>, ApiError>;
+
+#[derive(Clone)]
+pub enum Read {
+    Reference {
+        watches: WatchSet,
+        lookup: Lookup,
+        answer: Answer,
+    },
+    /// All of the parent's dependents of a kind, and this one if it was asked for by name.
+    Dependents {
+        watches: WatchSet,
+        named: Option<Key>,
+        version: u64,
+    },
+    NotServed {
+        api_version: String,
+        kind: String,
+    },
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Question {
+    Reference { watches: Vec<usize>, lookup: Lookup, answered: bool },
+    Dependents { watches: Vec<usize>, named: Option<Key> },
+    Served { api_version: String, kind: String },
+}
+
+/// Holds each question once, so that a plugin that reads in a loop costs no more memory or requests.
+#[derive(Default)]
+pub struct ReadLog(Mutex<HashMap<Question, Read>>);
+
+impl ReadLog {
+    pub fn add(&self, read: Read) {
+        let question = match &read {
+            Read::Reference { watches, lookup, answer } => {
+                Question::Reference { watches: watches.ids(), lookup: lookup.clone(), answered: answer.is_ok() }
+            }
+            Read::Dependents { watches, named, .. } => {
+                Question::Dependents { watches: watches.ids(), named: named.clone() }
+            }
+            Read::NotServed { api_version, kind } => {
+                Question::Served { api_version: api_version.clone(), kind: kind.clone() }
+            }
+        };
+        self.0.lock().entry(question).or_insert(read);
+    }
+
+    /// A call that asks again must get the same, since only one answer is confirmed.
+    pub fn earlier_answer(&self, watches: &WatchSet, lookup: &Lookup) -> Option<Arc<Listed>> {
+        let question = Question::Reference { watches: watches.ids(), lookup: lookup.clone(), answered: true };
+        match self.0.lock().get(&question)? {
+            Read::Reference { answer, .. } => answer.clone().ok(),
+            _ => None,
+        }
+    }
+
+    pub fn all(&self) -> Vec<Read> {
+        self.0.lock().values().cloned().collect()
+    }
+
+    pub fn clear(&self) {
+        self.0.lock().clear();
+    }
+}

@@ -1,0 +1,139 @@
+//! A parent and its dependents, as one reconcile found them.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use trimtab_cluster::{ApiError, Key, WatchSet};
+use trimtab_contract::Level;
+use trimtab_plan::text::{self, Redactor};
+use trimtab_plan::{
+    DeletionPolicy, GroupKind, KindInfo, ObjectId, Parent, Policy, Problem, Reason, instructed_policies, stash,
+};
+
+use super::interests::{Interest, Interests};
+use super::read_log::ReadLog;
+use crate::bound_spec::BoundSpec;
+use crate::problems::unavailable;
+
+const MAX_MESSAGE_BYTES: usize = 2048;
+
+pub struct Context {
+    pub bound: Arc<BoundSpec>,
+    pub parent: Parent,
+    /// The dependents that have the parent's marks, or had them until lately.
+    pub live: BTreeMap<ObjectId, Value>,
+    pub(crate) secrets: Mutex<Redactor>,
+    /// The kinds of dependent that the plugin has read.
+    pub(crate) kinds_read: Mutex<HashSet<GroupKind>>,
+    pub(crate) reads: ReadLog,
+    /// The deletion policies that the output asks for, whether or not it is admitted.
+    pub(crate) instructed: Mutex<Option<BTreeMap<ObjectId, DeletionPolicy>>>,
+    /// Absent where no change causes another call.
+    interests: Option<Arc<Mutex<Interests>>>,
+}
+
+impl Context {
+    /// For a call outside any reconcile, such as that of an admission hook.
+    pub fn of(bound: Arc<BoundSpec>, parent: Value) -> Arc<Self> {
+        Self::new(bound, parent, Vec::new(), None)
+    }
+
+    /// `unwatched` are objects that no watch reports, just read from the server.
+    pub(crate) fn new(
+        bound: Arc<BoundSpec>,
+        parent: Value,
+        unwatched: Vec<Value>,
+        interests: Option<Arc<Mutex<Interests>>>,
+    ) -> Arc<Self> {
+        let parent = Parent::new(parent);
+        let mark = parent.id.mark();
+        let marked = bound.dependents.iter().flat_map(|watches| watches.of_parent(&mark));
+        let marked =
+            marked.filter(|cached| cached.reconciler() == Some(bound.name())).filter_map(|cached| cached.value());
+        let live: BTreeMap<_, _> = marked
+            .chain(unwatched)
+            .filter(|object| !stash::is_stash(object))
+            .map(|object| (ObjectId::of(&object), object))
+            .collect();
+        let mut secrets = Redactor::default();
+        live.values().chain([&parent.object]).for_each(|object| secrets.learn(object));
+        Arc::new(Self {
+            bound,
+            parent,
+            live,
+            secrets: secrets.into(),
+            kinds_read: Mutex::default(),
+            reads: ReadLog::default(),
+            instructed: Mutex::default(),
+            interests,
+        })
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.bound.policy
+    }
+
+    pub fn hide_secrets(&self, text: &str) -> String {
+        self.secrets.lock().hide(text)
+    }
+
+    /// A plugin's text as one bounded line without Secret values.
+    pub fn sanitize(&self, text: &str) -> String {
+        text::line(&self.hide_secrets(text), MAX_MESSAGE_BYTES)
+    }
+
+    pub fn log(&self, level: Level, message: &str) {
+        let (reconciler, parent) = (self.bound.name(), Key::of(&self.parent.id));
+        crate::at_level!(level, reconciler, %parent, "{message}");
+    }
+
+    /// Keeps an output's instructions to retain objects, which count even if the output is refused.
+    pub fn note_instructions(&self, objects: &[Value]) {
+        *self.instructed.lock() =
+            Some(instructed_policies(self.policy(), &self.parent, objects)).filter(|all| !all.is_empty());
+    }
+
+    /// Reads an object from the server.
+    pub async fn fetch(&self, info: &KindInfo, id: &ObjectId) -> Result<Option<Value>, Problem> {
+        Ok(self.bound.fetch(info, id).await?.inspect(|object| self.secrets.lock().learn(object)))
+    }
+
+    /// Why this parent's dependents of a kind are not all known.
+    pub(crate) fn watch_failure(&self, watches: &WatchSet) -> Option<ApiError> {
+        watches.failure(self.dependents_namespace(watches))
+    }
+
+    /// The same for any kind that is served.
+    pub(crate) fn watch_error(&self) -> Option<Problem> {
+        self.bound.dependents.iter().find_map(|watches| {
+            let error = self.watch_failure(watches).filter(|error| error.code() != Some(404))?;
+            Some(unavailable(&format!("watch {}", watches.info.kind), &error))
+        })
+    }
+
+    /// The namespace of the dependents of a kind, if they can be in only one.
+    pub(crate) fn dependents_namespace(&self, watches: &WatchSet) -> Option<&str> {
+        let elsewhere =
+            self.policy().dependent(&watches.info.kind).is_some_and(|kind| kind.options.namespaces.is_some());
+        self.parent.own_namespace().filter(|_| !elsewhere && watches.info.namespaced)
+    }
+
+    /// A failed write as a problem without Secret values.
+    pub(crate) fn write_failure(&self, shown: &str, error: ApiError, live: Option<&Value>) -> Problem {
+        let ApiError::Refused(mut status) = error else {
+            return Reason::ApplyFailed.because(format!("{shown}: {error}")).retried();
+        };
+        for message in status.causes.iter_mut().map(|cause| &mut cause.message).chain([&mut status.message]) {
+            *message = self.hide_secrets(message);
+        }
+        status.problem(shown, &self.policy().manager, live)
+    }
+
+    pub(super) fn track(&self, interest: Interest) {
+        if let Some(interests) = &self.interests {
+            interests.lock().add(&Key::of(&self.parent.id), interest);
+        }
+    }
+}

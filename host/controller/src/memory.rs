@@ -1,0 +1,65 @@
+//! What the host keeps of a parent between reconciles. Losing it costs a read or a repeated message, no more.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use trimtab_plan::external::OwnershipRecord;
+use trimtab_plan::{Damper, DeletionPolicy, DriftReason, ObjectId, Reason, Settled};
+
+use crate::doubts::Doubts;
+
+/// Each locked part belongs to one step of a reconcile, whose writes run side by side.
+#[derive(Default)]
+pub struct ParentMemory {
+    /// A new parent of the same name starts afresh.
+    pub(crate) uid: Box<str>,
+    pub(crate) was_selected: bool,
+    /// Objects that no watch would tell us about, and that are therefore read each time.
+    pub(crate) unwatched: HashSet<ObjectId>,
+    pub(crate) dependents: Mutex<HashMap<ObjectId, DependentMemory>>,
+    /// Instructions to keep a dependent that could not be stored on it yet.
+    pub(crate) instructed: Mutex<BTreeMap<ObjectId, DeletionPolicy>>,
+    /// The deletions that the last reconcile could not confirm.
+    pub(crate) doubts: Mutex<Doubts>,
+    pub(crate) parent_writes: Mutex<ParentWrites>,
+    pub(crate) external: Mutex<ExternalMemory>,
+    pub(crate) reported: Mutex<Reported>,
+}
+
+#[derive(Clone, Default)]
+pub struct DependentMemory {
+    pub settled: Option<Settled>,
+    pub damper: Damper,
+    /// Deleted for an immutable change, and not replaced yet.
+    pub predecessor: Option<Arc<Value>>,
+}
+
+#[derive(Default)]
+pub struct ParentWrites {
+    /// For the main part and for the status.
+    pub settled: [Option<Settled>; 2],
+    /// A patch that removes fields to no effect, because the server puts its defaults back.
+    pub futile_removal: Option<Vec<Value>>,
+}
+
+#[derive(Default)]
+pub struct ExternalMemory {
+    /// A copy of what is stored on the parent, which a tool may drop with the other annotations.
+    pub claim: Option<OwnershipRecord>,
+    /// When the service last accepted the deletion of the resource.
+    pub deletion_sent: Option<Instant>,
+}
+
+/// What users have been told already.
+#[derive(Default)]
+pub struct Reported {
+    pub synced: Option<(Reason, String)>,
+    pub drift_reason: Option<DriftReason>,
+    /// Fingerprints of the drift that has been logged.
+    pub drift: HashSet<u64>,
+    /// Fingerprints of recent Events, oldest first.
+    pub events: Vec<(u64, Instant)>,
+}

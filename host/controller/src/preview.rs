@@ -1,0 +1,251 @@
+//! Runs a reconcile with the dry-run writer, and sorts what it recorded by object.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use trimtab_contract::{Cause, Event, Level};
+use trimtab_plan::text::Redactor;
+use trimtab_plan::{
+    DeletionPolicy, FieldAction, Finding, GroupKind, Need, Object, ObjectId, Problem, Reason, Summary, is_orphaned,
+    is_removable,
+};
+
+use crate::bound_spec::BoundSpec;
+use crate::context::Context;
+use crate::memory::ParentMemory;
+use crate::plugin::{ParentChange, Plugin};
+use crate::reconcile::{ORPHANED, Reconciling, reconcile};
+use crate::report::{OutputObject, Planned, Report};
+use crate::reporter::Audience;
+use crate::writer::{DryRun, RecordedWrite, Verb};
+
+/// Marks an entry of `managedFields` that stands in for one that a file lacks.
+pub const ASSUMED: &str = "assumed";
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Intent {
+    Nothing,
+    Create,
+    Update,
+    /// With why.
+    Delete(&'static str),
+    /// Left as it is on purpose, with why.
+    Keep(String),
+    /// It is to be deleted, once a failure or a wait has passed.
+    DeleteLater,
+    Blocked(Problem),
+}
+
+pub struct PreviewedObject {
+    pub id: ObjectId,
+    pub intent: Intent,
+    pub findings: Vec<Finding>,
+    /// What an apply would send.
+    pub body: Option<Value>,
+    /// Its `managedFields` were made up, so what the write would remove is unknown.
+    pub assumed: bool,
+    /// Only the server knows whether a change is immutable, so any may be where `Recreate` applies.
+    pub may_be_replaced: bool,
+}
+
+pub struct Preview {
+    /// Conditions and finalizers alone do not count as an update of it.
+    pub parent: PreviewedObject,
+    /// What the output does to each dependent, or to the resource outside the cluster.
+    pub dependents: Vec<PreviewedObject>,
+    /// What the host does whatever the output: it retains objects, and deletes those of a parent that goes.
+    pub upkeep: Vec<PreviewedObject>,
+    pub summary: Summary,
+    /// Why there was no output to plan.
+    pub stopped_by: Option<Problem>,
+    pub secrets: Redactor,
+    /// An earlier call may have put values into dependents that came from a Secret, and that it no longer has.
+    pub draws_on_secrets: bool,
+    pub events: Vec<Event>,
+    pub logs: Vec<(Level, String)>,
+    pub requeue_after: Option<Duration>,
+    /// The reason that the plugin gave for its failure.
+    pub failure_reason: Option<String>,
+}
+
+/// Without `every_field`, findings and bodies may be left out.
+pub async fn dry_run(
+    bound: &Arc<BoundSpec>,
+    plugin: &dyn Plugin,
+    parent: Value,
+    need: Need,
+    every_field: bool,
+) -> Preview {
+    let (writer, audience) = (DryRun::new(bound), Audience::Caller { every_field });
+    let with = Reconciling { bound, plugin, writer: &writer, audience, interests: None, parents_version: 0 };
+    let report = reconcile(with, parent, need.clone(), &mut ParentMemory::default()).await;
+    Preview::new(report, &need, &writer.into_writes())
+}
+
+impl Preview {
+    /// Each dependent once, with the last thing that would happen to it.
+    pub fn objects(&self) -> impl Iterator<Item = &PreviewedObject> {
+        let in_upkeep = HashSet::<_>::from_iter(self.upkeep.iter().map(|object| &object.id));
+        self.dependents.iter().filter(move |object| !in_upkeep.contains(&object.id)).chain(&self.upkeep)
+    }
+
+    fn new(
+        Report { reason, context, mut progress, details, .. }: Report,
+        need: &Need,
+        writes: &[RecordedWrite],
+    ) -> Self {
+        if *need == Need::Nothing && context.parent.object.is_terminating() {
+            let problem = progress.stop(Reason::Waiting.because("the parent is being deleted"));
+            progress.summary.problems.push(problem);
+        }
+        // A failure does not show in the summary if it does not keep our finalizer on.
+        let untold = progress.stopped_by.clone().filter(|problem| !progress.summary.problems.contains(problem));
+        progress.summary.problems.extend(untold);
+
+        let mut unlisted = Unlisted::new(writes);
+        let (id, findings) = (&context.parent.id, &details.parent_findings);
+        let intent = match (unlisted.deletions.remove(id), unlisted.changes.remove(id), &progress.parent) {
+            (true, _, ParentChange::Delete { why }) => Intent::Delete(why),
+            (_, Some(_), _) if findings.iter().any(|finding| finding.action.writes()) => Intent::Update,
+            _ => Intent::Nothing,
+        };
+        let (findings, body) = (details.parent_findings, details.parent_fields);
+        let parent = PreviewedObject { findings, body, ..PreviewedObject::new(&context.parent.id, intent) };
+
+        let dependents = match (&progress.stopped_by, details.output) {
+            (Some(problem), _) => {
+                context.live.keys().map(|id| PreviewedObject::new(id, Intent::Blocked(problem.clone()))).collect()
+            }
+            (_, Some(output)) => unlisted.of_output(&context, &output, details.plans),
+            _ => Vec::new(),
+        };
+        let upkeep = unlisted.into_upkeep(&context, need, reason.is_none());
+
+        let references =
+            context.bound.spec().references.iter().map(|entry| GroupKind::new(&entry.api_version, &entry.kind));
+        let kinds_read = std::mem::take(&mut *context.kinds_read.lock());
+        let mut kinds = references.chain(kinds_read).chain([context.parent.id.kind.clone()]);
+        Self {
+            parent,
+            dependents,
+            upkeep,
+            summary: progress.summary,
+            stopped_by: progress.stopped_by,
+            draws_on_secrets: kinds.any(|kind| kind.is_secret()),
+            secrets: std::mem::take(&mut context.secrets.lock()),
+            events: details.events,
+            logs: details.logs,
+            requeue_after: details.requeue_after,
+            failure_reason: progress.followup.failure_reason,
+        }
+    }
+}
+
+/// The recorded writes that no object of the preview stands for yet.
+#[derive(Default)]
+struct Unlisted<'w> {
+    deletions: BTreeSet<&'w ObjectId>,
+    /// The weightiest of each object's other writes.
+    changes: BTreeMap<&'w ObjectId, Verb>,
+}
+
+impl<'w> Unlisted<'w> {
+    fn new(writes: &'w [RecordedWrite]) -> Self {
+        let mut unlisted = Self::default();
+        for RecordedWrite { id, verb, .. } in writes {
+            if *verb == Verb::Delete {
+                unlisted.deletions.insert(id);
+            } else {
+                unlisted.changes.entry(id).and_modify(|known| *known = (*known).max(*verb)).or_insert(*verb);
+            }
+        }
+        unlisted
+    }
+
+    /// The objects of the output, then those that have left it.
+    fn of_output(
+        &mut self,
+        context: &Context,
+        output: &[OutputObject],
+        mut plans: HashMap<ObjectId, Planned>,
+    ) -> Vec<PreviewedObject> {
+        let mut objects = Vec::from_iter(output.iter().map(|object| {
+            // The only write to an object that is held or blocked retains it.
+            let is_applied = !object.is_held && object.blocked_by.is_none();
+            let verb = is_applied.then(|| self.changes.remove(&object.id)).flatten();
+            PreviewedObject::of_output(context, object, plans.remove(&object.id).unwrap_or_default(), verb)
+        }));
+        let wanted = HashSet::<_>::from_iter(output.iter().map(|object| &object.id));
+        for (id, live) in context.live.iter().filter(|(id, _)| !wanted.contains(id)) {
+            let intent = match if_left_out(context, live) {
+                Intent::DeleteLater if self.deletions.remove(id) => Intent::Delete("it has left the output"),
+                intent => intent,
+            };
+            objects.push(PreviewedObject::new(id, intent));
+        }
+        objects
+    }
+
+    fn into_upkeep(self, context: &Context, need: &Need, is_released: bool) -> Vec<PreviewedObject> {
+        let why = match need {
+            Need::Finalize { cause: Cause::Unmatched, .. } => "its parent no longer matches, and onUnmatch is Finalize",
+            Need::Finalize { .. } => "its parent is being deleted",
+            _ => "it is the copy of an object that has been replaced",
+        };
+        let mut intents = BTreeMap::new();
+        if matches!(need, Need::Finalize { cause: Cause::Unmatched, .. }) && !is_released {
+            let is_doomed = |(_, live): &(_, &Value)| {
+                is_removable(context.policy(), &context.parent, live)
+                    .is_some_and(|asked| asked != DeletionPolicy::Retain)
+            };
+            intents.extend(context.live.iter().filter(is_doomed).map(|(id, _)| (id, Intent::DeleteLater)));
+        }
+        for (id, verb) in self.changes {
+            intents.entry(id).or_insert(if verb == Verb::Create { Intent::Create } else { Intent::Update });
+        }
+        intents.extend(self.deletions.into_iter().map(|id| (id, Intent::Delete(why))));
+        intents.into_iter().map(|(id, intent)| PreviewedObject::new(id, intent)).collect()
+    }
+}
+
+impl PreviewedObject {
+    fn new(id: &ObjectId, intent: Intent) -> Self {
+        Self { id: id.clone(), intent, findings: Vec::new(), body: None, assumed: false, may_be_replaced: false }
+    }
+
+    /// `verb` is the weightiest of its writes.
+    fn of_output(context: &Context, object: &OutputObject, planned: Planned, verb: Option<Verb>) -> Self {
+        let Planned { mut findings, body, repairs, .. } = planned;
+        let entries = context.live.get(&object.id).map_or(&[][..], |live| live.metadata()["managedFields"].items());
+        let assumed = entries.iter().any(|entry| entry[ASSUMED] == true);
+        // Without the real entry, a field that has its declared value is taken to be ours already.
+        findings.retain(|finding| !assumed || finding.action != FieldAction::Claim);
+        let is_settled = assumed && repairs && !findings.iter().any(|finding| finding.action.writes());
+        let intent = match (&object.blocked_by, verb) {
+            (Some(problem), _) => Intent::Blocked(problem.clone()),
+            _ if object.is_held => Intent::Keep("the plugin holds it".into()),
+            (_, Some(Verb::Create)) => Intent::Create,
+            (_, Some(Verb::Update)) if is_settled => Intent::Nothing,
+            (_, Some(_)) => Intent::Update,
+            (_, None) => Intent::Nothing,
+        };
+        let may_be_replaced = object.may_be_recreated
+            && context.live.contains_key(&object.id)
+            && findings.iter().any(Finding::changes_more_than_metadata);
+        Self { id: object.id.clone(), intent, findings, body, assumed, may_be_replaced }
+    }
+}
+
+/// What becomes of a dependent that the output does not have.
+fn if_left_out(context: &Context, live: &Value) -> Intent {
+    let (policy, parent) = (context.policy(), &context.parent);
+    Intent::Keep(match is_removable(policy, parent, live) {
+        None => "it has the marks, but this Reconciler did not write it or no longer controls it".into(),
+        Some(_) if live.is_terminating() => "it is being deleted".into(),
+        Some(_) if is_orphaned(policy, parent, live) => ORPHANED.into(),
+        Some(DeletionPolicy::Delete) => return Intent::DeleteLater,
+        Some(policy) => format!("it has left the output, and its deletion policy is {policy:?}"),
+    })
+}

@@ -1,0 +1,235 @@
+//! Decides which parent is next. Time is an argument, so there is no I/O here.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use trimtab_cluster::{Key, Stamp};
+use trimtab_plan::Backoff;
+
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+pub const LONGEST_RETRY: Duration = Duration::from_secs(300);
+/// A plugin may react to its own writes this many times in a row before it is slowed down.
+const FREE_ECHOES: u32 = 10;
+/// Routine work gets a turn after this many changes, so that a stream of changes cannot starve it.
+const ROUTINE_SHARE: u32 = 10;
+/// Past this many triggers during one reconcile, they are no longer told apart.
+const MAX_PENDING: usize = 25_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Priority {
+    /// A start, a swap, a resync or a retry.
+    Routine,
+    Change,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Trigger {
+    Routine,
+    /// `read` if the plugin read the object that changed.
+    Change {
+        stamp: Stamp,
+        read: bool,
+    },
+}
+
+/// What a finished reconcile asks for.
+#[derive(Debug, Default)]
+pub struct Requeue {
+    /// Try again with back-off, up to this long.
+    pub retry: Option<Duration>,
+    pub after: Option<Duration>,
+    pub resync: Option<Duration>,
+    /// Its own writes, whose watch events need no further reconcile.
+    pub wrote: Vec<Stamp>,
+    /// One of them changed what the plugin read.
+    pub read_own_write: bool,
+}
+
+#[derive(Default)]
+pub struct Queue {
+    parents: HashMap<Key, Slot>,
+    /// A promoted parent leaves a stale entry behind, which `pop` skips.
+    changes: VecDeque<Key>,
+    routine: VecDeque<Key>,
+    timers: BTreeSet<(Instant, Priority, Key)>,
+    depth: usize,
+    turn: u32,
+}
+
+#[derive(Default)]
+struct Slot {
+    queued: Option<Priority>,
+    /// While it runs, what has happened since it started.
+    running: Option<Vec<Trigger>>,
+    timer: Option<(Instant, Priority)>,
+    failures: u32,
+    echoes: u32,
+}
+
+impl Queue {
+    pub fn depth(&self) -> usize {
+        self.depth
+    }
+
+    pub fn next_timer(&self) -> Option<Instant> {
+        self.timers.first().map(|(at, ..)| *at)
+    }
+
+    pub fn trigger(&mut self, key: &Key, trigger: Trigger) {
+        match (&mut self.parents.entry(key.clone()).or_default().running, trigger) {
+            (Some(pending), _) if pending.len() >= MAX_PENDING => pending[0] = Trigger::Routine,
+            (Some(pending), _) => pending.push(trigger),
+            (None, Trigger::Routine) => self.enqueue(key, Priority::Routine),
+            (None, Trigger::Change { .. }) => self.enqueue(key, Priority::Change),
+        }
+    }
+
+    pub fn pop(&mut self, now: Instant) -> Option<Key> {
+        while let Some((_, priority, key)) = self.timers.first().filter(|(at, ..)| *at <= now).cloned() {
+            self.enqueue(&key, priority);
+        }
+        loop {
+            let routine_first = self.changes.is_empty() || (self.turn >= ROUTINE_SHARE && !self.routine.is_empty());
+            let (line, priority) = if routine_first {
+                (&mut self.routine, Priority::Routine)
+            } else {
+                (&mut self.changes, Priority::Change)
+            };
+            let key = line.pop_front()?;
+            if let Some(slot) = self.parents.get_mut(&key).filter(|slot| slot.queued == Some(priority)) {
+                (slot.queued, slot.running) = (None, Some(Vec::new()));
+                self.depth -= 1;
+                self.turn = if routine_first { 0 } else { self.turn.saturating_add(1) };
+                return Some(key);
+            }
+        }
+    }
+
+    /// `jitter` is from 0 to 1.
+    pub fn done(&mut self, key: &Key, next: &Requeue, now: Instant, jitter: f64) {
+        let Some(slot) = self.parents.get_mut(key) else { return };
+        let wrote: std::collections::HashSet<&Stamp> = next.wrote.iter().collect();
+        let (mut news, mut echo) = (None, next.read_own_write);
+        for trigger in slot.running.take().unwrap_or_default() {
+            match trigger {
+                Trigger::Change { stamp, read } if wrote.contains(&stamp) => echo |= read,
+                Trigger::Change { .. } => news = Some(Priority::Change),
+                Trigger::Routine => news = news.max(Some(Priority::Routine)),
+            }
+        }
+        slot.failures = if next.retry.is_some() { slot.failures.saturating_add(1) } else { 0 };
+        slot.echoes = if echo && news.is_none() { slot.echoes.saturating_add(1) } else { 0 };
+
+        let back_off = |count, longest| Backoff { first: FIRST_RETRY, longest }.jittered(count, jitter);
+        let echo_pause =
+            slot.echoes.checked_sub(FREE_ECHOES + 1).map_or(Duration::ZERO, |excess| back_off(excess, LONGEST_RETRY));
+        let timers = [
+            news.map(|priority| (Duration::ZERO, priority)),
+            echo.then_some((echo_pause, Priority::Change)),
+            next.after.map(|after| (after, Priority::Change)),
+            next.retry.map(|longest| (back_off(slot.failures - 1, longest), Priority::Routine)),
+            next.resync.map(|period| (period.mul_f64(0.9 + jitter / 5.0), Priority::Routine)),
+        ];
+        let soonest = timers.into_iter().flatten().min_by_key(|(delay, _)| *delay);
+        match soonest.and_then(|(delay, priority)| Some((now.checked_add(delay)?, priority))) {
+            Some((at, priority)) if at == now => self.enqueue(key, priority),
+            Some((at, priority)) => {
+                slot.timer = Some((at, priority));
+                self.timers.insert((at, priority, key.clone()));
+            }
+            None => drop(self.parents.remove(key)),
+        }
+    }
+
+    fn enqueue(&mut self, key: &Key, priority: Priority) {
+        let slot = self.parents.entry(key.clone()).or_default();
+        if let Some((at, priority)) = slot.timer.take() {
+            self.timers.remove(&(at, priority, key.clone()));
+        }
+        if slot.queued < Some(priority) {
+            self.depth += usize::from(slot.queued.replace(priority).is_none());
+            if priority == Priority::Change { &mut self.changes } else { &mut self.routine }.push_back(key.clone());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key(name: &str) -> Key {
+        Key::new("", name)
+    }
+
+    fn change(version: &str) -> Trigger {
+        Trigger::Change { stamp: Stamp::written("uid", version), read: false }
+    }
+
+    fn drain(queue: &mut Queue, now: Instant) -> String {
+        std::iter::from_fn(|| queue.pop(now)).map(|key| key.to_string()).collect()
+    }
+
+    #[test]
+    fn changes_overtake_routine_work_and_each_parent_runs_once() {
+        let mut queue = Queue::default();
+        ["a", "b", "c", "a"].iter().for_each(|name| queue.trigger(&key(name), Trigger::Routine));
+        queue.trigger(&key("c"), change("1"));
+        assert_eq!(queue.depth(), 3);
+        assert_eq!(drain(&mut queue, Instant::now()), "cab");
+    }
+
+    #[test]
+    fn routine_work_is_not_starved() {
+        let mut queue = Queue::default();
+        queue.trigger(&key("R"), Trigger::Routine);
+        ('a'..='z').for_each(|name| queue.trigger(&key(&name.to_string()), change("1")));
+        assert!(drain(&mut queue, Instant::now()).starts_with("abcdefghijR"));
+    }
+
+    #[test]
+    fn a_change_during_a_reconcile_runs_it_again_and_an_echo_does_not() {
+        for (version, wanted) in [("theirs", "a"), ("ours", "")] {
+            let (mut queue, now) = (Queue::default(), Instant::now());
+            queue.trigger(&key("a"), change("1"));
+            assert_eq!(drain(&mut queue, now), "a");
+            queue.trigger(&key("a"), change(version));
+            assert_eq!(drain(&mut queue, now), "");
+            queue.done(
+                &key("a"),
+                &Requeue { wrote: vec![Stamp::written("uid", "ours")], ..Requeue::default() },
+                now,
+                1.0,
+            );
+            assert_eq!(drain(&mut queue, now), wanted);
+        }
+    }
+
+    fn pauses(next: &Requeue, rounds: usize) -> (Queue, Instant, Vec<u128>) {
+        let (mut queue, mut now, mut pauses) = (Queue::default(), Instant::now(), Vec::new());
+        queue.trigger(&key("a"), change("1"));
+        for _ in 0..rounds {
+            now = queue.next_timer().unwrap_or(now);
+            assert_eq!(drain(&mut queue, now), "a");
+            queue.done(&key("a"), next, now, 1.0);
+            pauses.push((queue.next_timer().unwrap_or(now) - now).as_millis());
+        }
+        (queue, now, pauses)
+    }
+
+    #[test]
+    fn retries_back_off_to_their_cap_and_a_change_cuts_in() {
+        let (mut queue, now, pauses) =
+            pauses(&Requeue { retry: Some(Duration::from_secs(3)), ..Requeue::default() }, 6);
+        assert_eq!(pauses, [250, 500, 1000, 2000, 3000, 3000]);
+        assert_eq!(drain(&mut queue, now), "");
+        queue.trigger(&key("a"), change("2"));
+        assert_eq!(drain(&mut queue, now), "a");
+        assert_eq!(queue.next_timer(), None);
+    }
+
+    #[test]
+    fn a_plugin_that_chases_its_own_writes_is_slowed_down() {
+        let (.., pauses) = pauses(&Requeue { read_own_write: true, ..Requeue::default() }, 13);
+        assert_eq!(pauses[9..], [0, 250, 500, 1000]);
+    }
+}

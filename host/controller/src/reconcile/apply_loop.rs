@@ -1,0 +1,230 @@
+//! Brings one dependent to its planned state, planning again whenever it changes under a write.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::Value;
+use trimtab_cluster::{ApiError, Attempt, Response, Stamp, Url, WriteRequest, retry_on_conflict};
+use trimtab_contract::Level;
+use trimtab_plan::{
+    Action, ApiStatus, FieldAction, Object, Observed, Outcome, Plan, Problem, Reason, Write, annotations, marks, text,
+};
+
+use super::replace;
+use super::target::Target;
+use crate::memory::DependentMemory;
+use crate::problems::ever_changing;
+use crate::reporter::EventReason;
+
+pub struct ApplyLoop<'a> {
+    pub target: Target<'a>,
+    /// After its last write it may be only an outline.
+    pub live: Option<Value>,
+    pub memory: DependentMemory,
+    /// Why it may not be written yet.
+    pub wait: Option<Problem>,
+}
+
+/// Whether the object is now as planned, or has to be planned again.
+enum Step {
+    Finished,
+    Changed,
+}
+
+impl ApplyLoop<'_> {
+    pub async fn converge(&mut self) -> Outcome {
+        let desired = self.target.desired;
+        let Ok(outcome) = retry_on_conflict(self, Self::attempt).await;
+        outcome.unwrap_or_else(|| Outcome::unwritten(ever_changing(&desired.shown)))
+    }
+
+    async fn attempt(&mut self) -> Result<Attempt<Outcome, &mut Self>, Infallible> {
+        let Target { clients, desired, .. } = self.target;
+        if self.live.is_none() && self.memory.predecessor.is_none() {
+            match clients.stashes.find(desired) {
+                Ok(stashed) => self.memory.predecessor = stashed.map(Arc::new),
+                Err(problem) => return Ok(Attempt::Done(Outcome::unwritten(problem))),
+            }
+        }
+        let reporter = clients.reporter;
+        let plan = self.target.plan(Observed {
+            live: self.live.as_ref(),
+            predecessor: self.memory.predecessor.as_deref(),
+            settled: self.memory.settled,
+            // Which fields change tells whether the object may be replaced.
+            verbose: reporter.wants_every_field() || (reporter.keeps_details() && desired.may_be_recreated()),
+        });
+        reporter.detail(|details| details.plans.entry(desired.id.clone()).or_default().update(&plan));
+        let outcome = match self.step(&plan).await {
+            Ok(Step::Changed) => return Ok(Attempt::Conflict(self)),
+            Ok(Step::Finished) => Outcome::settled(desired, self.live.as_ref()),
+            Err(problem) => Outcome::unwritten(problem),
+        };
+        Ok(Attempt::Done(Outcome { findings: plan.findings, not_allowed: plan.not_allowed, ..outcome }))
+    }
+
+    async fn step(&mut self, plan: &Plan) -> Result<Step, Problem> {
+        let Target { clients, desired, .. } = self.target;
+        if let Some(old) = self.live.as_ref().filter(|_| plan.is_being_replaced) {
+            Box::pin(replace::stash(&self.target, old)).await?;
+            self.memory.predecessor = Some(Arc::new(old.clone()));
+        }
+        let sent = match (&plan.action, &self.wait) {
+            (_, Some(wait)) => return Err(wait.clone()),
+            (Action::Unchanged(_), _) => {
+                self.memory.predecessor = None;
+                return Ok(Step::Finished);
+            }
+            (Action::Blocked(problem), _) => return Err(problem.clone()),
+            (Action::Supersede(patch), _) => self.send(WriteRequest::MergePatch(patch)).await,
+            (Action::Create(write), _) => {
+                if desired.needs_finalizer(&clients.context.parent) {
+                    clients.parent.require_finalizer(&desired.shown)?;
+                    clients.parent.hold().await?;
+                }
+                self.create(write).await
+            }
+            (Action::Update(write), _) => {
+                self.damp(plan)?;
+                if plan.adds_owner {
+                    clients.parent.hold().await?;
+                }
+                self.send(write.into()).await
+            }
+        };
+        match sent {
+            Ok(response) => self.accept(plan, &response),
+            Err(ApiError::Refused(refusal))
+                if refusal.is_conflict() || (refusal.is_not_found() && self.live.is_some()) =>
+            {
+                self.reread(plan, &refusal).await
+            }
+            Err(ApiError::Refused(refusal))
+                if refusal.is_immutable_change()
+                    && desired.may_be_recreated()
+                    && let Some(old) = self.live.clone() =>
+            {
+                Box::pin(self.make_room(old.into(), refusal)).await.map(|()| Step::Changed)
+            }
+            Err(error) => Err(self.failure(error)),
+        }
+    }
+
+    async fn make_room(&mut self, old: Arc<Value>, refusal: ApiStatus) -> Result<(), Problem> {
+        let is_in_the_way = replace::prepare(&self.target, &old, refusal).await?;
+        self.memory.predecessor = Some(old.clone());
+        if is_in_the_way {
+            replace::delete(&self.target, &old).await?;
+        }
+        self.live = self.target.fetch().await?;
+        Ok(())
+    }
+
+    async fn send(&self, request: WriteRequest<'_>) -> Result<Response, ApiError> {
+        self.target.send(self.live.as_ref(), request).await
+    }
+
+    async fn create(&self, write: &Write) -> Result<Response, ApiError> {
+        match self.send(write.into()).await {
+            // No server promises that a version makes an apply create-only. If one refuses it, look first.
+            Err(ApiError::Refused(refusal))
+                if !refusal.is_conflict() && refusal.message.contains("resourceVersion") =>
+            {
+                let Target { clients, desired, info, .. } = self.target;
+                let url = Url::object(info, &desired.id.namespace, &desired.id.name);
+                match clients.context.bound.cluster.api.get::<Value>(&url).await? {
+                    Some(_) => Err(ApiError::Refused(ApiStatus { code: 409, ..refusal })),
+                    None => self.send((&write.unconditional()).into()).await,
+                }
+            }
+            sent => sent,
+        }
+    }
+
+    fn failure(&self, error: ApiError) -> Problem {
+        self.target.failure(error, self.live.as_ref())
+    }
+
+    fn damp(&self, plan: &Plan) -> Result<(), Problem> {
+        let Some(fight) = self.memory.damper.fight(&plan.findings, Instant::now()).filter(|_| plan.repairs) else {
+            return Ok(());
+        };
+        let Target { clients, desired, .. } = self.target;
+        let message =
+            format!("{} {} keeps being changed by {}; repairs are slowed down", desired.shown, fight.path, fight.rival);
+        clients.reporter.warn(EventReason::FieldFight, message.clone());
+        if fight.pause.is_zero() {
+            return Ok(());
+        }
+        clients.schedule.after(fight.pause);
+        Err(Reason::Waiting.because(message))
+    }
+
+    fn accept(&mut self, plan: &Plan, response: &Response) -> Result<Step, Problem> {
+        let Target { clients, desired, .. } = self.target;
+        let plans_again = matches!(plan.action, Action::Supersede(_) | Action::Update(Write { first: Some(_), .. }));
+        let object = if plans_again || !plan.findings.is_empty() { response.object() } else { response.outline() };
+        let object = object.map_err(|error| self.failure(error))?;
+        clients.context.secrets.lock().learn(&object);
+        // Once the annotation that retained it is gone, it needs its owner reference back.
+        clients
+            .schedule
+            .again_if(self.live.as_ref().is_some_and(annotations::retains) && !annotations::retains(&object));
+        if !plans_again {
+            self.memory.settled = plan.settled(clients.context.policy(), desired, response.json());
+            self.memory.predecessor = None;
+            if plan.repairs {
+                self.memory.damper.record(&plan.findings, Instant::now());
+            }
+            self.log_write(plan, &object);
+        }
+        self.live = Some(object);
+        Ok(if plans_again { Step::Changed } else { Step::Finished })
+    }
+
+    /// Call it while `live` is still the version before the write.
+    fn log_write(&self, plan: &Plan, written: &Value) {
+        let (reporter, shown) = (self.target.clients.reporter, &self.target.desired.shown);
+        if self.live.as_ref().is_some_and(|before| before.annotation(marks::PARENT).is_none()) && !plan.repairs {
+            // Neither the missing marks nor the defaults that its old manager held count as drift.
+            return reporter.log_step(&format!("took over {shown}"));
+        }
+        let corrected: Vec<_> = plan.findings.iter().filter(|finding| finding.action == FieldAction::Correct).collect();
+        reporter.metrics().inspect(|metrics| corrected.iter().for_each(|_| metrics.count_drift("corrected")));
+        let fields = corrected.iter().map(|found| format!("{} (changed by {})", found.path, found.rivals()));
+        reporter.log_step(&match (&self.live, text::first_few(fields, ", ")) {
+            (None, _) => format!("created {shown}"),
+            (_, fields) if fields.is_empty() => format!("updated {shown}"),
+            (_, fields) => format!("corrected {shown}: {fields}"),
+        });
+        for leftover in plan.leftovers(written) {
+            let message = format!("{shown} {leftover}");
+            reporter.log(Level::Warning, &message);
+            reporter.record(&EventReason::FieldKept.normal(message));
+        }
+    }
+
+    async fn reread(&mut self, plan: &Plan, refusal: &ApiStatus) -> Result<Step, Problem> {
+        let Target { clients, desired, .. } = self.target;
+        let fresh = self.target.fetch().await?;
+        let stale = std::mem::replace(&mut self.live, fresh);
+        if stale.as_ref().map(Stamp::of) != self.live.as_ref().map(Stamp::of) {
+            clients.sender.note_overtaken(&desired.id);
+        }
+        match (&stale, &self.live, &plan.action) {
+            (Some(stale), Some(live), Action::Update(write)) if stale.resource_version() == live.resource_version() => {
+                if refusal.rivals().next().is_none() {
+                    return Err(self.failure(ApiError::Refused(refusal.clone())));
+                }
+                let forced = desired.settle_conflict(clients.context.policy(), write.clone(), live, refusal)?;
+                match self.send((&forced).into()).await {
+                    Ok(response) => self.accept(plan, &response),
+                    Err(error) if error.is_conflict() => Ok(Step::Changed),
+                    Err(error) => Err(self.failure(error)),
+                }
+            }
+            _ => Ok(Step::Changed),
+        }
+    }
+}

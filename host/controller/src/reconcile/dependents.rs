@@ -1,0 +1,160 @@
+//! Applies an output to the parent's dependents, and prunes those that have left it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+use serde_json::Value;
+use trimtab_cluster::Key;
+use trimtab_plan::{
+    ApplyOrder, DeletionPolicy, Desired, Object, ObjectId, Outcome, Problem, Propagation, Reason, UserRules,
+    is_marked_for, is_orphaned,
+};
+
+use super::apply_loop::ApplyLoop;
+use super::retain::Retainer;
+use super::target::{Clients, Target};
+use crate::PARALLEL_REQUESTS;
+use crate::memory::DependentMemory;
+use crate::problems::unavailable;
+use crate::report::{OutputObject, Progress};
+use crate::reporter::EventReason;
+
+pub const ORPHANED: &str = "it was orphaned, or made for an earlier parent of this name";
+
+pub struct DependentWriter<'a> {
+    pub clients: Clients<'a>,
+    pub retainer: &'a Retainer<'a>,
+    pub memory: &'a Mutex<HashMap<ObjectId, DependentMemory>>,
+}
+
+impl DependentWriter<'_> {
+    pub async fn apply(&self, desired: &[Desired], progress: &mut Progress) {
+        let Clients { context, reporter, .. } = self.clients;
+        let mut order = ApplyOrder::new(desired);
+        let mut remembered = std::mem::take(&mut *self.memory.lock());
+        for wave in order.waves() {
+            let users = &progress.users;
+            let apply_one = |index: usize| {
+                let (desired, wait) = (&desired[index], order.wait(index));
+                let memory = remembered.remove(&desired.id).unwrap_or_default();
+                async move { (index, self.apply_one(desired, wait, users, memory).await) }
+            };
+            let applies: Vec<_> = wave.into_iter().map(apply_one).collect();
+            let outcomes: Vec<_> = stream::iter(applies).buffer_unordered(PARALLEL_REQUESTS).collect().await;
+            outcomes.into_iter().for_each(|(index, outcome)| order.record(index, outcome));
+        }
+        order.outcomes().for_each(|(desired, outcome)| reporter.log_drift(&desired.shown, &outcome.findings));
+        reporter.detail(|details| details.output = Some(describe(&order)));
+        progress.summary.problems.extend(self.retainer.store_instructions().await);
+        self.prune(&order, progress).await;
+        self.tell_of_orphans(desired);
+        // A kind that cannot be watched may have objects to prune.
+        progress.summary.problems.extend(context.watch_error().filter(|_| progress.summary.problems.is_empty()));
+    }
+
+    async fn prune(&self, order: &ApplyOrder<'_>, progress: &mut Progress) {
+        let Clients { context, deleter, stashes, .. } = self.clients;
+        let (policy, parent) = (context.policy(), &context.parent);
+        let mut pruning = order.pruning(policy, parent, context.live.values());
+        order.summarize(parent, &pruning, &mut progress.summary);
+        if parent.object.is_terminating() && policy.propagation(&parent.object) != Propagation::Cascade {
+            return;
+        }
+        pruning.due.retain(|live| !self.retainer.is_instructed_beyond(live, DeletionPolicy::Delete));
+        if !pruning.due.is_empty() {
+            progress.summary.problems.extend(Box::pin(deleter.delete_all(pruning.due, DeletionPolicy::Delete)).await);
+        }
+        if !context.bound.stashes.is_empty() {
+            let is_pending = |id: &ObjectId| {
+                order.outcomes().any(|(one, outcome)| one.id == *id && (one.hold || outcome.problem.is_some()))
+            };
+            progress.summary.problems.extend(Box::pin(stashes.delete(|id| !is_pending(id))).await.err());
+        }
+    }
+
+    async fn apply_one(
+        &self,
+        desired: &Desired,
+        wait: Option<Problem>,
+        users: &UserRules,
+        memory: DependentMemory,
+    ) -> Outcome {
+        let Clients { context, sender, .. } = self.clients;
+        // Thousands of dependents that need no write would otherwise hold the thread.
+        tokio::task::coop::consume_budget().await;
+        let live = match self.known(desired).await {
+            Ok(live) if desired.hold => return self.look_at(desired, live).await.unwrap_or_else(Outcome::unwritten),
+            Ok(live) => live,
+            Err(problem) => return Outcome::unwritten(problem),
+        };
+        let Some(info) = &desired.kind.info else {
+            context.bound.cluster.discovery.nudge();
+            return wait.map_or_else(|| Outcome::settled(desired, None), Outcome::unwritten);
+        };
+        let mut apply =
+            ApplyLoop { target: Target { clients: &self.clients, desired, info, users }, live, memory, wait };
+        let outcome = apply.converge().await;
+
+        if apply.live.is_some_and(|live| !is_marked_for(context.policy(), &context.parent, &live)) {
+            sender.note_unwatched(&desired.id);
+        }
+        self.memory.lock().insert(desired.id.clone(), apply.memory);
+        outcome
+    }
+
+    /// The object as far as the caches know, in the version that the plugin uses.
+    async fn known(&self, desired: &Desired) -> Result<Option<Value>, Problem> {
+        let (Clients { context, sender, .. }, id) = (self.clients, &desired.id);
+        let (Some(info), watches) = (&desired.kind.info, context.bound.dependents_of(&id.kind)) else {
+            return Ok(None);
+        };
+        if let Some(error) = watches.and_then(|watches| watches.failure(Some(&id.namespace))) {
+            return Err(unavailable(&format!("watch {}", desired.shown), &error));
+        }
+        let Some(watches) = watches.filter(|watches| watches.info.api_version == info.api_version) else {
+            return context.fetch(info, id).await;
+        };
+        let known = sender.latest(id, || context.live.get(id).cloned().or_else(|| watches.get(&Key::of(id))?.value()));
+        Ok(known.inspect(|object| context.secrets.lock().learn(object)))
+    }
+
+    /// A held object may exist without the marks that would bring it into a cache.
+    async fn look_at(&self, desired: &Desired, mut live: Option<Value>) -> Result<Outcome, Problem> {
+        if let (None, Some(info)) = (&live, &desired.kind.info) {
+            live = self.clients.context.fetch(info, &desired.id).await?;
+        }
+        Ok(Outcome::settled(desired, live.as_ref()))
+    }
+
+    fn tell_of_orphans(&self, desired: &[Desired]) {
+        let Clients { context, reporter, .. } = self.clients;
+        let orphans = context.live.iter().filter(|(_, live)| is_orphaned(context.policy(), &context.parent, live));
+        let orphans = Vec::from_iter(orphans.map(|(id, _)| id));
+        if !orphans.is_empty() {
+            let wanted = HashSet::<_>::from_iter(desired.iter().map(|desired| &desired.id));
+            for id in orphans.into_iter().filter(|id| !wanted.contains(id)) {
+                let message = format!("{} is not pruned: {ORPHANED}", id.shown_to(&context.parent.id));
+                reporter.record(&EventReason::Kept.normal(message));
+            }
+        }
+    }
+
+    /// The objects that were deleted to make room, and have no replacement yet.
+    pub fn predecessors(&self) -> Vec<Arc<Value>> {
+        self.memory.lock().values().filter_map(|one| one.predecessor.clone()).collect()
+    }
+}
+
+fn describe(order: &ApplyOrder<'_>) -> Vec<OutputObject> {
+    let outcomes = Vec::from_iter(order.outcomes());
+    let describe = |(desired, outcome): (&Desired, &Outcome)| OutputObject {
+        id: desired.id.clone(),
+        is_held: desired.hold,
+        may_be_recreated: desired.may_be_recreated(),
+        // That one is about an object that is as declared.
+        blocked_by: outcome.problem.clone().filter(|problem| problem.reason != Reason::DependentFailed),
+    };
+    order.waves().into_iter().flatten().map(|index| describe(outcomes[index])).collect()
+}

@@ -1,0 +1,183 @@
+//! The end of a parent: the plugin's last call, the dependents that the garbage collector will not delete, and the
+//! finalizer.
+
+use serde_json::Value;
+use trimtab_cluster::{Url, guess_plural};
+use trimtab_contract::{Cause, Hook};
+use trimtab_plan::{
+    DeletionPolicy, GroupKind, Object, ObjectId, Problem, Propagation, Reason, annotations, is_removable, marks,
+    propagation_shown_by, text,
+};
+
+use super::call::Caller;
+use super::dependents::DependentWriter;
+use super::external::{self, CANNOT_TELL, Claims};
+use super::target::Clients;
+use crate::context::Context;
+use crate::problems::unavailable;
+use crate::report::Progress;
+use crate::reporter::EventReason;
+
+pub struct Finalizer<'a> {
+    pub clients: Clients<'a>,
+    pub caller: &'a Caller<'a>,
+    pub dependents: &'a DependentWriter<'a>,
+    pub claims: &'a Claims<'a>,
+}
+
+impl Finalizer<'_> {
+    /// Returns whether the parent has been released.
+    pub async fn finalize(&self, cause: Cause, call: Option<Hook>, progress: &mut Progress) -> Result<bool, Problem> {
+        let Clients { context, parent, deleter, schedule, .. } = self.clients;
+        let (object, propagation) = (&context.parent.object, self.propagation(context.live.values()));
+        let (holds, skipped) = (context.policy().holds(object), object.flag(marks::SKIP_FINALIZE));
+        match (call, self.caller.plugin.external()) {
+            (None, _) => {}
+            (_, Some(plugin)) => external::delete(self.clients, self.claims, plugin, propagation, progress).await?,
+            (Some(Hook::Reconcile), _) if holds => {
+                // Our finalizer is there for the dependents, and does not wait for a plugin that has its own.
+                if self.call(Hook::Reconcile, cause, propagation, progress).await != Ok(true) {
+                    schedule.retry();
+                }
+            }
+            (Some(hook), _) => {
+                if !self.call(hook, cause, propagation, progress).await? {
+                    return Ok(false);
+                }
+                // Taking the finalizer off cannot be undone, so the reads that led to it are confirmed.
+                deleter.confirmer.confirm(&mut Vec::from_iter(holds.then_some(object))).await?;
+            }
+        }
+        if !holds {
+            return Ok(true);
+        }
+        // What follows rests on the server's own answers, and no longer on what the call read.
+        context.reads.clear();
+        let problems = self.dispose_of_dependents(skipped).await.unwrap_or_else(|problem| vec![problem]);
+        if !problems.is_empty() && !skipped {
+            progress.summary.problems.extend(problems);
+            return Ok(false);
+        }
+        if cause == Cause::Unmatched {
+            parent.withdraw().await?;
+            if context.policy().external.is_some() {
+                self.claims.remove().await?;
+            }
+        }
+        parent.set_finalizer(false).await.map(|()| true)
+    }
+
+    /// Returns false if a write has failed, which `progress` tells.
+    async fn call(
+        &self,
+        hook: Hook,
+        cause: Cause,
+        propagation: Propagation,
+        progress: &mut Progress,
+    ) -> Result<bool, Problem> {
+        let Clients { context, parent, reporter, .. } = self.clients;
+        let Some(desired) = self.caller.call(hook, cause, progress).await? else { return Ok(true) };
+        progress.users = context.bound.user_rules(&context.parent).await?;
+        // An apply would give orphaned dependents their owner back, or fight a foreground deletion.
+        let applies = propagation != Propagation::Orphan && !context.parent.object.has_finalizer("foregroundDeletion");
+        if applies {
+            self.dependents.apply(&desired, progress).await;
+        }
+        if !progress.followup.finished {
+            let caveat =
+                if applies { "" } else { ", and its output is not applied in an orphan or foreground deletion" };
+            return Err(Reason::Waiting.because(format!("the plugin's finalize is not done{caveat}")));
+        }
+        if !progress.has_failed_write() {
+            parent.write(progress).await;
+            reporter.record_success(progress);
+        }
+        Ok(!progress.has_failed_write())
+    }
+
+    fn propagation<'v>(&self, dependents: impl Iterator<Item = &'v Value>) -> Propagation {
+        let (policy, parent) = (self.clients.context.policy(), &self.clients.context.parent);
+        match policy.propagation(&parent.object) {
+            _ if !parent.object.is_terminating() => Propagation::Cascade,
+            Propagation::Unknown => propagation_shown_by(policy, parent, dependents),
+            known => known,
+        }
+    }
+
+    /// Releases those that are to stay, and deletes those that the garbage collector will not.
+    async fn dispose_of_dependents(&self, skipped: bool) -> Result<Vec<Problem>, Problem> {
+        let (Clients { context, reporter, deleter, stashes, .. }, retainer) = (self.clients, self.dependents.retainer);
+        let (policy, parent) = (context.policy(), &context.parent);
+        let read = async {
+            context.watch_error().map_or(Ok(()), Err)?;
+            await_unserved_kinds(context).await?;
+            deleter.confirmer.dependents_now().await
+        };
+        let live = match read.await {
+            Err(_) if skipped => context.live.values().cloned().collect(),
+            live => live?,
+        };
+        let propagation = self.propagation(live.iter());
+        let mut problems = retainer.retain(&live, propagation != Propagation::Cascade).await;
+        let is_ours_to_remove = |object: &&Value| {
+            !(object.is_terminating() || parent.object.is_terminating() && parent.can_own(&ObjectId::of(object)))
+                && is_removable(policy, parent, object).is_some_and(|policy| policy != DeletionPolicy::Retain)
+                && !retainer.is_instructed_beyond(object, DeletionPolicy::WithParent)
+        };
+        let doomed = Vec::from_iter(live.iter().filter(is_ours_to_remove));
+        let takes_all = propagation == Propagation::Cascade && !annotations::retains(&parent.object);
+        self.tell_of_unfinished_replacements(!takes_all);
+        match propagation {
+            Propagation::Cascade => {
+                problems.extend(deleter.delete_all(doomed, DeletionPolicy::WithParent).await);
+                problems.extend(stashes.delete(|_| takes_all).await.err());
+            }
+            Propagation::Unknown if !doomed.is_empty() => {
+                let kept = text::first_few(doomed.iter().map(|object| ObjectId::of(object).shown_to(&parent.id)), ", ");
+                reporter.warn(EventReason::Kept, format!("{kept} stay: {CANNOT_TELL}"));
+            }
+            _ => {}
+        }
+        Ok(problems)
+    }
+
+    /// Says what a replacement leaves behind if the parent goes in the middle of it.
+    fn tell_of_unfinished_replacements(&self, copies_stay: bool) {
+        let Clients { context, reporter, stashes, .. } = self.clients;
+        let shown = |object: &Value| ObjectId::of(object).shown_to(&context.parent.id);
+        let warn = |old: &Value, rest: &str| {
+            reporter.warn(EventReason::Kept, format!("{} was being replaced, and {rest}", shown(old)));
+        };
+        let mut replaced = self.dependents.predecessors();
+        for stash in stashes.all() {
+            if copies_stay {
+                warn(&stash.copy, &format!("its values stay in {}", shown(&stash.holder)));
+            }
+            replaced.push(stash.copy.into());
+        }
+        for old in replaced.iter().filter(|old| GroupKind::of(old).is("apps", "StatefulSet")) {
+            warn(old, "the pods that it orphaned stay");
+        }
+    }
+}
+
+/// A kind that is not served has no objects if it is not installed, but may have if its CRD is still there.
+async fn await_unserved_kinds(context: &Context) -> Result<(), Problem> {
+    let (bound, cluster) = (&context.bound, &context.bound.cluster);
+    let unwatched = bound.policy.dependents.iter().filter(|kind| bound.dependents_of(&kind.kind).is_none());
+    for kind in unwatched.filter(|kind| kind.deletion_policy != DeletionPolicy::Retain).map(|kind| &kind.kind) {
+        let failed = |error| unavailable(&format!("look up {kind}"), &error);
+        let name = format!("{}.{}", guess_plural(&kind.kind), kind.group);
+        let url = Url::group("apiextensions.k8s.io/v1").segment("customresourcedefinitions").segment(&name);
+        let is_defined = match cluster.api.get::<serde::de::IgnoredAny>(&url).await {
+            Err(error) if error.code() == Some(403) => false,
+            found => found.map_err(failed)?.is_some(),
+        };
+        if is_defined || cluster.discovery.in_any_version(kind).await.map_err(failed)?.is_some() {
+            cluster.discovery.nudge();
+            let message = format!("{kind} is not served, and may have dependents to remove");
+            return Err(Reason::Waiting.because(message).retried());
+        }
+    }
+    Ok(())
+}

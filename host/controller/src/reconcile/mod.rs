@@ -1,0 +1,21 @@
+//! One reconcile of one parent. `run.rs` has the order of its steps, and each other file one step.
+
+mod apply_loop;
+mod call;
+mod confirm;
+mod delete;
+mod dependents;
+mod external;
+mod finalize;
+mod parent;
+mod replace;
+mod retain;
+mod run;
+mod schedule;
+mod sender;
+mod stashes;
+mod target;
+
+pub use dependents::ORPHANED;
+pub use external::resource_id;
+pub use run::{Reconciling, reconcile};

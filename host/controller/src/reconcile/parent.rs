@@ -1,0 +1,286 @@
+//! Sends the planner's writes to the parent, and keeps its finalizer.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+use trimtab_cluster::{Attempt, Response, Stamp, WriteRequest, retry_on_conflict};
+use trimtab_contract::Level;
+use trimtab_plan::{Object, ParentWriter, Part, Problem, Propagation, Reason, annotations, parent_finalizer_patch};
+
+use super::confirm::Confirmer;
+use super::schedule::Schedule;
+use super::sender::Sender;
+use crate::context::Context;
+use crate::memory::ParentWrites;
+use crate::plugin::{Followup, ParentChange};
+use crate::problems::ever_changing;
+use crate::report::Progress;
+use crate::reporter::{EventReason, Reporter};
+use crate::writer::ObjectWrite;
+
+pub struct ParentClient<'a> {
+    pub context: &'a Context,
+    pub sender: &'a Sender<'a>,
+    pub confirmer: &'a Confirmer<'a>,
+    pub reporter: &'a Reporter<'a>,
+    pub schedule: &'a Schedule,
+    /// As in [`trimtab_plan::Abilities`].
+    pub sees_own_edits: bool,
+    pub memory: &'a Mutex<ParentWrites>,
+    pub latest: Mutex<Latest>,
+    /// The result of `hold`.
+    pub held: OnceCell<Result<(), Problem>>,
+}
+
+/// The parent as a write of ours left it or found it.
+#[derive(Default)]
+pub struct Latest {
+    object: Option<Arc<Value>>,
+    /// The response to a later write, parsed only when needed.
+    unparsed: Option<Response>,
+}
+
+enum Sent {
+    Written(Response),
+    /// The parent had changed, and has been read again.
+    Outdated,
+    Gone,
+}
+
+impl ParentClient<'_> {
+    /// Gives `read` the parent as this reconcile last saw it.
+    pub fn with_latest<T>(&self, read: impl FnOnce(&Value) -> T) -> T {
+        read(self.changed().as_deref().unwrap_or(&self.context.parent.object))
+    }
+
+    fn changed(&self) -> Option<Arc<Value>> {
+        let mut latest = self.latest.lock();
+        // If it cannot be parsed, the server refuses a write that is planned on the version before.
+        if let Some(object) = latest.unparsed.take().and_then(|response| response.object().ok()) {
+            latest.object = Some(object.into());
+        }
+        latest.object.clone()
+    }
+
+    /// Writes the plugin's fields and the host's conditions. Returns whether the parent has those conditions now.
+    pub async fn write(&self, progress: &mut Progress) -> bool {
+        let now = format!("{:.0}", jiff::Timestamp::now());
+        if progress.has_failed_write() && matches!(progress.parent, ParentChange::Replace { .. }) {
+            // The plugin may note in the parent that it has made an object, and never ask for it again.
+            progress.parent = ParentChange::None;
+        }
+        if !progress.users.own.is_empty() {
+            // Drift under `status` goes into a condition of the same write, so it is needed first.
+            let shown = self.context.parent.id.to_string();
+            for part in [Part::Main, Part::Status] {
+                let findings = self.with_latest(|live| self.planner(progress, &now).plan(part, live, None).findings);
+                progress.summary.add_drift(&shown, &findings);
+                self.reporter.log_drift(&shown, &findings);
+            }
+        }
+        match self.write_part(Part::Main, &self.planner(progress, &now)).await {
+            // Someone has edited the parent since the call, which causes another call.
+            Ok(false) => (progress.parent, progress.followup) = (ParentChange::None, Followup::default()),
+            written => progress.summary.problems.extend(written.err()),
+        }
+
+        let mut written = self.write_part(Part::Status, &self.planner(progress, &now)).await;
+        if let Err(problem) = &written {
+            progress.summary.problems.push(problem.clone());
+            // The plugin's status may be the cause, and must not keep the conditions from saying so.
+            if progress.parent.fields().is_some() {
+                progress.parent = ParentChange::None;
+                written = self.write_part(Part::Status, &self.planner(progress, &now)).await;
+            }
+        }
+        // Last, since what goes is often the annotation that triggered the plugin, or its finalizer.
+        if let ParentChange::Replace { echo, .. } = &progress.parent
+            && !progress.has_failed_write()
+        {
+            let removed = self.remove_fields(echo, &self.planner(progress, &now)).await;
+            progress.summary.problems.extend(removed.err());
+        }
+        written == Ok(true) && self.context.policy().parent.holds_conditions()
+    }
+
+    /// Takes back all that this Reconciler has set on the parent.
+    pub async fn withdraw(&self) -> Result<(), Problem> {
+        let (progress, nothing) = (Progress::default(), json!({}));
+        let planner = ParentWriter { fields: Some(&nothing), summary: None, ..self.planner(&progress, "") };
+        self.write_part(Part::Main, &planner).await?;
+        self.write_part(Part::Status, &planner).await.map(drop)
+    }
+
+    fn planner<'w>(&'w self, progress: &'w Progress, now: &'w str) -> ParentWriter<'w> {
+        ParentWriter {
+            policy: self.context.policy(),
+            parent: progress.edited_parent.as_ref().unwrap_or(&self.context.parent),
+            users: &progress.users,
+            fields: progress.parent.fields(),
+            summary: Some(&progress.summary),
+            now,
+            verbose: self.reporter.wants_every_field(),
+        }
+    }
+
+    async fn remove_fields(&self, echo: &Value, planner: &ParentWriter<'_>) -> Result<(), Problem> {
+        let removals = |live: &Value| {
+            planner.removals(echo, live).filter(|(steps, _)| self.memory.lock().futile_removal.as_ref() != Some(steps))
+        };
+        let version = || self.with_latest(|live| live.resource_version().to_owned());
+        let (Some((steps, findings)), before) = (self.with_latest(removals), version()) else { return Ok(()) };
+        self.reporter.detail(|details| details.parent_findings.extend(findings));
+        self.patch(|live| Some(guarded(removals(live)?.0, live))).await?;
+        if version() == before {
+            self.memory.lock().futile_removal = Some(steps);
+        }
+        Ok(())
+    }
+
+    pub async fn delete(&self, why: &str) -> Result<(), Problem> {
+        self.confirmer.confirm(&mut vec![&self.context.parent.object]).await?;
+        self.reporter.log(Level::Warning, &format!("deleting the parent, since {why}"));
+        let live = &self.with_latest(Value::clone);
+        match self.send("", live, WriteRequest::Delete { live, orphan: false }).await? {
+            Sent::Outdated => Err(Reason::Waiting.because("the parent has changed meanwhile").retried()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns false if the part is another Controller's, or the plugin's fields for it are out of date.
+    async fn write_part(&self, part: Part, planner: &ParentWriter<'_>) -> Result<bool, Problem> {
+        let written = retry_on_conflict((), |()| self.try_write_part(part, planner)).await?;
+        written.ok_or_else(|| ever_changing(&self.context.parent.id))
+    }
+
+    async fn try_write_part(&self, part: Part, planner: &ParentWriter<'_>) -> Result<Attempt<bool, ()>, Problem> {
+        let (policy, changed, slot) = (self.context.policy(), self.changed(), usize::from(part == Part::Status));
+        let live = changed.as_deref().unwrap_or(&self.context.parent.object);
+        if let Some(other) = policy.other_controller(live).filter(|_| part == Part::Status) {
+            let advice = "give one of them role: Decorator, or name the other in supersedes";
+            let message = format!("{other} is the Controller of this object already; {advice}");
+            self.reporter.warn(EventReason::SecondController, message);
+            return Ok(Attempt::Done(false));
+        }
+        let forces = part == Part::Main && policy.options.forces_parent_fields && planner.fields.is_some();
+        if forces && planner.is_overtaken(live) {
+            return Ok(Attempt::Done(false));
+        }
+        let plan = planner.plan(part, live, self.memory.lock().settled[slot]);
+        self.reporter.detail(|details| {
+            let of_plugin = plan.findings.iter().filter(|finding| planner.fields.is_some() && !finding.is_condition());
+            details.parent_findings.extend(of_plugin.cloned());
+        });
+        let Some(write) = &plan.write else { return plan.problem.map_or(Ok(Attempt::Done(true)), Err) };
+        match self.send(part.subresource(), live, write.into()).await? {
+            Sent::Written(response) => {
+                // The conditions must name the generation that this write made.
+                let has_new_generation = response.generation != live.metadata()["generation"].as_i64();
+                self.schedule.again_if(has_new_generation && policy.parent.holds_conditions());
+                if write.first.is_some() {
+                    return Ok(Attempt::Conflict(()));
+                }
+                self.memory.lock().settled[slot] = plan.settled(policy, part, response.json());
+                Ok(Attempt::Done(true))
+            }
+            Sent::Gone => Ok(Attempt::Done(true)),
+            Sent::Outdated => Ok(Attempt::Conflict(())),
+        }
+    }
+
+    /// Does nothing if the parent has been deleted since this reconcile began, or now asks for another kind of deletion.
+    pub async fn set_finalizer(&self, wanted: bool) -> Result<(), Problem> {
+        let (policy, seen) = (self.context.policy(), &self.context.parent);
+        let deletion = |parent: &Value| {
+            parent.is_terminating().then(|| (policy.propagation(parent), annotations::retains(parent)))
+        };
+        let is_as_seen = |live: &Value| deletion(live) == deletion(&seen.object);
+        let patch =
+            |live: &Value| parent_finalizer_patch(live, &policy.finalizers, wanted).filter(|_| is_as_seen(live));
+        match self.patch(patch).await? {
+            false if wanted => Err(Reason::Waiting.because("the parent is gone")),
+            true if self.sender.was_overtaken(&seen.id) && !self.with_latest(is_as_seen) => {
+                Err(Reason::Waiting.because("the parent is being deleted").retried())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Call it before an existing object gets the parent as its owner, or is replaced. If an orphan deletion came
+    /// between, the garbage collector would delete that object; with the finalizer on, the host can release it.
+    /// Call it too before creating an object that only the finalizer removes, in case the parent is gone.
+    pub async fn hold(&self) -> Result<(), Problem> {
+        let hold = || async {
+            let (policy, parent, started) = (self.context.policy(), &self.context.parent.object, Instant::now());
+            if parent.is_terminating() && policy.propagation(parent) != Propagation::Cascade {
+                return Err(Reason::Waiting.because("the parent is being deleted, and may leave its dependents behind"));
+            }
+            if self.confirmer.parent_now().await?.0.is_terminating() != parent.is_terminating() {
+                return Err(Reason::Waiting.because("the parent is being deleted").retried());
+            }
+            if parent.is_terminating() {
+                return Ok(());
+            }
+            // Without the right to patch the parent, the read above has to do.
+            let is_denied = || self.context.bound.cluster.api.notices.has_denied(&policy.parent.info.plural, started);
+            self.set_finalizer(true).await.or_else(|problem| if is_denied() { Ok(()) } else { Err(problem) })
+        };
+        self.held.get_or_init(|| Box::pin(hold())).await.clone()
+    }
+
+    /// A terminating parent takes no new finalizer, and a plugin may still be called after ours has come off.
+    pub fn require_finalizer(&self, shown: &str) -> Result<(), Problem> {
+        if self.with_latest(|parent| parent.is_terminating() && !self.context.policy().holds(parent)) {
+            let why = "the parent is being deleted, and nothing would remove it";
+            return Err(Reason::Waiting.because(format!("{shown} is not created: {why}")));
+        }
+        Ok(())
+    }
+
+    /// Sends a JSON patch or a merge patch, by its shape. Returns false if the parent is gone.
+    pub async fn patch(&self, patch: impl Fn(&Value) -> Option<Value>) -> Result<bool, Problem> {
+        let attempt = |()| async {
+            let changed = self.changed();
+            let live = changed.as_deref().unwrap_or(&self.context.parent.object);
+            let Some(patch) = patch(live) else { return Ok(Attempt::Done(true)) };
+            self.send("", live, WriteRequest::patch(&patch)).await.map(|sent| match sent {
+                Sent::Written(_) => Attempt::Done(true),
+                Sent::Gone => Attempt::Done(false),
+                Sent::Outdated => Attempt::Conflict(()),
+            })
+        };
+        retry_on_conflict((), attempt).await?.ok_or_else(|| ever_changing(&self.context.parent.id))
+    }
+
+    async fn send(&self, subresource: &str, live: &Value, request: WriteRequest<'_>) -> Result<Sent, Problem> {
+        let (info, id) = (&self.context.policy().parent.info, &self.context.parent.id);
+        let error = match self.sender.send(ObjectWrite { info, id, subresource, live: Some(live), request }).await {
+            Ok(response) => {
+                self.reporter.note_step(if subresource.is_empty() { "wrote the parent" } else { "wrote the status" });
+                self.schedule.again_if(self.sees_own_edits && response.cached.stamp != Stamp::of(live));
+                self.latest.lock().unparsed = Some(response.clone());
+                return Ok(Sent::Written(response));
+            }
+            Err(error) => error,
+        };
+        if error.is_conflict() || error.is_not_found() {
+            let fresh = self.context.fetch(info, id).await?;
+            let Some(fresh) = fresh.filter(|fresh| fresh.uid() == live.uid()) else { return Ok(Sent::Gone) };
+            if fresh.resource_version() != live.resource_version() {
+                self.sender.note_overtaken(id);
+                *self.latest.lock() = Latest { object: Some(fresh.into()), unparsed: None };
+                return Ok(Sent::Outdated);
+            }
+        }
+        Err(self.context.write_failure(&id.to_string(), error, None))
+    }
+}
+
+/// A JSON patch that reaches no other version than the live one.
+pub fn guarded(steps: impl IntoIterator<Item = Value>, live: &Value) -> Value {
+    let precondition = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": live.resource_version()});
+    steps.into_iter().chain([precondition]).collect()
+}

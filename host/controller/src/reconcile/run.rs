@@ -1,0 +1,259 @@
+//! The lifecycle of a parent, for runs and dry runs alike.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures::future::BoxFuture;
+use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+use serde_json::Value;
+use trimtab_contract::{Cause, Hook};
+use trimtab_plan::{
+    Need, Object, ObjectId, Problem, Reason, always_needs_finalizer, annotations, dependents_need_finalizer, marks,
+};
+
+use super::call::Caller;
+use super::confirm::Confirmer;
+use super::delete::Deleter;
+use super::dependents::DependentWriter;
+use super::external::{self, Claims};
+use super::finalize::Finalizer;
+use super::parent::ParentClient;
+use super::retain::Retainer;
+use super::schedule::Schedule;
+use super::sender::Sender;
+use super::stashes::Stashes;
+use super::target::Clients;
+use crate::PARALLEL_REQUESTS;
+use crate::bound_spec::BoundSpec;
+use crate::context::{Context, Interests};
+use crate::memory::ParentMemory;
+use crate::plugin::{ParentChange, Plugin};
+use crate::queue::Requeue;
+use crate::report::{Progress, Report};
+use crate::reporter::{Audience, EventReason, Reporter};
+use crate::writer::Writer;
+
+/// What a reconcile works with.
+#[derive(Clone, Copy)]
+pub struct Reconciling<'a> {
+    pub bound: &'a Arc<BoundSpec>,
+    pub plugin: &'a dyn Plugin,
+    pub writer: &'a dyn Writer,
+    pub audience: Audience<'a>,
+    /// Where the plugin's reads are noted, so that a change to them causes another reconcile.
+    pub interests: Option<&'a Arc<Mutex<Interests>>>,
+    /// The resource version up to which the cache of parents was complete before the parent was taken from it.
+    pub parents_version: u64,
+}
+
+/// Gives the parent what it [needs](trimtab_plan::need). The future is boxed so that callers do not compile it again.
+pub fn reconcile<'a>(
+    with: Reconciling<'a>,
+    parent: Value,
+    need: Need,
+    memory: &'a mut ParentMemory,
+) -> BoxFuture<'a, Report> {
+    Box::pin(async move {
+        let started = Instant::now();
+        let (unwatched, unread) = match read_unwatched(with.bound, parent.uid(), &mut memory.unwatched).await {
+            Ok(unwatched) => (unwatched, None),
+            Err(problem) => (Vec::new(), Some(problem)),
+        };
+        let shared = Context::new(with.bound.clone(), parent, unwatched, with.interests.cloned());
+        memory.doubts.get_mut().next_reconcile();
+
+        let (context, schedule) = (&*shared, Schedule::default());
+        let reporter = Reporter::new(context, with.audience, &memory.reported);
+        let sender = Sender::new(with.writer, context, &schedule);
+        let mut progress = Progress::default();
+        let reason = {
+            let (sender, reporter, schedule, parents_version) = (&sender, &reporter, &schedule, with.parents_version);
+            let confirmer = &Confirmer { context, sender, parents_version, doubts: &memory.doubts };
+            let parent = &ParentClient {
+                context,
+                sender,
+                confirmer,
+                reporter,
+                schedule,
+                sees_own_edits: with.plugin.abilities().sees_own_edits,
+                memory: &memory.parent_writes,
+                latest: Mutex::default(),
+                held: Default::default(),
+            };
+            let deleter = &Deleter { context, sender, confirmer, reporter };
+            let stashes = &Stashes { context, sender, deleter };
+            let clients = Clients { context, sender, reporter, schedule, parent, deleter, stashes };
+            let retainer = &Retainer { context, sender, reporter, pending: &memory.instructed };
+            let steps = Steps {
+                clients,
+                caller: Caller { context: &shared, plugin: with.plugin, reporter, schedule },
+                dependents: DependentWriter { clients, retainer, memory: &memory.dependents },
+                claims: Claims { context, parent, reporter, memory: &memory.external },
+            };
+            steps.run(need, unread, &mut progress).await
+        };
+
+        let (details, sent) = (reporter.finish(reason, started.elapsed()), sender.finish());
+        memory.unwatched.extend(sent.unwatched);
+        let requeue = Requeue { wrote: sent.stamps, ..schedule.into_requeue() };
+        Report { reason, context: shared, progress, requeue, details }
+    })
+}
+
+/// Reads the dependents that no watch reports, and empties `ids` if that works.
+async fn read_unwatched(
+    bound: &BoundSpec,
+    parent_uid: &str,
+    ids: &mut HashSet<ObjectId>,
+) -> Result<Vec<Value>, Problem> {
+    ids.extend(bound.leftovers(parent_uid));
+    let reads = Vec::from_iter(ids.iter().filter_map(|id| Some(bound.fetch(&bound.dependents_of(&id.kind)?.info, id))));
+    let found: Vec<Option<Value>> = stream::iter(reads).buffer_unordered(PARALLEL_REQUESTS).try_collect().await?;
+    let found = Vec::from_iter(found.into_iter().flatten());
+    let is_unmarked =
+        |id: &ObjectId| found.iter().any(|live| ObjectId::of(live) == *id && live.label(marks::RECONCILER).is_none());
+    bound.retain_leftovers(parent_uid, is_unmarked);
+    ids.clear();
+    Ok(found)
+}
+
+struct Steps<'a> {
+    clients: Clients<'a>,
+    caller: Caller<'a>,
+    dependents: DependentWriter<'a>,
+    claims: Claims<'a>,
+}
+
+impl Steps<'_> {
+    /// `unread` says why some dependents are not known. Returns `None` if the parent is not, or no longer, ours.
+    async fn run(&self, need: Need, unread: Option<Problem>, progress: &mut Progress) -> Option<Reason> {
+        let Clients { context, parent, .. } = self.clients;
+        if context.policy().observe {
+            return self.observe(need, progress).await;
+        }
+        if let Some(problem) = unread {
+            progress.summary = progress.stop(problem).into();
+        } else {
+            self.protect(progress).await;
+            let ended = match need {
+                Need::Nothing | Need::Observe(_) => return None,
+                Need::Paused => Err(progress.stop(paused())),
+                Need::Sync => self.sync(progress).await,
+                Need::Finalize { cause, call } => {
+                    let Self { clients, caller, dependents, claims } = self;
+                    let finalizer = Finalizer { clients: *clients, caller, dependents, claims };
+                    match Box::pin(finalizer.finalize(cause, call, progress)).await {
+                        Ok(true) => return None,
+                        other => other.map(drop),
+                    }
+                }
+            };
+            let problems = &mut progress.summary.problems;
+            problems.extend(ended.err());
+            problems.extend(self.dependents.retainer.store_instructions().await);
+            problems.extend(annotations::faults(&context.parent.object, &context.parent.id.to_string()));
+            self.warn_of_misplaced_annotations();
+        }
+        let has_conditions = parent.write(progress).await;
+        Some(self.conclude(progress, has_conditions))
+    }
+
+    async fn observe(&self, need: Need, progress: &mut Progress) -> Option<Reason> {
+        let Clients { context, parent, schedule, .. } = self.clients;
+        // The finalizer is from a time when the Reconciler did more than observe.
+        let is_held_up = context.parent.object.is_terminating() && need != Need::Observe(Cause::Deleted);
+        if is_held_up && parent.set_finalizer(false).await.is_err() {
+            schedule.retry();
+        }
+        match need {
+            Need::Observe(cause) => {
+                let called = self.caller.call(Hook::Reconcile, cause, progress).await;
+                progress.summary.problems.extend(called.err());
+                Some(self.conclude(progress, false)).filter(|_| cause == Cause::Changed)
+            }
+            Need::Paused => {
+                progress.summary = progress.stop(paused()).into();
+                Some(Reason::Paused)
+            }
+            _ => None,
+        }
+    }
+
+    /// Comes first, so that no pause, failure or slow call keeps a retained dependent from outliving its parent.
+    async fn protect(&self, progress: &mut Progress) {
+        let Clients { context, parent, schedule, .. } = self.clients;
+        let (object, mut problems) = (&context.parent.object, self.dependents.retainer.catch_up().await);
+        // A finalizer that is there needs its entry for orphan deletions. A new one gives time to try again.
+        if !object.is_terminating() && (context.policy().holds(object) || !problems.is_empty()) {
+            problems.extend(parent.set_finalizer(true).await.err());
+        }
+        if !problems.is_empty() {
+            schedule.retry();
+        }
+        progress.summary.problems.extend(problems);
+    }
+
+    async fn sync(&self, progress: &mut Progress) -> Result<(), Problem> {
+        let (Clients { context, sender, parent, .. }, plugin) = (self.clients, self.caller.plugin);
+        let (policy, abilities) = (context.policy(), plugin.abilities());
+        progress.users = context.bound.user_rules(&context.parent).await.map_err(|problem| progress.stop(problem))?;
+        progress.summary.problems.extend(progress.users.invalid.iter().chain(&progress.users.not_allowed).cloned());
+        if let Some(invalid) = progress.users.invalid.first().cloned() {
+            progress.stop(invalid);
+            return Ok(());
+        }
+        if let Some(plugin) = plugin.external() {
+            return Box::pin(external::sync(self.clients, &self.claims, plugin, progress)).await;
+        }
+        let always_holds = always_needs_finalizer(policy, abilities);
+        let called = self.caller.call(Hook::Reconcile, Cause::Changed, progress).await;
+        if called.is_err() && always_holds && abilities.finalizes_after_failure {
+            progress.summary.problems.extend(parent.set_finalizer(true).await.err());
+        }
+        let Some(desired) = called? else { return Ok(()) };
+        let holds = always_holds || dependents_need_finalizer(policy, &context.parent, &desired, context.live.iter());
+        if holds {
+            parent.set_finalizer(true).await?;
+        }
+        self.dependents.apply(&desired, progress).await;
+        let watches = &context.bound.dependents;
+        let are_all_known = watches.len() == policy.dependents.len()
+            && watches.iter().all(|watches| context.watch_failure(watches).is_none())
+            && !sender.has_unwatched();
+        if !holds && are_all_known && progress.summary.problems.is_empty() {
+            parent.set_finalizer(false).await?;
+        }
+        match progress.parent {
+            ParentChange::Delete { why } if !progress.has_failed_write() => parent.delete(why).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// They do not fail the reconcile, since the object may be a parent of another Reconciler too.
+    fn warn_of_misplaced_annotations(&self) {
+        let Clients { context, reporter, .. } = self.clients;
+        if annotations::is_read_only(&context.parent.object) && context.policy().external.is_none() {
+            let message = format!("trimtab.dev/read-only is for external resources; {} stops a parent", marks::PAUSED);
+            reporter.warn(EventReason::InvalidAnnotation, message);
+        }
+        let is_stopped = |(_, live): &(_, &Value)| annotations::is_paused(live) || annotations::is_read_only(live);
+        for shown in context.live.iter().filter(is_stopped).map(|(id, _)| id.shown_to(&context.parent.id)) {
+            let message = format!("{shown} is still kept in sync; {} works on its parent", marks::PAUSED);
+            reporter.warn(EventReason::InvalidAnnotation, message);
+        }
+    }
+
+    fn conclude(&self, progress: &Progress, has_conditions: bool) -> Reason {
+        if progress.followup.retry || progress.summary.problems.iter().any(|problem| problem.retry) {
+            self.clients.schedule.retry();
+        }
+        self.clients.reporter.announce(progress, has_conditions);
+        progress.summary.reason()
+    }
+}
+
+fn paused() -> Problem {
+    Reason::Paused.because(format!("{} is \"true\"", marks::PAUSED))
+}

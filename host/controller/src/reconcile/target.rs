@@ -1,0 +1,52 @@
+//! One object of the output, with the means to plan it and to write it.
+
+use serde_json::Value;
+use trimtab_cluster::{ApiError, Response, WriteRequest};
+use trimtab_plan::{Desired, KindInfo, Observed, Plan, Problem, UserRules, plan_dependent};
+
+use super::delete::Deleter;
+use super::parent::ParentClient;
+use super::schedule::Schedule;
+use super::sender::Sender;
+use super::stashes::Stashes;
+use crate::context::Context;
+use crate::reporter::Reporter;
+use crate::writer::ObjectWrite;
+
+/// What the writes to all of a parent's dependents share.
+#[derive(Clone, Copy)]
+pub struct Clients<'a> {
+    pub context: &'a Context,
+    pub sender: &'a Sender<'a>,
+    pub reporter: &'a Reporter<'a>,
+    pub schedule: &'a Schedule,
+    pub parent: &'a ParentClient<'a>,
+    pub deleter: &'a Deleter<'a>,
+    pub stashes: &'a Stashes<'a>,
+}
+
+pub struct Target<'a> {
+    pub clients: &'a Clients<'a>,
+    pub desired: &'a Desired,
+    pub info: &'a KindInfo,
+    pub users: &'a UserRules,
+}
+
+impl Target<'_> {
+    pub fn plan(&self, observed: Observed<'_>) -> Plan {
+        let context = self.clients.context;
+        plan_dependent(context.policy(), &context.parent, self.users, self.desired, observed)
+    }
+
+    pub async fn send(&self, live: Option<&Value>, request: WriteRequest<'_>) -> Result<Response, ApiError> {
+        self.clients.sender.send(ObjectWrite::new(self.info, &self.desired.id, live, request)).await
+    }
+
+    pub async fn fetch(&self) -> Result<Option<Value>, Problem> {
+        self.clients.context.fetch(self.info, &self.desired.id).await
+    }
+
+    pub fn failure(&self, error: ApiError, live: Option<&Value>) -> Problem {
+        self.clients.context.write_failure(&self.desired.shown, error, live)
+    }
+}

@@ -1,0 +1,100 @@
+//! How one reconcile went.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use trimtab_contract::{Event, Level};
+use trimtab_plan::{Action, Finding, ObjectId, Parent, Plan, Problem, Reason, Summary, UserRules};
+
+use crate::context::Context;
+use crate::plugin::{Followup, ParentChange};
+use crate::queue::Requeue;
+
+pub struct Report {
+    /// That of `Synced`. `None` if the parent is not, or no longer, this Reconciler's.
+    pub reason: Option<Reason>,
+    pub(crate) context: Arc<Context>,
+    pub(crate) progress: Progress,
+    pub(crate) requeue: Requeue,
+    pub(crate) details: Details,
+}
+
+/// What the steps of a reconcile have found so far.
+#[derive(Default)]
+pub struct Progress {
+    pub summary: Summary,
+    pub users: UserRules,
+    pub parent: ParentChange,
+    pub followup: Followup,
+    /// Why there is no output to plan.
+    pub stopped_by: Option<Problem>,
+    /// The parent with the spec that this reconcile gave it. The conditions are about that generation.
+    pub edited_parent: Option<Parent>,
+}
+
+impl Progress {
+    pub fn has_failed_write(&self) -> bool {
+        let stops_a_write = |reason: Reason| {
+            reason.is_failure()
+                && !matches!(reason, Reason::DependentFailed | Reason::PathNotAllowed | Reason::InvalidAnnotation)
+        };
+        self.summary.problems.iter().any(|problem| stops_a_write(problem.reason))
+    }
+
+    /// Notes that the problem leaves no output, and hands it back.
+    pub fn stop(&mut self, problem: Problem) -> Problem {
+        self.stopped_by.insert(problem).clone()
+    }
+}
+
+/// What only a dry run keeps.
+#[derive(Default)]
+pub struct Details {
+    pub events: Vec<Event>,
+    pub logs: Vec<(Level, String)>,
+    pub requeue_after: Option<Duration>,
+    pub parent_fields: Option<Value>,
+    pub parent_findings: Vec<Finding>,
+    /// The objects of the output in the order of their writes, if it was applied.
+    pub output: Option<Vec<OutputObject>>,
+    pub plans: HashMap<ObjectId, Planned>,
+}
+
+pub struct OutputObject {
+    pub id: ObjectId,
+    pub is_held: bool,
+    pub may_be_recreated: bool,
+    /// Why it is not as declared.
+    pub blocked_by: Option<Problem>,
+}
+
+#[derive(Default)]
+pub struct Planned {
+    pub findings: Vec<Finding>,
+    /// Of the apply, whether or not that is needed.
+    pub body: Option<Value>,
+    /// The output is the one last applied.
+    pub repairs: bool,
+    /// A patch has done a part of the plan, so a later plan would not show all of it.
+    is_begun: bool,
+}
+
+impl Planned {
+    pub fn update(&mut self, plan: &Plan) {
+        if self.is_begun {
+            return;
+        }
+        let write = match &plan.action {
+            Action::Unchanged(write) | Action::Create(write) | Action::Update(write) => Some(write),
+            Action::Supersede(_) | Action::Blocked(_) => None,
+        };
+        *self = Self {
+            findings: plan.findings.clone(),
+            body: write.map(|write| write.unconditional().body),
+            repairs: plan.repairs,
+            is_begun: write.is_some_and(|write| write.first.is_some()),
+        };
+    }
+}

@@ -1,0 +1,68 @@
+//! Plugins that stand in for a missing one, or let only some calls reach a real one.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, ready};
+use trimtab_contract::{Cause, Hook};
+use trimtab_plan::{Abilities, Reason};
+
+use crate::context::Context;
+use crate::plugin::{Evaluation, External, Output, Plugin};
+
+/// For a module that is held or cannot be loaded. Parents can still go, unless it had a `finalize` hook.
+pub struct NoPlugin {
+    pub finalizes: bool,
+}
+
+impl Plugin for NoPlugin {
+    fn abilities(&self) -> Abilities {
+        Abilities { finalizes: self.finalizes, ..Abilities::default() }
+    }
+
+    fn call<'a>(&'a self, _: Hook, _: Cause, _: &'a Arc<Context>) -> BoxFuture<'a, Evaluation> {
+        ready(Output::Stopped(Reason::Waiting.because("the Reconciler has no module that it may run")).into()).boxed()
+    }
+}
+
+/// Finalizes parents and syncs none, as when the plugin's preview gate has been turned off.
+pub struct OnlyFinalizers<P>(pub P);
+
+impl<P: Plugin> Plugin for OnlyFinalizers<P> {
+    fn abilities(&self) -> Abilities {
+        Abilities { reconciles: false, ..self.0.abilities() }
+    }
+
+    fn call<'a>(&'a self, hook: Hook, cause: Cause, context: &'a Arc<Context>) -> BoxFuture<'a, Evaluation> {
+        self.0.call(hook, cause, context)
+    }
+
+    fn external(&self) -> Option<&dyn External> {
+        self.0.external()
+    }
+}
+
+/// Takes finalizing to succeed, so that a dry run reaches the deletions that follow it.
+pub struct SkipFinalize<'p> {
+    pub plugin: &'p dyn Plugin,
+    /// Otherwise a plugin whose calls have effects is not called at all.
+    pub allows_effects: bool,
+}
+
+impl Plugin for SkipFinalize<'_> {
+    fn abilities(&self) -> Abilities {
+        self.plugin.abilities()
+    }
+
+    fn call<'a>(&'a self, hook: Hook, cause: Cause, context: &'a Arc<Context>) -> BoxFuture<'a, Evaluation> {
+        if cause == Cause::Changed && (self.allows_effects || !self.abilities().has_effects) {
+            self.plugin.call(hook, cause, context)
+        } else {
+            ready(Output::Done.into()).boxed()
+        }
+    }
+
+    fn external(&self) -> Option<&dyn External> {
+        self.plugin.external()
+    }
+}

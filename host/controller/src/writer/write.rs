@@ -1,0 +1,70 @@
+//! One write of a reconcile, and the trait that takes it.
+
+use futures::future::BoxFuture;
+use serde_json::Value;
+use trimtab_cluster::{ApiError, Response, WriteRequest};
+use trimtab_plan::{KindInfo, Object, ObjectId};
+
+pub trait Writer: Send + Sync {
+    fn send<'a>(&'a self, write: ObjectWrite<'a>) -> BoxFuture<'a, Result<Response, ApiError>>;
+
+    /// Announces a change outside the cluster, and returns whether the plugin is to be called to make it.
+    fn permits(&self, resource: &ObjectId, verb: Verb) -> bool;
+
+    /// Whether writes take effect. Only then are a call's reads confirmed before a deletion.
+    fn is_live(&self) -> bool;
+}
+
+#[derive(Clone, Copy)]
+pub struct ObjectWrite<'a> {
+    pub info: &'a KindInfo,
+    pub id: &'a ObjectId,
+    /// Empty for the object itself.
+    pub subresource: &'a str,
+    /// The version that the write was planned on.
+    pub live: Option<&'a Value>,
+    pub request: WriteRequest<'a>,
+}
+
+impl<'a> ObjectWrite<'a> {
+    pub fn new(info: &'a KindInfo, id: &'a ObjectId, live: Option<&'a Value>, request: WriteRequest<'a>) -> Self {
+        Self { info, id, subresource: "", live, request }
+    }
+
+    /// The UID of the object, if the response shows that the write has removed it.
+    pub fn removed(self, response: &'a Response) -> Option<&'a str> {
+        let is_going = response.is_terminating && !response.lingers;
+        match self.request {
+            WriteRequest::Delete { live, .. } => (!response.is_terminating || is_going).then_some(live.uid()),
+            _ => is_going.then_some(&*response.cached.uid),
+        }
+    }
+
+    pub fn record(self) -> RecordedWrite {
+        let (verb, body) = match self.request {
+            WriteRequest::Delete { .. } => (Verb::Delete, &Value::Null),
+            WriteRequest::MergePatch(patch) | WriteRequest::JsonPatch(patch) => (Verb::Patch, patch),
+            WriteRequest::Apply { body, .. } | WriteRequest::TryApply(body) | WriteRequest::Create { body, .. } => {
+                (if self.live.is_some() { Verb::Update } else { Verb::Create }, body)
+            }
+        };
+        RecordedWrite { id: self.id.clone(), subresource: self.subresource.into(), verb, body: body.clone() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RecordedWrite {
+    pub id: ObjectId,
+    pub subresource: String,
+    pub verb: Verb,
+    /// Null for a deletion, and for a resource outside the cluster.
+    pub body: Value,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verb {
+    Patch,
+    Update,
+    Create,
+    Delete,
+}

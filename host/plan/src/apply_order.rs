@@ -1,0 +1,138 @@
+//! One pass over an admitted output: what may be written when, what is pruned, and how it all went.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde_json::Value;
+
+use crate::{
+    DeletionPolicy, Desired, Finding, Object, ObjectId, Parent, Policy, Problem, Readiness, Reason, Summary,
+    is_removable, readiness, text,
+};
+
+/// How one object of the output fared.
+#[derive(Debug)]
+pub struct Outcome {
+    pub readiness: Readiness,
+    pub problem: Option<Problem>,
+    pub findings: Vec<Finding>,
+    /// Annotations on it that have no effect.
+    pub not_allowed: Vec<Problem>,
+}
+
+impl Outcome {
+    /// The object has no write pending.
+    pub fn settled(desired: &Desired, live: Option<&Value>) -> Self {
+        let readiness = live.map_or_else(|| Readiness::Pending("does not exist".into()), readiness);
+        let problem = match &readiness {
+            Readiness::Failed(why) if !desired.hold => {
+                Some(Reason::DependentFailed.because(format!("{} {why}", desired.shown)))
+            }
+            _ => None,
+        };
+        Self { readiness, problem, findings: Vec::new(), not_allowed: Vec::new() }
+    }
+
+    pub fn unwritten(problem: Problem) -> Self {
+        let readiness = Readiness::Pending("has a write pending".into());
+        Self { readiness, problem: Some(problem), findings: Vec::new(), not_allowed: Vec::new() }
+    }
+}
+
+/// The live dependents that have left the output.
+#[derive(Default)]
+pub struct Pruning<'v> {
+    pub due: Vec<&'v Value>,
+    /// Their replacements may not be in place.
+    pub held_up: Vec<&'v Value>,
+}
+
+pub struct ApplyOrder<'d> {
+    desired: &'d [Desired],
+    outcomes: Vec<Option<Outcome>>,
+}
+
+impl<'d> ApplyOrder<'d> {
+    pub fn new(desired: &'d [Desired]) -> Self {
+        Self { desired, outcomes: desired.iter().map(|_| None).collect() }
+    }
+
+    /// Indexes of the objects that can be written side by side, in order.
+    pub fn waves(&self) -> Vec<Vec<usize>> {
+        let mut waves: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        for (index, desired) in self.desired.iter().enumerate() {
+            waves.entry(desired.wave).or_default().push(index);
+        }
+        waves.into_values().collect()
+    }
+
+    /// Why the object may not be written yet.
+    pub fn wait(&self, index: usize) -> Option<Problem> {
+        let desired = &self.desired[index];
+        if desired.kind.info.is_none() {
+            let options = &desired.kind.options;
+            let message =
+                format!("{}: the cluster does not serve {} in {}", desired.shown, options.kind, options.api_version);
+            return Some(Reason::Waiting.because(message).retried());
+        }
+        desired.after.iter().find_map(|earlier| match &self.outcomes[*earlier].as_ref()?.readiness {
+            Readiness::Ready => None,
+            Readiness::Pending(why) | Readiness::Failed(why) => {
+                let earlier = &self.desired[*earlier];
+                let message = format!("{} waits for {}, which {why}", desired.shown, earlier.shown);
+                // No watch may see an object that is held.
+                Some(Problem { retry: earlier.hold, ..Reason::Waiting.because(message) })
+            }
+        })
+    }
+
+    pub fn record(&mut self, index: usize, outcome: Outcome) {
+        self.outcomes[index] = Some(outcome);
+    }
+
+    pub fn outcomes(&self) -> impl Iterator<Item = (&'d Desired, &Outcome)> {
+        self.desired.iter().zip(&self.outcomes).filter_map(|(desired, outcome)| Some((desired, outcome.as_ref()?)))
+    }
+
+    pub fn pruning<'v>(
+        &self,
+        policy: &Policy,
+        parent: &Parent,
+        live: impl IntoIterator<Item = &'v Value>,
+    ) -> Pruning<'v> {
+        let wanted: HashSet<&ObjectId> = self.desired.iter().map(|desired| &desired.id).collect();
+        let troubled = self.outcomes().filter(|(_, outcome)| outcome.problem.is_some());
+        // The scope of a kind that is not served is unknown, so it counts as the whole cluster.
+        let scope = |desired: &'d Desired| if desired.kind.info.is_some() { desired.id.namespace.as_str() } else { "" };
+        let troubled: HashSet<&str> = troubled.map(|(desired, _)| scope(desired)).collect();
+
+        let mut pruning = Pruning::default();
+        for object in live {
+            let id = ObjectId::of(object);
+            if wanted.contains(&id)
+                || object.is_terminating()
+                || is_removable(policy, parent, object) != Some(DeletionPolicy::Delete)
+            {
+                continue;
+            }
+            // Objects in any namespace may rely on a cluster-scoped one.
+            let held_up = troubled.contains("")
+                || troubled.contains(id.namespace.as_str())
+                || (id.namespace.is_empty() && !troubled.is_empty());
+            if held_up { &mut pruning.held_up } else { &mut pruning.due }.push(object);
+        }
+        pruning
+    }
+
+    pub fn summarize(&self, parent: &Parent, pruning: &Pruning<'_>, summary: &mut Summary) {
+        for (desired, outcome) in self.outcomes() {
+            summary.problems.extend(outcome.problem.iter().chain(&outcome.not_allowed).cloned());
+            summary.add_drift(&desired.shown, &outcome.findings);
+            if let Readiness::Pending(why) | Readiness::Failed(why) = &outcome.readiness {
+                summary.unready.push(format!("{} {why}", desired.shown));
+            }
+        }
+        let held_up = pruning.held_up.iter().map(|object| ObjectId::of(object).shown_to(&parent.id));
+        summary.held_prunes = text::first_few(held_up, ", ");
+        summary.drift_is_known = true;
+    }
+}

@@ -1,0 +1,20 @@
+//! Every form of plugin, as the controller's [`Plugin`](trimtab_controller::Plugin).
+//!
+//! A [`Loader`] gets a [`Module`] from its source. A transport carries bytes to a handler and back, and a protocol
+//! says what goes into a call and what its result means.
+
+mod errors;
+mod http_client;
+mod loader;
+mod module;
+mod outbound;
+pub mod pem;
+mod protocols;
+mod sources;
+mod transports;
+
+pub use errors::call_problem;
+pub use http_client::cryptography;
+pub use loader::{Loader, Origin, load_file};
+pub use module::{Code, Module};
+pub use sources::{FileWatch, Registry, SourceWatch, is_outage, push, read_module};

@@ -1,0 +1,151 @@
+//! A loaded plugin with its settings. They are held, promoted and rolled back together.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use futures::future::BoxFuture;
+use trimtab_contract::{Call, Cause, Hook};
+use trimtab_controller::{BoundSpec, Context, Evaluation, External, Plugin};
+use trimtab_plan::Abilities;
+use trimtab_plan::external::Description;
+use trimtab_sandbox::{CompiledPlugin, Export, Form};
+use trimtab_spec::{Endpoint, PluginSpec, Spec};
+
+use crate::outbound::Granted;
+use crate::protocols::external::ExternalHooks;
+use crate::protocols::{component, whitebox};
+use crate::transports::Handler;
+
+#[derive(Clone)]
+pub enum Code {
+    Component(Arc<CompiledPlugin>),
+    Handler(Handler),
+}
+
+impl From<Arc<CompiledPlugin>> for Code {
+    fn from(plugin: Arc<CompiledPlugin>) -> Self {
+        if plugin.form() == Form::Component { Self::Component(plugin) } else { Self::Handler(Handler::Command(plugin)) }
+    }
+}
+
+#[derive(Clone)]
+pub struct Module {
+    pub code: Code,
+    pub source: Arc<PluginSpec>,
+    /// A Whitebox configuration has a separate handler for finalizing.
+    pub(crate) finalizer: Option<Arc<Module>>,
+    external: Option<ExternalHooks>,
+    digest: Arc<str>,
+}
+
+impl Module {
+    pub(crate) fn new(code: Code, digest: &str, source: &PluginSpec) -> Result<Self> {
+        let mut external = None;
+        if let Code::Component(plugin) = &code
+            && let Some(json) = plugin.description()
+        {
+            let description = Description::parse(json).map_err(|fault| anyhow!("its description is wrong: {fault}"))?;
+            let (plugin, description) = (plugin.clone(), description.into());
+            external = Some(ExternalHooks { plugin, description, endpoints: Arc::default(), config: config(source) });
+        }
+        Ok(Self { code, digest: digest.into(), source: Arc::new(source.clone()), finalizer: None, external })
+    }
+
+    /// The same with the Reconciler's endpoints, if it suits that Reconciler.
+    pub fn fitted_to(self, bound: &BoundSpec) -> Result<Self, String> {
+        match (&self.external, &bound.policy.external) {
+            (Some(hooks), Some(_)) => hooks
+                .description
+                .check(&bound.policy.parent.info)
+                .map_err(|fault| format!("the plugin's description does not fit the kind: {fault}")),
+            (Some(_), None) => {
+                Err("the plugin manages a resource outside the cluster, so it needs spec.external".into())
+            }
+            (None, Some(_)) => Err("spec.external needs a plugin that exports external".into()),
+            (None, None) => Ok(()),
+        }?;
+        self.with_endpoints_of(bound.spec())
+    }
+
+    pub fn with_endpoints_of(mut self, spec: &Spec) -> Result<Self, String> {
+        let grant = |endpoint: &Endpoint| {
+            Granted::new(endpoint).map_err(|error| format!("spec.external: the endpoint {}: {error:#}", endpoint.name))
+        };
+        if let Some(hooks) = &mut self.external {
+            hooks.endpoints =
+                spec.external.iter().flat_map(|external| &external.endpoints).map(grant).collect::<Result<_, _>>()?;
+        }
+        Ok(self)
+    }
+
+    pub fn with_settings_of(&self, source: &PluginSpec) -> Self {
+        let external = self.external.clone().map(|hooks| ExternalHooks { config: config(source), ..hooks });
+        Self { source: Arc::new(source.clone()), external, ..self.clone() }
+    }
+
+    /// For `exec` and `http` it is that of their spec.
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    pub fn exports(&self, export: Export) -> bool {
+        matches!(&self.code, Code::Component(plugin) if plugin.has(export))
+    }
+
+    pub fn is_handler(&self) -> bool {
+        matches!(self.code, Code::Handler(_))
+    }
+
+    /// Calls an admission hook. `None` for a handler, which has none.
+    pub async fn review(&self, hook: Hook, cause: Cause, context: &Arc<Context>) -> Option<Call> {
+        let Code::Component(plugin) = &self.code else { return None };
+        Some(component::call(plugin, config(&self.source), hook, cause, context).await)
+    }
+}
+
+fn config(source: &PluginSpec) -> String {
+    source.config.as_ref().map_or("{}".into(), ToString::to_string)
+}
+
+impl Plugin for Module {
+    fn abilities(&self) -> Abilities {
+        let is_handler = self.is_handler();
+        let finalizes = self.finalizer.is_some()
+            || self.external.is_some()
+            || self.exports(Export::Finalizer)
+            || (is_handler && self.source.finalize);
+        Abilities {
+            reconciles: true,
+            finalizes,
+            has_effects: self.source.is_unconfined(),
+            called_while_terminating: is_handler && !finalizes,
+            sees_own_edits: is_handler,
+            finalizes_after_failure: !is_handler,
+        }
+    }
+
+    fn call<'a>(&'a self, hook: Hook, cause: Cause, context: &'a Arc<Context>) -> BoxFuture<'a, Evaluation> {
+        let Self { code, source, .. } = self.finalizer.as_deref().filter(|_| hook == Hook::Finalize).unwrap_or(self);
+        match code {
+            Code::Component(plugin) => Box::pin(async move {
+                component::evaluate(component::call(plugin, config(source), hook, cause, context).await, context).await
+            }),
+            Code::Handler(handler) => {
+                Box::pin(async move { whitebox::call(context, handler, source, &hook, cause).await })
+            }
+        }
+    }
+
+    fn external(&self) -> Option<&dyn External> {
+        self.external.as_ref().map(|hooks| hooks as _)
+    }
+}
+
+impl PartialEq for Module {
+    fn eq(&self, other: &Self) -> bool {
+        let (one, another) = (&self.source, &other.source);
+        (&self.digest, &self.finalizer) == (&other.digest, &other.finalizer)
+            && (&one.config, &one.args, &one.env, one.finalize)
+                == (&another.config, &another.args, &another.env, another.finalize)
+    }
+}

@@ -1,0 +1,85 @@
+//! Signature Version 4, with credentials from the usual chain. reqsign does both; this gives it the means.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqsign_aws_v4::{Credential, DefaultCredentialProvider, PercentEncodingMode, RequestSigner};
+use reqsign_core::crypto::CryptoProvider;
+use reqsign_core::{CommandExecute, CommandOutput, Context, Error, FileRead, HttpSend, OsEnv, Result, Signer};
+use ring::{digest, hmac};
+use trimtab_spec::AwsScope;
+
+const MAX_ANSWER_BYTES: u64 = 1 << 20;
+
+/// Clones share one cache of credentials.
+static CHAIN: LazyLock<Signer<Credential>> = LazyLock::new(|| {
+    let context =
+        Context::new().with_env(OsEnv).with_file_read(Machine).with_http_send(Machine).with_command_execute(Machine);
+    Signer::new(context.with_crypto(Machine), DefaultCredentialProvider::new(), RequestSigner::new("", ""))
+});
+
+pub async fn sign(scope: &AwsScope, head: &mut http::request::Parts, body: &[u8]) -> anyhow::Result<()> {
+    let encoding = if scope.service == "s3" { PercentEncodingMode::Single } else { PercentEncodingMode::Double };
+    let signer = RequestSigner::new(&scope.service, &scope.region).with_percent_encoding_mode(encoding);
+    head.headers.insert("x-amz-content-sha256", trimtab_contract::digest(body).trim_start_matches("sha256:").parse()?);
+    Ok(CHAIN.clone().with_request_signer(signer).sign(head, None).await?)
+}
+
+#[derive(Debug)]
+struct Machine;
+
+fn failed(error: impl std::fmt::Display) -> Error {
+    Error::unexpected(error.to_string())
+}
+
+impl FileRead for Machine {
+    async fn file_read(&self, path: &str) -> Result<Vec<u8>> {
+        crate::pem::read(path.as_ref()).map_err(failed)
+    }
+}
+
+impl HttpSend for Machine {
+    async fn http_send(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>> {
+        let client =
+            crate::http_client::client().connect_timeout(Duration::from_secs(2)).timeout(Duration::from_secs(10));
+        // The services without TLS are on the machine's own link, where a proxy would answer for another machine.
+        let client = if request.uri().scheme_str() == Some("http") { client.no_proxy() } else { client };
+        let response =
+            crate::http_client::build(client).map_err(failed)?.execute(request.try_into().map_err(failed)?).await;
+        let response = response.map_err(|error| failed(error.without_url()))?;
+        let mut answer = http::Response::new(Bytes::new());
+        (*answer.status_mut(), *answer.headers_mut()) = (response.status(), response.headers().clone());
+        let body =
+            crate::http_client::body(response, MAX_ANSWER_BYTES).await.map_err(|error| failed(error.without_url()))?;
+        *answer.body_mut() = body.ok_or_else(|| failed("the answer is too large"))?.into();
+        Ok(answer)
+    }
+}
+
+impl CommandExecute for Machine {
+    async fn command_execute<'a>(&'a self, program: &'a str, arguments: &'a [&'a str]) -> Result<CommandOutput> {
+        let output =
+            tokio::process::Command::new(program).args(arguments).kill_on_drop(true).output().await.map_err(failed)?;
+        Ok(CommandOutput { status: output.status.code().unwrap_or(-1), stdout: output.stdout, stderr: output.stderr })
+    }
+}
+
+impl CryptoProvider for Machine {
+    /// It names the files in the cache of single sign-on.
+    fn sha1(&self, input: &[u8]) -> Result<[u8; 20]> {
+        digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, input).as_ref().try_into().map_err(failed)
+    }
+
+    fn sha256(&self, input: &[u8]) -> Result<[u8; 32]> {
+        digest::digest(&digest::SHA256, input).as_ref().try_into().map_err(failed)
+    }
+
+    fn hmac_sha1(&self, _: &[u8], _: &[u8]) -> Result<[u8; 20]> {
+        Err(failed("Signature Version 4 does not use HMAC-SHA1"))
+    }
+
+    fn hmac_sha256(&self, key: &[u8], input: &[u8]) -> Result<[u8; 32]> {
+        hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), input).as_ref().try_into().map_err(failed)
+    }
+}

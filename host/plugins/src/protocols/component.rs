@@ -1,0 +1,135 @@
+//! The plugin contract: a component reads what it needs, and returns the objects that should exist.
+
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use tokio::runtime::Handle;
+use trimtab_contract::{Call, CallError, Cause, Hook, Inputs, Kind, Outcome, Query, ReadErrorReason, Reading, Reply};
+use trimtab_controller::{Context, Evaluation, Followup, Output, ParentChange, admit, read};
+use trimtab_plan::{Problem, Reason, admit_parent_fields, parse_output, parse_parent_fields};
+use trimtab_sandbox::{CompiledPlugin, EagerTask};
+
+use crate::errors::{call_problem, failure_problem};
+
+/// Its texts have no Secret values in them.
+pub async fn call(
+    plugin: &Arc<CompiledPlugin>,
+    config: String,
+    hook: Hook,
+    cause: Cause,
+    context: &Arc<Context>,
+) -> Call {
+    let inputs = Arc::new(ContextInputs { context: context.clone(), cause, config, runtime: Handle::current() });
+    let mut call = plugin.call(hook, inputs, context.bound.spec().limits()).await;
+    sanitize(&mut call, context);
+    call
+}
+
+pub fn sanitize(Call { result, effects }: &mut Call, context: &Context) {
+    let said = match result {
+        Ok(Reply::Failed(failure)) => vec![&mut failure.reason, &mut failure.message],
+        Ok(Reply::Outcome(Outcome::Wait(why))) => vec![why],
+        Err(CallError::Trapped(message) | CallError::LimitExceeded(message)) => vec![message],
+        Ok(_) => Vec::new(),
+    };
+    let events = effects.events.iter_mut().flat_map(|event| [&mut event.reason, &mut event.message]);
+    let logs = effects.logs.iter_mut().map(|(_, line)| line);
+    said.into_iter().chain(events).chain(logs).for_each(|text| *text = context.sanitize(text));
+}
+
+pub async fn evaluate(Call { result, effects }: Call, context: &Context) -> Evaluation {
+    let (policy, mut followup) = (context.policy(), Followup::default());
+    let output = match result {
+        Err(error) => Err(call_problem(error)),
+        Ok(Reply::Failed(failure)) => {
+            followup.failure_reason = Some(failure.reason.clone());
+            Err(failure_problem(&failure))
+        }
+        Ok(Reply::Outcome(Outcome::Wait(why))) => Err(Reason::Waiting.because(why)),
+        Ok(Reply::Outcome(Outcome::Objects(objects))) if !policy.observe => {
+            async { admit(context, parse_output(&objects)?).await }.await.map(Output::Objects)
+        }
+        Ok(_) => Ok(Output::Done),
+    };
+    let admit_fields =
+        |json: String| admit_parent_fields(policy, &context.parent, parse_parent_fields(&json)?, "set-parent");
+    let fields = effects.parent_fields.filter(|_| !policy.observe).map(admit_fields).transpose();
+    let (output, parent) = combine(output, fields);
+    Evaluation {
+        output,
+        parent,
+        followup,
+        events: effects.events,
+        logs: effects.logs,
+        requeue_after: effects.requeue_after,
+    }
+}
+
+/// A plugin that fails or waits may still set fields of its parent. If either part is refused, neither is written.
+fn combine(output: Result<Output, Problem>, fields: Result<Option<Value>, Problem>) -> (Output, ParentChange) {
+    let is_refusal = |reason| matches!(reason, Reason::OutputRefused | Reason::InvalidPath | Reason::LimitExceeded);
+    match (output, fields) {
+        (Err(problem), _) if is_refusal(problem.reason) => (Output::Stopped(problem), ParentChange::None),
+        (Err(problem), Err(_)) if problem.reason == Reason::PluginError => {
+            (Output::Stopped(problem), ParentChange::None)
+        }
+        (_, Err(problem)) => (Output::Stopped(problem), ParentChange::None),
+        (output, Ok(fields)) => {
+            (output.unwrap_or_else(Output::Stopped), fields.map_or(ParentChange::None, ParentChange::Set))
+        }
+    }
+}
+
+struct ContextInputs {
+    context: Arc<Context>,
+    cause: Cause,
+    config: String,
+    /// Requests belong on the host's runtime, where no plugin can delay their connections.
+    runtime: Handle,
+}
+
+impl Inputs for ContextInputs {
+    fn object(&self) -> String {
+        shown(&self.context.parent.object)
+    }
+
+    fn cause(&self) -> Cause {
+        self.cause
+    }
+
+    fn managed(&self) -> String {
+        self.context.policy().managed(&self.context.parent.object).to_string()
+    }
+
+    fn config(&self) -> String {
+        self.config.clone()
+    }
+
+    fn read(&self, kind: Kind, query: Query) -> Reading {
+        let context = self.context.clone();
+        let reading = EagerTask::here(&self.runtime, async move { read(&context, &kind, &query).await });
+        Box::pin(async move {
+            let found = reading.end().await.map_err(|error| ReadErrorReason::Unavailable.because(error))??;
+            Ok(found.values().map(shown).collect())
+        })
+    }
+}
+
+/// `managedFields` is often half of an object, and is the host's business.
+fn shown(object: &Value) -> String {
+    struct Without<'v>(&'v Value, &'static [&'static str]);
+
+    impl Serialize for Without<'_> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            let (Value::Object(members), [first, rest @ ..]) = (self.0, self.1) else {
+                return self.0.serialize(serializer);
+            };
+            let kept = members.iter().filter(|(name, _)| name != first || !rest.is_empty());
+            serializer
+                .collect_map(kept.map(|(name, value)| (name, Without(value, if name == first { rest } else { &[] }))))
+        }
+    }
+
+    serde_json::to_string(&Without(object, &["metadata", "managedFields"])).unwrap_or_default()
+}

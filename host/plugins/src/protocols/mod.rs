@@ -1,0 +1,5 @@
+//! What goes into a call of each form of plugin, and what its result means.
+
+pub mod component;
+pub mod external;
+pub mod whitebox;

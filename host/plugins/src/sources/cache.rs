@@ -1,0 +1,61 @@
+//! Fetched modules on disk, so that a restart or a rollback needs no source.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use trimtab_contract::{digest, is_digest};
+use trimtab_spec::{PluginSpec, Record};
+
+use super::file::read_module;
+
+pub struct ModuleCache(PathBuf);
+
+impl ModuleCache {
+    pub fn new(private_folder: &Path) -> Self {
+        Self(private_folder.to_owned())
+    }
+
+    pub fn module(&self, wanted: &str) -> Option<Vec<u8>> {
+        let path = is_digest(wanted).then(|| self.path(wanted, "wasm"))?;
+        // The time orders eviction.
+        File::open(&path).ok()?.set_modified(SystemTime::now()).ok();
+        read_module(&path).ok().filter(|wasm| digest(wasm) == wanted)
+    }
+
+    pub fn last_offered(&self, spec: &PluginSpec) -> Option<Record> {
+        let mut record: Record = serde_json::from_slice(&fs::read(self.note(spec)).ok()?).ok()?;
+        record.source = PluginSpec { oci: record.source.oci, sha256: record.digest.clone(), ..spec.clone() };
+        Some(record)
+    }
+
+    /// The module is in use whether or not this works.
+    pub fn keep(&self, spec: &PluginSpec, record: &Record, wasm: &[u8]) {
+        let write = |path: PathBuf, contents: &[u8]| {
+            if fs::read(&path).is_ok_and(|present| present == contents) {
+                return Ok(());
+            }
+            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
+            file.write_all(contents)?;
+            file.persist(path).map(drop).map_err(std::io::Error::from)
+        };
+        // An address or a `config` may hold credentials, and the spec supplies them again.
+        let note =
+            Record { source: PluginSpec { oci: record.source.oci.clone(), ..PluginSpec::default() }, ..record.clone() };
+        let written = write(self.path(&record.digest, "wasm"), wasm)
+            .and_then(|()| write(self.note(spec), &serde_json::to_vec(&note)?));
+        if let Err(error) = written {
+            tracing::warn!("cannot cache {} in {}: {error}", record.digest, self.0.display());
+        }
+    }
+
+    /// The name covers the keys too, so a note never vouches for a check that was not made.
+    fn note(&self, spec: &PluginSpec) -> PathBuf {
+        self.path(&digest(&serde_json::to_vec(&spec.demands()).unwrap_or_default()), "json")
+    }
+
+    fn path(&self, digest: &str, extension: &str) -> PathBuf {
+        self.0.join(digest.trim_start_matches("sha256:")).with_extension(extension)
+    }
+}

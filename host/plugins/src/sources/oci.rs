@@ -1,0 +1,71 @@
+//! The CNCF layout for Wasm artifacts: a config, and the module as the one layer.
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Value, json};
+use trimtab_contract::digest;
+use trimtab_plan::Object;
+use trimtab_sandbox::{CompiledPlugin, MAX_MODULE_BYTES};
+use trimtab_spec::{OciReference, PublicKey};
+
+use super::cache::ModuleCache;
+use super::cosign;
+use super::registry::{MANIFEST, Registry};
+
+const CONFIG: &str = "application/vnd.wasm.config.v0+json";
+const LAYER: &str = "application/wasm";
+
+/// The module and the digest of its manifest. With keys, nothing is downloaded before the signature is checked.
+pub async fn pull(
+    registry: &Registry,
+    reference: &OciReference,
+    keys: &[PublicKey],
+    cache: &ModuleCache,
+) -> Result<(Vec<u8>, String)> {
+    let (manifest, manifest_digest) =
+        registry.manifest(reference.version()).await?.context("the registry has no such artifact")?;
+    if !keys.is_empty() {
+        cosign::verify(registry, &manifest_digest, keys).await?;
+    }
+    let layers: Vec<&Value> = manifest["layers"].items().iter().filter(|layer| layer["mediaType"] == LAYER).collect();
+    let [layer] = layers[..] else {
+        bail!("a Wasm artifact has one layer of type {LAYER}, and this has {}", layers.len())
+    };
+    let wasm = match cache.module(layer["digest"].text()) {
+        Some(wasm) => wasm,
+        None => registry.blob(layer, MAX_MODULE_BYTES).await?,
+    };
+    Ok((wasm, manifest_digest))
+}
+
+/// Returns the digest of the manifest. The module goes as it is, so its `sha256` is that of its file.
+pub async fn push(
+    registry: &Registry,
+    tag: &str,
+    file_name: &str,
+    wasm: &[u8],
+    plugin: &CompiledPlugin,
+) -> Result<String> {
+    let mut config = json!({
+        "created": format!("{:.0}", jiff::Timestamp::now()),
+        "architecture": "wasm",
+        "os": "wasip1",
+        "layerDigests": [plugin.digest()],
+    });
+    if !wasm.starts_with(b"\0asm\x01\0\0\0") {
+        let (imports, exports) = plugin.interfaces();
+        (config["os"], config["component"]) = ("wasip2".into(), json!({"imports": imports, "exports": exports}));
+    }
+    let config = config.to_string();
+    let describe =
+        |media_type, blob: &[u8]| json!({"mediaType": media_type, "digest": digest(blob), "size": blob.len()});
+    let mut layer = describe(LAYER, wasm);
+    layer["annotations"] = json!({"org.opencontainers.image.title": file_name});
+    let described = describe(CONFIG, config.as_bytes());
+    let manifest = json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": described, "layers": [layer]});
+    let manifest = manifest.to_string();
+
+    registry.put_blob(wasm).await?;
+    registry.put_blob(config.as_bytes()).await?;
+    registry.put_manifest(tag, manifest.as_bytes()).await?;
+    Ok(digest(manifest.as_bytes()))
+}

@@ -1,0 +1,142 @@
+//! The rights that a Reconciler needs. `manifests` prints them, and the host checks them.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use trimtab_plan::{
+    AdoptionPolicy, DeletionPolicy, DependentKind, ImmutablePolicy, KindInfo, OnUnmatch, Policy, stash,
+};
+
+use crate::Spec;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Right {
+    /// Empty for the whole cluster.
+    pub namespace: String,
+    pub group: String,
+    /// With its subresource, as RBAC spells it.
+    pub resource: String,
+    /// Empty for every object.
+    pub name: String,
+    pub verb: &'static str,
+}
+
+impl fmt::Display for Right {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { namespace, group, resource, name, verb } = self;
+        let optional =
+            |before: &str, text: &str| if text.is_empty() { String::new() } else { format!("{before}{text}") };
+        write!(f, "{verb} {resource}{}{}{}", optional(" ", name), optional(" of ", group), optional(" in ", namespace))
+    }
+}
+
+#[derive(Default)]
+pub struct Rights(pub BTreeSet<Right>);
+
+impl Rights {
+    pub fn add(&mut self, namespace: &str, (group, resource): (&str, &str), name: &str, verbs: &[&'static str]) {
+        let right = |verb| Right {
+            namespace: namespace.into(),
+            group: group.into(),
+            resource: resource.into(),
+            name: name.into(),
+            verb,
+        };
+        self.0.extend(verbs.iter().copied().map(right));
+    }
+
+    pub fn add_kind(
+        &mut self,
+        info: &KindInfo,
+        namespaces: Option<BTreeSet<String>>,
+        subresource: &str,
+        verbs: &[&'static str],
+    ) {
+        for namespace in namespaces.filter(|_| info.namespaced).unwrap_or_else(|| [String::new()].into()) {
+            self.add(&namespace, (&info.kind.group, &format!("{}{subresource}", info.plural)), "", verbs);
+        }
+    }
+
+    /// Those of the identity that it runs as. `references` stand beside the spec's.
+    pub fn to_reconcile(spec: &Spec, policy: &Policy, references: &[Option<Arc<KindInfo>>], finalizes: bool) -> Self {
+        let (mut rights, parent) = (Self::default(), &policy.parent.info);
+        let (mut prunes, mut pins) = (false, false);
+        let mut holds_parents = finalizes || spec.resource.on_unmatch == OnUnmatch::Finalize;
+        for (kind, info) in policy.dependents.iter().filter_map(|kind| Some((kind, kind.info.as_ref()?))) {
+            let (namespaces, is_deleted) =
+                (scope(spec, kind.options.namespaces.as_ref()), kind.deletion_policy != DeletionPolicy::Retain);
+            let is_beyond_owner = parent.namespaced && (!info.namespaced || kind.options.namespaces.is_some());
+            holds_parents |= is_deleted && is_beyond_owner;
+            prunes |= kind.deletion_policy == DeletionPolicy::Delete && !spec.observe;
+            let deletes = kind.deletion_policy == DeletionPolicy::Delete || (is_deleted && holds_parents);
+            let verbs = ["list", "watch", "get", "create", "patch", "delete"];
+            rights.add_kind(info, namespaces, "", &verbs[..if spec.observe { 2 } else { 5 + usize::from(deletes) }]);
+            // The parent is held while an existing object gets its owner reference, and during a replacement.
+            pins |= is_deleted && kind.options.adoption_policy != AdoptionPolicy::Never;
+            if let Some((stash, namespaces)) = stash_place(spec, kind) {
+                pins = true;
+                rights.add_kind(&stash, namespaces, "", &["list", "watch", "create", "delete"]);
+            }
+        }
+        for (entry, info) in
+            spec.references.iter().zip(references).filter_map(|(entry, info)| Some((entry, info.as_ref()?)))
+        {
+            let verbs = &["list", "watch", "get"][..2 + usize::from(info.kind.is_secret())];
+            rights.add_kind(info, scope(spec, entry.namespaces.as_ref()), "", verbs);
+        }
+        let tokens = spec
+            .external
+            .iter()
+            .flat_map(|external| &external.endpoints)
+            .filter_map(|endpoint| endpoint.auth.bearer_token.as_ref());
+        tokens.for_each(|token| rights.add(&token.namespace, ("", "secrets"), &token.name, &["get"]));
+        let mut on_parents = |subresource, verbs: &[_]| rights.add_kind(parent, scope(spec, None), subresource, verbs);
+        on_parents("", &["list", "watch", "get"][..2 + usize::from(prunes)]);
+        for (subresource, is_written) in [
+            ("", holds_parents || pins || policy.parent.is_written(false)),
+            ("/status", policy.parent.is_written(true)),
+        ] {
+            if is_written && !spec.observe {
+                on_parents("", &["get"]);
+                on_parents(subresource, &["patch"]);
+            }
+        }
+        if policy.options.may_delete_parent == Some(true) && !spec.observe {
+            on_parents("", &["delete"]);
+        }
+        let of_parents = if parent.namespaced { scope(spec, None) } else { Some(["default".into()].into()) };
+        for namespace in of_parents.unwrap_or_else(|| [String::new()].into()) {
+            rights.add(&namespace, ("", "events"), "", &["create"]);
+        }
+        rights
+    }
+
+    /// Those that the host needs for it under its own name.
+    pub fn to_host(spec: &Spec) -> Self {
+        let mut rights = Self::default();
+        if let Some(source) = &spec.plugin.config_map {
+            rights.add(&source.namespace, ("", "configmaps"), &source.name, &["get", "list", "watch"]);
+        }
+        for secret in &spec.plugin.pull_secrets {
+            rights.add(&secret.namespace, ("", "secrets"), &secret.name, &["get"]);
+        }
+        if let Some(account) = &spec.service_account {
+            rights.add(&account.namespace, ("", "serviceaccounts"), &account.name, &["impersonate"]);
+        }
+        rights
+    }
+}
+
+/// The namespaces to watch, where they can be listed. That needs no cluster-wide rights.
+pub fn scope(spec: &Spec, globs: Option<&Vec<String>>) -> Option<BTreeSet<String>> {
+    let names = globs.or(spec.resource.namespaces.as_ref())?;
+    (!names.iter().any(|name| name.contains(['*', '?']))).then(|| names.iter().cloned().collect())
+}
+
+/// The kind and the namespaces of the stashes for a kind of dependent, if it is ever replaced.
+pub fn stash_place(spec: &Spec, kind: &DependentKind) -> Option<(KindInfo, Option<BTreeSet<String>>)> {
+    let info =
+        kind.info.as_ref().filter(|_| kind.options.on_immutable == ImmutablePolicy::Recreate && !spec.observe)?;
+    Some((stash::kind_for(&kind.kind), scope(spec, kind.options.namespaces.as_ref().filter(|_| info.namespaced))))
+}

@@ -1,0 +1,9 @@
+//! What the host serves: probes, metrics and admission hooks.
+
+mod listen;
+mod metrics;
+mod probes;
+mod responses;
+pub mod webhooks;
+
+pub use probes::serve_probes;

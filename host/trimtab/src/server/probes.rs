@@ -1,0 +1,101 @@
+//! Serves `/metrics`, `/healthz` and `/readyz`.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Response, StatusCode};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+
+use super::listen::accept;
+use super::metrics::{self, Snapshot};
+use super::responses::{plain, respond};
+use crate::supervisor::Supervisor;
+
+/// An outage shorter than this is not worth taking the admission hooks out of service.
+const OUTAGE: Duration = Duration::from_secs(5);
+/// Far longer than any request or pause of a watch.
+const STUCK: Duration = Duration::from_secs(300);
+const MAX_CONNECTIONS: usize = 64;
+const DEADLINE: Duration = Duration::from_secs(10);
+
+pub async fn serve_probes(supervisor: Arc<Supervisor>, listener: TcpListener) {
+    let serve_one = |stream| {
+        let supervisor = supervisor.clone();
+        let service = service_fn(move |request| {
+            std::future::ready(Ok::<_, Infallible>(answer(&supervisor, request.uri().path())))
+        });
+        let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
+        async { drop(tokio::time::timeout(DEADLINE, connection).await) }
+    };
+    accept(listener, MAX_CONNECTIONS, serve_one).await;
+}
+
+fn answer(supervisor: &Supervisor, path: &str) -> Response<String> {
+    let verdict = |fault: Option<String>| match fault {
+        Some(fault) => plain(StatusCode::SERVICE_UNAVAILABLE, &fault),
+        None => plain(StatusCode::OK, "ok"),
+    };
+    match path {
+        "/metrics" => respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", scrape(supervisor)),
+        "/readyz" => verdict(why_unready(supervisor)),
+        "/healthz" => verdict(why_unhealthy(supervisor)),
+        _ => plain(StatusCode::NOT_FOUND, "not found"),
+    }
+}
+
+/// One Reconciler's trouble does not count, since it would stop the others' admission hooks.
+fn why_unready(supervisor: &Supervisor) -> Option<String> {
+    let watch_healths = supervisor.shared.cluster.watch_healths();
+    let untried = supervisor
+        .handles
+        .lock()
+        .iter()
+        .find(|(_, handle)| handle.state.borrow().is_none())
+        .map(|(name, _)| name.clone());
+    let lease_trouble =
+        supervisor.shared.options.election.as_ref().and_then(|election| election.trouble.lock().clone());
+    Some(match (untried, lease_trouble) {
+        _ if supervisor.shared.stop.is_cancelled() => "stopping".into(),
+        _ if !watch_healths.is_empty()
+            && watch_healths.iter().all(|pulse| pulse.cut_off.is_some_and(|since| since.elapsed() > OUTAGE)) =>
+        {
+            "no watch reaches the API server".into()
+        }
+        _ if !*supervisor.has_reconcilers.lock() => "the Reconcilers have not been read".into(),
+        (Some(name), _) => format!("starting {name}"),
+        (_, Some(error))
+            if supervisor.shared.cluster.leadership.term().is_none()
+                && matches!(error.code(), Some(401 | 403 | 404)) =>
+        {
+            format!("cannot use the Lease: {error}")
+        }
+        _ => return None,
+    })
+}
+
+/// Only what a restart would mend.
+fn why_unhealthy(supervisor: &Supervisor) -> Option<String> {
+    let has_died = supervisor.handles.lock().values().any(|handle| handle.has_died());
+    let is_stuck = supervisor.shared.cluster.watch_healths().iter().any(|pulse| pulse.tried.elapsed() > STUCK);
+    (!supervisor.shared.stop.is_cancelled() && (has_died || is_stuck))
+        .then(|| "a Reconciler or a watch has stopped working".into())
+}
+
+fn scrape(supervisor: &Supervisor) -> String {
+    let handles = supervisor.handles.lock();
+    let snapshots = handles.iter().map(|(name, handle)| {
+        let active = handle.active();
+        let watches = active.iter().flat_map(|active| active.bound.watches());
+        Snapshot {
+            name,
+            metrics: &handle.metrics,
+            ready: handle.state.borrow().as_ref().is_some_and(|state| state.reason.is_ready()),
+            watches: watches.map(|watches| (watches.info.kind.to_string(), watches.age(), watches.count())).collect(),
+        }
+    });
+    metrics::encode(snapshots, supervisor.shared.cluster.leadership.term().is_some())
+}

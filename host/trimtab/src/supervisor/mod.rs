@@ -1,0 +1,25 @@
+//! Decides which spec and module each Reconciler runs, and starts and stops its controller.
+
+mod active_config;
+mod assess;
+mod files;
+mod in_cluster;
+mod permissions;
+mod readiness;
+mod reconcilers;
+mod release;
+mod rollout_driver;
+mod shared;
+mod status_writer;
+mod task;
+mod teardown;
+mod wanted;
+mod writers;
+
+pub use active_config::ActiveConfig;
+pub use files::Files;
+pub use in_cluster::{NO_CRD, run_in_cluster};
+pub use reconcilers::Supervisor;
+pub use shared::Options;
+pub use status_writer::{reconciler_url, set_reconciler_finalizer};
+pub use writers::Writers;

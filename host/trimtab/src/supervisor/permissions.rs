@@ -1,0 +1,80 @@
+//! Asks the server which of a Reconciler's rights are missing.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use futures::future::try_join_all;
+use serde_json::json;
+use trimtab_cluster::{Api, ApiError, Url, WriteRequest};
+use trimtab_controller::BoundSpec;
+use trimtab_spec::{Right, Rights};
+
+/// Between two rounds of questions.
+const PAUSE: Duration = Duration::from_secs(3);
+const DEADLINE: Duration = Duration::from_secs(5);
+
+pub struct Permissions {
+    of: Weak<BoundSpec>,
+    /// Those of the identity that it runs as, and the host's own.
+    needed: [Vec<Right>; 2],
+    asked: Instant,
+    is_due: bool,
+    pub missing: Vec<Right>,
+}
+
+impl Permissions {
+    pub fn new() -> Self {
+        Self { of: Weak::new(), needed: Default::default(), asked: Instant::now(), is_due: false, missing: Vec::new() }
+    }
+
+    /// Asks after a denial and while one is missing; if `eager`, also when the needs change. Returns whether one has come.
+    pub async fn review(&mut self, host: &Api, bound: &Arc<BoundSpec>, finalizes: bool, eager: bool) -> bool {
+        if !self.of.ptr_eq(&Arc::downgrade(bound)) {
+            let references =
+                Vec::from_iter(bound.references.iter().map(|watches| Some(watches.as_ref()?.info.clone())));
+            let needed = [
+                Rights::to_reconcile(bound.spec(), &bound.policy, &references, finalizes),
+                Rights::to_host(bound.spec()),
+            ];
+            let needed = needed.map(|rights| Vec::from_iter(rights.0));
+            self.is_due |= needed != self.needed && (eager || !self.missing.is_empty());
+            (self.of, self.needed) = (Arc::downgrade(bound), needed);
+        }
+        let needs = || {
+            [&bound.cluster.api, host]
+                .into_iter()
+                .zip(&self.needed)
+                .flat_map(|(api, rights)| rights.iter().map(move |right| (api, right)))
+        };
+        let is_in_doubt = |(api, right): &(&Api, &Right)| {
+            self.is_due
+                || (self.asked.elapsed() > PAUSE
+                    && (self.missing.contains(right) || api.notices.has_denied(&right.resource, self.asked)))
+        };
+        let (doubted, started) = (Vec::from_iter(needs().filter(is_in_doubt)), Instant::now());
+        if doubted.is_empty() {
+            return false;
+        }
+        // After one denial, check every right, so that the status lists all that are missing.
+        let doubted = if self.missing.is_empty() { needs().collect() } else { doubted };
+        let answers = try_join_all(doubted.iter().map(|(api, right)| is_granted(api, right)));
+        let Ok(Ok(answers)) = tokio::time::timeout(DEADLINE, answers).await else { return false };
+        let missing = Vec::from_iter(
+            doubted.iter().zip(answers).filter(|(_, granted)| !granted).map(|((_, right), _)| (*right).clone()),
+        );
+        (self.asked, self.is_due) = (started, false);
+        std::mem::replace(&mut self.missing, missing).len() > self.missing.len()
+    }
+}
+
+async fn is_granted(api: &Api, Right { namespace, group, resource, name, verb }: &Right) -> Result<bool, ApiError> {
+    let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+    let asked = json!({"namespace": namespace, "group": group, "resource": resource, "subresource": subresource, "name": name, "verb": verb});
+    let body = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": asked}});
+    let url = Url::group("authorization.k8s.io/v1").segment("selfsubjectaccessreviews");
+    match api.write(url, "trimtab", WriteRequest::Create { body: &body, dry_run: false }).await {
+        // An account that may not ask is not held to lack anything.
+        Err(error) if error.code() == Some(403) => Ok(true),
+        answer => Ok(answer?.object()?["status"]["allowed"] == true),
+    }
+}

@@ -1,0 +1,39 @@
+//! What all Reconcilers of a host share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use trimtab_cluster::{Cluster, Election};
+use trimtab_plan::{Backoff, Selector};
+use trimtab_plugins::Loader;
+use trimtab_spec::Gates;
+
+/// For all that the supervisor tries again.
+pub const RETRIES: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
+
+pub struct Shared {
+    pub cluster: Arc<Cluster>,
+    pub loader: Loader,
+    pub options: Options,
+    pub tasks: TaskTracker,
+    pub stop: CancellationToken,
+}
+
+pub struct Options {
+    pub gates: Gates,
+    /// A module that fails takes over all the same, so that its author sees the failure. Deletions still hold it.
+    pub developing: bool,
+    /// The log has one line for each reconcile, in place of one for each write.
+    pub summarizes: bool,
+    /// Which Reconcilers are this host's, by their labels.
+    pub selector: Selector,
+    pub election: Option<Election>,
+}
+
+impl Options {
+    pub fn new(gates: Gates) -> Self {
+        Self { gates, developing: false, summarizes: false, selector: Selector::default(), election: None }
+    }
+}

@@ -1,0 +1,155 @@
+//! The host's writes to a Reconciler in the cluster: its status and its finalizer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tracing::error;
+use trimtab_cluster::{Api, ApiError, Url};
+use trimtab_contract::Event;
+use trimtab_plan::{Object, finalizer_patch};
+use trimtab_spec::{API_VERSION, Condition, Status};
+
+use super::readiness::{ReadyReason, State};
+use super::release::release_parents_of;
+use super::shared::{RETRIES, Shared};
+
+const FINALIZER: &str = "trimtab.dev/release-parents";
+const MANAGER: &str = "trimtab";
+
+/// With no name, the collection.
+pub fn reconciler_url(name: &str) -> Url {
+    Url::group(API_VERSION).segment("reconcilers").segment(name)
+}
+
+/// Adds or removes the finalizer of the Reconciler that has this name and UID.
+pub async fn set_reconciler_finalizer(api: &Api, identity: &Value, wanted: bool) -> Result<(), ApiError> {
+    let url = reconciler_url(identity.metadata()["name"].text());
+    let patch = |live: &Value| finalizer_patch(live, &[FINALIZER], wanted).filter(|_| live.uid() == identity.uid());
+    api.patch_latest(&url, "", MANAGER, None, patch).await
+}
+
+pub struct StatusWriter {
+    shared: Arc<Shared>,
+    identity: Value,
+    published: Status,
+    has_credentials: bool,
+    last_error: Option<ApiError>,
+}
+
+impl StatusWriter {
+    pub fn new(shared: &Arc<Shared>, object: &Value) -> Self {
+        let metadata = json!({"name": object.metadata()["name"], "uid": object.uid()});
+        let identity = json!({"apiVersion": API_VERSION, "kind": "Reconciler", "metadata": metadata});
+        Self {
+            shared: shared.clone(),
+            identity,
+            published: Status::of(object).unwrap_or_default(),
+            has_credentials: Status::has_credentials(object),
+            last_error: None,
+        }
+    }
+
+    fn name(&self) -> &str {
+        self.identity.metadata()["name"].text()
+    }
+
+    /// The object as it is now. Another host may have written its status.
+    pub async fn reload(&mut self) -> Value {
+        loop {
+            if let Ok(Some(live)) = self.shared.cluster.api.get::<Value>(&reconciler_url(self.name())).await {
+                self.published = Status::of(&live).unwrap_or_default();
+                return live;
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    pub async fn set_finalizer(&self, wanted: bool) -> Result<(), ApiError> {
+        set_reconciler_finalizer(&self.shared.cluster.api, &self.identity, wanted).await
+    }
+
+    /// Writes the status if it has changed. A failure is made up for by the next call.
+    pub async fn publish(&mut self, status: &Status, state: &State) {
+        let (ready, reason) = (state.reason.is_ready(), state.reason.to_string());
+        let holds = if ready { "True" } else { "False" };
+        let before = self.published.conditions.first();
+        let since = before.filter(|before| before.status == holds).map(|before| before.last_transition_time.clone());
+        let new_reason = before.map_or("Running", |before| &before.reason) != reason;
+        let condition = Condition {
+            r#type: "Ready".into(),
+            status: holds.into(),
+            reason: reason.clone(),
+            message: state.message.clone(),
+            observed_generation: status.observed_generation,
+            last_transition_time: since.unwrap_or_else(|| format!("{:.0}", jiff::Timestamp::now())),
+        };
+        let status = Status { conditions: vec![condition], request: self.published.request.clone(), ..status.clone() };
+        if status == self.published && !self.has_credentials {
+            return;
+        }
+        match self.write(&status).await {
+            Ok(()) => (self.published, self.has_credentials, self.last_error) = (status, false, None),
+            Err(error) if self.last_error.replace(error.clone()).as_ref() == Some(&error) => return,
+            Err(error) => return error!(reconciler = self.name(), "cannot write its status: {error}"),
+        }
+        if new_reason {
+            let event = Event { warning: !ready, reason, message: state.message.clone() };
+            self.shared.cluster.events.record(MANAGER, &self.identity, &event);
+        }
+    }
+
+    /// Replaces the status whole, but for a request that a command may have just put there.
+    async fn write(&self, status: &Status) -> Result<(), ApiError> {
+        let patch = |live: &Value| {
+            let mut stored = status.to_stored();
+            if let Some(request) = live["status"].get("request") {
+                stored["request"] = request.clone();
+            }
+            let precondition =
+                json!({"op": "replace", "path": "/metadata/resourceVersion", "value": live.resource_version()});
+            (live.uid() == self.identity.uid())
+                .then(|| json!([precondition, {"op": "add", "path": "/status", "value": stored}]))
+        };
+        self.shared.cluster.api.patch_latest(&reconciler_url(self.name()), "status", MANAGER, None, patch).await
+    }
+
+    /// Releases the parents and then the Reconciler, trying until it works.
+    pub async fn tear_down(&mut self, object: &Value, status: &Status) {
+        // One that never ran has put its finalizer on nothing, and may lack the rights to look.
+        let accepted = status.accepted_spec.as_ref().and_then(|spec| serde_json::to_value(spec).ok());
+        for failures in 0.. {
+            let attempt = async {
+                let by_spec = release_parents_of(&self.shared, self.name(), &object["spec"], &[]).await;
+                match &accepted {
+                    Some(accepted)
+                        if by_spec.is_err()
+                            || accepted["resource"]["namespaces"] != object["spec"]["resource"]["namespaces"] =>
+                    {
+                        release_parents_of(&self.shared, self.name(), accepted, &[]).await?;
+                    }
+                    _ => {}
+                }
+                anyhow::Ok(self.set_finalizer(false).await?)
+            };
+            let Err(error) = attempt.await else { return };
+            let message = format!(
+                "cannot release its parents: {error:#}; `trimtab release {}` does it with your rights",
+                self.name()
+            );
+            error!(reconciler = self.name(), "{message}");
+            self.publish(status, &State { reason: ReadyReason::ReleaseFailed, message }).await;
+            tokio::time::sleep(RETRIES.pause(failures)).await;
+            if self
+                .shared
+                .cluster
+                .api
+                .get::<Value>(&reconciler_url(self.name()))
+                .await
+                .is_ok_and(|live| live.is_none_or(|live| live.uid() != object.uid()))
+            {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,276 @@
+//! The task of one Reconciler: follows its spec, its source and its kinds, and reports how it is doing.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tracing::{error, info, warn};
+use trimtab_cluster::Term;
+use trimtab_controller::Metrics;
+use trimtab_plan::Object;
+use trimtab_plugins::SourceWatch;
+use trimtab_spec::{Reconciler, Status};
+
+use super::active_config::ActiveConfig;
+use super::assess::assess;
+use super::permissions::Permissions;
+use super::readiness::{NotReady, ReadyReason, State};
+use super::rollout_driver::RolloutDriver;
+use super::shared::{RETRIES, Shared};
+use super::status_writer::StatusWriter;
+use super::teardown::Teardown;
+use super::wanted::Wanted;
+
+/// How soon a watch that fails or recovers shows in the status. The check makes no request.
+const HEALTH_CHECK: Duration = Duration::from_secs(1);
+
+pub struct ReconcilerHandle {
+    pub wanted: watch::Sender<Wanted>,
+    /// `None` while it starts.
+    pub state: watch::Receiver<Option<State>>,
+    /// The whole object in the cluster, for a host that follows what another decides.
+    pub object: watch::Sender<Arc<Value>>,
+    pub metrics: Arc<Metrics>,
+    active: Weak<Mutex<Option<ActiveConfig>>>,
+}
+
+impl ReconcilerHandle {
+    /// `stored` is the object as the cluster has it, if that is where the Reconciler is from.
+    /// With `quiet_start`, a first refusal is the caller's to report.
+    pub fn start(shared: &Arc<Shared>, name: &str, wanted: Wanted, stored: Option<&Value>, quiet_start: bool) -> Self {
+        let metrics = Arc::new(Metrics::default());
+        let ((wanted, specs), (state, states)) = (watch::channel(wanted), watch::channel(None));
+        let (status, accepted) = stored.map(|object| resume(name, object)).unwrap_or_default();
+        let object = watch::Sender::new(Arc::new(stored.cloned().unwrap_or_default()));
+        let task = ReconcilerTask {
+            object: object.subscribe(),
+            permissions: Permissions::new(),
+            shared: shared.clone(),
+            name: name.to_owned(),
+            stored: stored.map(|object| StatusWriter::new(shared, object)),
+            driver: RolloutDriver::new(shared.clone(), metrics.clone(), status, accepted),
+            state,
+            quiet_start,
+        };
+        let active = task.driver.share_active();
+        shared.tasks.spawn(task.run(specs));
+        Self { wanted, state: states, object, metrics, active }
+    }
+
+    pub fn active(&self) -> Option<ActiveConfig> {
+        self.active.upgrade()?.lock().clone()
+    }
+
+    /// Its task has ended although it is still wanted.
+    pub fn has_died(&self) -> bool {
+        self.wanted.is_closed() && !self.wanted.borrow().is_end()
+    }
+
+    pub fn want(&self, wanted: Wanted) {
+        self.wanted.send_if_modified(|known| std::mem::replace(known, wanted.clone()) != wanted);
+    }
+}
+
+fn resume(name: &str, object: &Value) -> (Status, Option<Arc<Reconciler>>) {
+    let status = Status::of(object)
+        .inspect_err(|error| warn!(reconciler = name, "starting afresh: {error}"))
+        .unwrap_or_default();
+    (status, Reconciler::from_object(object, &Status::json_of(object)["acceptedSpec"]).ok().map(Arc::new))
+}
+
+struct ReconcilerTask {
+    shared: Arc<Shared>,
+    name: String,
+    stored: Option<StatusWriter>,
+    object: watch::Receiver<Arc<Value>>,
+    driver: RolloutDriver,
+    permissions: Permissions,
+    state: watch::Sender<Option<State>>,
+    quiet_start: bool,
+}
+
+// Short-lived steps are boxed, or the task would keep memory for the largest of them for as long as it lives.
+impl ReconcilerTask {
+    async fn run(mut self, mut specs: watch::Receiver<Wanted>) {
+        let stop = self.shared.stop.clone();
+        let mut ends = specs.clone();
+        // A removal does not wait for a download or a trial.
+        tokio::select! {
+            biased;
+            () = stop.cancelled() => {}
+            _ = ends.wait_for(Wanted::is_end) => {}
+            () = self.serve(&mut specs) => {}
+        }
+        let Self { shared, name, stored, driver, .. } = self;
+        let (status, accepted) = driver.stop().await;
+        let teardown = Teardown { shared: &shared, name: &name, stored, status, accepted };
+        Box::pin(stop.run_until_cancelled(teardown.carry_out(specs))).await;
+    }
+
+    /// Starts over whenever the host gains or loses the lead.
+    async fn serve(&mut self, specs: &mut watch::Receiver<Wanted>) {
+        let (cluster, mut is_fresh) = (self.shared.cluster.clone(), true);
+        loop {
+            let term = cluster.leadership.term();
+            let serve = async {
+                self.driver.controller.work_during(None);
+                if let Some(term) = term.filter(|_| !is_fresh) {
+                    Box::pin(self.catch_up(term)).await;
+                }
+                self.driver.controller.work_during(term);
+                match self.stored.is_some() && !(term.is_some() && cluster.shard.is_first()) {
+                    true => Box::pin(self.mirror()).await,
+                    false => self.follow(specs).await,
+                }
+            };
+            cluster.leadership.during(term, serve).await;
+            is_fresh = false;
+        }
+    }
+
+    /// A new leader must know all that the last one did.
+    async fn catch_up(&mut self, Term(since): Term) {
+        if let Some(stored) = &mut self.stored {
+            let (status, accepted) = resume(&self.name, &stored.reload().await);
+            self.driver.adopt(status, accepted).await;
+        }
+        for active in self.driver.active().iter() {
+            futures::future::join_all(active.bound.caches().map(|watches| watches.catch_up(since))).await;
+        }
+    }
+
+    /// Runs what the status says, which is for the leader of the first shard to decide.
+    async fn mirror(&mut self) {
+        let (mut objects, mut kinds) = (self.object.clone(), self.shared.cluster.discovery.changes());
+        let mut failures = 0;
+        loop {
+            let (status, accepted) = resume(&self.name, &objects.borrow_and_update().clone());
+            self.driver.adopt(status, accepted).await;
+            let failed = self.driver.fault.is_some();
+            failures = if failed { failures + 1 } else { 0 };
+            let report = async {
+                loop {
+                    self.report(false).await;
+                    tokio::time::sleep(HEALTH_CHECK).await;
+                }
+            };
+            tokio::select! {
+                biased;
+                () = report => {}
+                Ok(()) = objects.changed() => {}
+                _ = kinds.changed() => {}
+                () = tokio::time::sleep(RETRIES.pause(failures)), if failed => {}
+            }
+        }
+    }
+
+    async fn follow(&mut self, specs: &mut watch::Receiver<Wanted>) {
+        let mut kinds = self.shared.cluster.discovery.changes();
+        let mut failures = 0;
+        // It outlasts each turn, so that the next one finds its watch open.
+        let mut source;
+        loop {
+            // The last leader may have seen a newer spec than our watch has.
+            let seen = self.driver.status.observed_generation.filter(|_| self.driver.active().is_some());
+            let is_behind = |wanted: &Wanted| matches!(wanted, Wanted::FromCluster(object) if object.metadata()["generation"].as_i64() < seen);
+            let _ = tokio::time::timeout(RETRIES.longest, specs.wait_for(|wanted| !is_behind(wanted))).await;
+            let wanted = specs.borrow_and_update().clone();
+            kinds.mark_unchanged();
+            let reconciler = Box::pin(self.read(&wanted)).await;
+            source = match &reconciler {
+                Ok(reconciler) => Box::pin(self.shared.loader.watch(&reconciler.spec.plugin)).await,
+                Err(_) => SourceWatch::Never,
+            };
+            Box::pin(self.driver.converge(reconciler)).await;
+
+            let RolloutDriver { fault, outage, stalled, unwatchable, .. } = &self.driver;
+            let unwatchable = unwatchable.clone();
+            let is_file = matches!(source, SourceWatch::File(_));
+            let may_pass = |fault: &NotReady| {
+                fault.reason == ReadyReason::WatchFailed || (fault.reason == ReadyReason::PluginUnavailable && !is_file)
+            };
+            let retry = (outage.is_some() || stalled.is_some() || fault.as_ref().is_some_and(may_pass))
+                .then(|| Instant::now() + RETRIES.pause(failures));
+            failures = if retry.is_some() { failures + 1 } else { 0 };
+            let report = async {
+                loop {
+                    Box::pin(self.report(true)).await;
+                    tokio::time::sleep(HEALTH_CHECK).await;
+                    if unwatchable.as_ref().is_some_and(|bound| bound.watch_error().is_none()) {
+                        return;
+                    }
+                }
+            };
+            tokio::select! {
+                biased;
+                () = report => {}
+                _ = specs.changed() => {}
+                _ = kinds.changed() => {}
+                () = source.changed() => {}
+                () = tokio::time::sleep_until(retry.unwrap_or_else(Instant::now)), if retry.is_some() => {}
+            }
+        }
+    }
+
+    async fn read(&mut self, wanted: &Wanted) -> Result<Arc<Reconciler>, NotReady> {
+        match (wanted, &self.stored) {
+            (Wanted::FromCluster(object), Some(stored)) => {
+                self.driver.status.observed_generation = object.metadata()["generation"].as_i64();
+                let request = Status::of(object).ok().and_then(|status| status.request);
+                if let Some(request) =
+                    request.filter(|request| self.driver.status.handled_request.as_ref() != Some(&request.id))
+                {
+                    self.driver.obey(&request).await;
+                }
+                let held = stored.set_finalizer(true).await;
+                held.map_err(|error| NotReady {
+                    reason: ReadyReason::WatchFailed,
+                    message: format!("cannot add its finalizer: {error}"),
+                })?;
+                Reconciler::from_object(object, &object["spec"])
+                    .map(Arc::new)
+                    .map_err(|error| NotReady::invalid(format!("{error:#}")))
+            }
+            (Wanted::FromFile(reconciler), _) => Ok(reconciler.clone()),
+            _ => Err(NotReady::invalid("it has been removed".into())),
+        }
+    }
+
+    async fn review_permissions(&mut self) {
+        let active = self.driver.active();
+        let RolloutDriver { controller, unwatchable, .. } = &mut self.driver;
+        let Some(bound) =
+            unwatchable.as_ref().or(active.as_ref().map(|active| &active.bound)).filter(|_| controller.is_active())
+        else {
+            return self.permissions.missing.clear();
+        };
+        let finalizes = active.as_ref().is_some_and(|active| active.finalizes);
+        // A file has no status to keep true, so its rights are doubted only after a denial.
+        if self.permissions.review(&self.shared.cluster.api, bound, finalizes, self.stored.is_some()).await {
+            controller.requeue_all();
+        }
+    }
+
+    async fn report(&mut self, publishes: bool) {
+        self.review_permissions().await;
+        let state = assess(&self.driver, self.stored.as_ref().map(|_| &*self.name), &self.permissions.missing);
+        let before = self.state.send_replace(Some(state.clone()));
+        let (reconciler, State { reason, message }) = (&self.name, &state);
+        let logged_by_watch = self.driver.fault.is_none() || self.driver.unwatchable.is_some();
+        match before {
+            Some(before) if before == state => {}
+            None if self.quiet_start && reason.is_refusal() && self.driver.active().is_none() => {}
+            _ if reason.is_refusal() => error!(reconciler, "{reason}: {message}"),
+            // Each watch logs its own failure.
+            _ if message.is_empty() || (*reason == ReadyReason::WatchFailed && logged_by_watch) => {}
+            _ if reason.is_ready() && self.driver.outage.is_none() => info!(reconciler, "{reason}: {message}"),
+            _ => warn!(reconciler, "{reason}: {message}"),
+        }
+        if let Some(stored) = self.stored.as_mut().filter(|_| publishes) {
+            stored.publish(&self.driver.status, &state).await;
+        }
+    }
+}
