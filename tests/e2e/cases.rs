@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use trimtab_plan::Object;
 
-use crate::harness::{Api, World, documents, edited, read, require};
+use crate::harness::{Api, World, documents, edited, read, repository, require};
 
 const PARENT: &str = "Bundle/parent";
 
@@ -50,9 +50,18 @@ fn mixed() {
 /// `CASE=word` runs only the cases with that word in their name.
 fn run_file(name: &str) {
     let only = std::env::var("CASE").unwrap_or_default();
-    let cases = documents(&format!("tests/cases/{name}.cases.yaml")).remove(0);
+    let is_chosen = |case: &&Value| case["name"].text().contains(&only);
+    let read = |name: &str| documents(&format!("tests/cases/{name}")).remove(0);
+    let files = std::fs::read_dir(repository("tests/cases")).unwrap().map(|file| file.unwrap().file_name());
+    let mut files = files.filter_map(|name| name.into_string().ok()).filter(|name| name.ends_with(".cases.yaml"));
+    assert!(
+        files.any(|name| read(&name).items().iter().any(|case| is_chosen(&case))),
+        "no case has {only:?} in its name"
+    );
+
+    let cases = read(&format!("{name}.cases.yaml"));
     assert!(!cases.items().is_empty());
-    let chosen = cases.items().iter().filter(|case| case["name"].text().contains(&only));
+    let chosen = cases.items().iter().filter(is_chosen);
     let failed: Vec<_> = chosen
         .filter(|case| catch_unwind(AssertUnwindSafe(|| Case::run(case))).is_err())
         .map(|case| &case["name"])
@@ -82,7 +91,10 @@ impl Case {
         this.world.start();
         case["steps"].items().iter().for_each(|step| this.perform(step));
         assert!(!this.world.relay.is_waiting_for_a_write(), "the write that the case waits for never came");
-        this.check_rest();
+        let end = case["steps"].items().last().and_then(|step| step.get("expect")).expect("a case ends with expect");
+        if end.get("parent") != Some(&Value::Null) && end["synced"].as_str().is_none_or(|reason| reason == "Synced") {
+            this.check_rest();
+        }
     }
 
     fn configure(&self, case: &Value) {
@@ -226,9 +238,6 @@ impl Case {
     /// Each further reconcile costs a synced parent one write, for its generation, also after a crash.
     fn check_rest(&self) {
         let world = &self.world;
-        if !world.synced(PARENT).is_ok_and(|synced| synced["status"] == "True") {
-            return;
-        }
         world.reconcile_again(PARENT);
         world.relay.take_writes();
         world.reconcile_again(PARENT);

@@ -1,6 +1,8 @@
 //! `trimtab diff`
 
-use crate::harness::{World, probe_version};
+use serde_json::json;
+
+use crate::harness::{Finish, World, probe_version};
 
 fn diff(world: &World, flags: &[&str]) -> (i32, String) {
     let output = world.trimtab(&[&["diff", "-f", "reconciler.yaml"], flags].concat());
@@ -71,4 +73,46 @@ fn a_large_fleet_shows_progress_and_is_listed_in_pages() {
         "{}",
         output.stderr
     );
+}
+
+#[test]
+fn a_selector_that_would_finalize_a_fleet_shows_in_the_diff_and_is_held_without_a_call() {
+    let world = World::new();
+    let configure = |tier: &str| {
+        let edits = json!({
+            "resource.kind": "Greeting", "resource.selector": {"matchLabels": {"tier": tier}}, "resource.onUnmatch": "Finalize",
+            "plugin": {"exec": world.obedient("jq"), "finalize": true},
+        });
+        world.configure(&[world.reconciler("bundle", &edits.to_string())]);
+    };
+    configure("web");
+    world.program("p", "jq", r#".dependents["configmap.v1"] = [range(12) | map_named("m\(.)")]"#);
+    world.set("Greeting/p", "metadata.labels.tier: web");
+    world.spawn(&mut world.command_with_tools(&["run", "-f", "reconciler.yaml"]));
+    world.expect_reason("Greeting/p", "Synced", &[]);
+    world.relay.take_writes();
+
+    configure("wbe");
+    world.await_log("it would delete 12 of 12 dependents", 1);
+    world.kill();
+    let calls = world.calls("p", "jq");
+    let (code, shown) = diff(&world, &["--call-handlers"]);
+    assert!(code == 1 && shown.contains("- delete ConfigMap $ns/m0 ") && shown.contains("12 to delete"), "{shown}");
+    let explained = world.ask(&["explain", "configmap/m0", "-f", "reconciler.yaml", "--call-handlers"]);
+    assert!(explained.contains("next: delete: its parent no longer matches"), "{explained}");
+    assert_eq!((world.calls("p", "jq"), world.relay.take_dependent_writes()), (calls, Vec::new()));
+}
+
+#[test]
+fn a_diff_shows_what_a_handler_takes_out_of_its_parent() {
+    let world = World::new();
+    let edits =
+        json!({"resource.kind": "Greeting", "resource.writable": ["*"], "plugin": {"exec": world.obedient("jq")}});
+    world.configure(&[world.reconciler("bundle", &edits.to_string())]);
+    world.program("p", "jq", "del(.object.metadata.labels.pending)");
+    world.set("Greeting/p", "metadata.labels: {pending: 'yes', tier: web}");
+    let output = world.command_with_tools(&["diff", "-f", "reconciler.yaml", "--call-handlers"]).finish();
+    let shown = String::from_utf8(output.stdout).unwrap();
+    assert!(output.status.code() == Some(1) && shown.contains("- metadata.labels.pending: \"yes\""), "{shown}");
+    assert!(!shown.contains("tier"), "{shown}");
 }

@@ -57,11 +57,7 @@ fn the_demo_holds_and_leaves_nothing_behind_when_killed() {
     let world = World::new();
     plugin("webapp");
     world.spawn(cargo().unwrap().args(["xtask", "demo", "--keep", "--host", env!("CARGO_BIN_EXE_trimtab")]));
-    // It builds first, which may take longer than other waits allow.
-    while world.times_logged("the log are in") == 0 {
-        assert_eq!(world.with_host(|demo| demo.exited().unwrap()), None);
-        std::thread::sleep(std::time::Duration::from_millis(200));
-    }
+    world.await_log_patiently("the log are in", 1);
     let log = world.log();
     let kubeconfig = log.lines().find_map(|line| line.split_once("KUBECONFIG=")).unwrap().1;
     let cluster = crate::harness::yaml(&std::fs::read_to_string(kubeconfig).unwrap());

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{World, edited, plugin, require};
+use crate::harness::{Finish, World, edited, plugin, require};
 
 const PARENT: &str = "Probe/parent";
 const SCRIPT: &str = "spec: {steps: [version], objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}]}";
@@ -35,9 +35,8 @@ fn the_crd_validates_explains_and_prints() {
         let (code, answer) = world.api.call("PUT", &format!("{url}?dryRun=All&fieldValidation=Strict"), &changed);
         assert!(code >= 400 && answer["message"].to_string().contains(words), "{edits}: {answer}");
     }
-    let kubectl = |arguments: &[&str]| {
-        String::from_utf8(world.api.plane.kubectl().args(arguments).output().unwrap().stdout).unwrap()
-    };
+    let kubectl =
+        |arguments: &[&str]| String::from_utf8(world.api.plane.kubectl().args(arguments).finish().stdout).unwrap();
     assert!(kubectl(&["explain", "reconciler.spec.rollout.canary"]).contains("--preview=CanaryRollout"));
     let table = kubectl(&["get", "reconciler", &world.namespace]);
     assert_eq!(table.split_whitespace().skip(6).take(3).collect::<Vec<_>>(), ["Probe", "True", "Running"]);

@@ -5,6 +5,7 @@ mod authoring;
 mod cases;
 mod contract;
 mod diff;
+mod dry_runs;
 mod examples;
 mod explain;
 mod external;

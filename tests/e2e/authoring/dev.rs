@@ -5,34 +5,22 @@ use std::process::Command;
 use super::{edit, equip};
 use crate::harness::{World, repository};
 
-/// Builds take longer than other waits allow.
-fn wait_patiently(world: &World, words: &str, times: usize) {
-    let deadline = std::time::Instant::now() + std::time::Duration::from_secs(900);
-    while world.times_logged(words) < times {
-        assert!(
-            world.with_host(|host| host.exited().unwrap()).is_none() && std::time::Instant::now() < deadline,
-            "no {words}"
-        );
-        std::thread::sleep(std::time::Duration::from_millis(100));
-    }
-}
-
 #[test]
 fn a_compile_error_keeps_the_last_plugin_and_an_exception_reaches_the_parent() {
     let world = World::new();
     world.ask(&["plugin", "new", "live", "--lang", "python"]);
     world.spawn(equip(&mut world.command(&["dev", "live", "--context", "test"])));
-    wait_patiently(&world, "Live $ns/sample: Synced in", 1);
+    world.await_log_patiently("Live $ns/sample: Synced in", 1);
     world.await_log("ms: created ConfigMap/sample, wrote the status", 1);
 
     edit(&world, "live/plugin.py", "    return [", "    return [[");
-    wait_patiently(&world, "the last good plugin runs on", 1);
+    world.await_log_patiently("the last good plugin runs on", 1);
     assert!(world.log().contains("SyntaxError"));
     edit(&world, "live/parent.yaml", "world", "again");
     world.expect("ConfigMap/sample", "data.greeting: Hello, again!");
 
     edit(&world, "live/plugin.py", "    return [[", "    parent['nothing']\n    return [");
-    wait_patiently(&world, "swapped plugin", 1);
+    world.await_log_patiently("swapped plugin", 1);
     world.expect_reason("Live/sample", "PluginError", &["KeyError: 'nothing' (plugin.py:8)"]);
     world.signal(trimtab_testbed::Signal::INT);
     assert_eq!(world.exit_code(), Some(0));
@@ -57,7 +45,7 @@ fn the_tutorial_does_what_it_says() {
     shell.args(["-euo", "pipefail", "-c", &script, env!("CARGO_BIN_EXE_trimtab")]).current_dir(world.path(""));
     shell.envs(world.command(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
     world.spawn(equip(&mut shell));
-    wait_patiently(&world, "the end", 1);
+    world.await_log_patiently("the end", 1);
     let shown = page.split("```text\n").skip(1).filter_map(|rest| rest.split("```").next()).flat_map(str::lines);
     // Times and digests differ from run to run.
     for part in shown.flat_map(|line| line.split('…')) {

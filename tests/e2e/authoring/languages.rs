@@ -1,7 +1,7 @@
 //! From `plugin new` to a run, and then the conformance suite, in each language.
 
 use super::{build, conformance, edit};
-use crate::harness::{World, repository, yaml};
+use crate::harness::{Finish, World, repository, yaml};
 
 fn from_nothing_to_conformance(language: &str, source: &str) {
     let (world, name) = (World::new(), format!("in-{language}"));
@@ -53,7 +53,7 @@ fn a_missing_toolchain_is_named_with_how_to_get_it() {
         [("rust", "rustup target add"), ("python", "pip install -r"), ("typescript", "Node.js 20"), ("go", "Go 1.21")]
     {
         world.ask(&["plugin", "new", language, "--lang", language]);
-        let output = world.command(&["plugin", "build", language]).env("PATH", "").output().unwrap();
+        let output = world.command(&["plugin", "build", language]).env("PATH", "").finish();
         let told = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.code() == Some(1) && told.contains("is not installed") && told.contains(words), "{told}");
     }
@@ -62,8 +62,8 @@ fn a_missing_toolchain_is_named_with_how_to_get_it() {
         .env("PATH", "")
         .env("XDG_CACHE_HOME", world.path(""))
         .env_remove("KUBEBUILDER_ASSETS")
-        .output();
-    assert!(String::from_utf8_lossy(&output.unwrap().stderr).contains("micromamba create"));
+        .finish();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("micromamba create"));
 }
 
 #[test]

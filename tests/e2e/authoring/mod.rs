@@ -10,7 +10,7 @@ use std::process::Command;
 
 use trimtab_testbed::{language_path, wasm_environment};
 
-use crate::harness::World;
+use crate::harness::{Finish, World};
 
 /// With every toolchain. Rust projects share a build cache.
 fn equip(command: &mut Command) -> &mut Command {
@@ -21,7 +21,7 @@ fn equip(command: &mut Command) -> &mut Command {
 
 #[track_caller]
 fn build(world: &World, project: &str) {
-    let output = equip(&mut world.command(&["plugin", "build", project])).output().unwrap();
+    let output = equip(&mut world.command(&["plugin", "build", project])).finish();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
 

@@ -147,3 +147,18 @@ fn golden_files_are_written_compared_and_shown_as_a_diff() {
     );
     assert_eq!((failed.code, changed), (1, vec!["-replicas:2".to_owned(), "+replicas:3".to_owned()]));
 }
+
+#[test]
+fn a_handler_without_finalize_is_called_for_a_terminating_parent() {
+    let world = World::new();
+    let answer = r#"echo '{"events": [{"type": "Normal", "reason": "CleanedUp", "message": "done"}]}'"#;
+    let edits = json!({"plugin": {"exec": {"command": "sh", "args": ["-c", answer]}}});
+    world.configure(&[world.reconciler("bundle", &edits.to_string())]);
+    let metadata = json!({"name": "p", "deletionTimestamp": "2020-01-01T00:00:00Z", "finalizers": ["example.com/own"]});
+    world.write(
+        "parent.json",
+        json!({"apiVersion": "examples.trimtab.dev/v1", "kind": "Bundle", "metadata": metadata}).to_string(),
+    );
+    let shown = world.ask(&["render", "--call-handlers", "-n", "$ns", "-f", "reconciler.yaml", "parent.json"]);
+    assert!(shown.contains("Event: Normal CleanedUp: done"), "{shown}");
+}

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{GRANT, Roles, TRUST};
-use crate::harness::{documents, edited, require};
+use crate::harness::{Finish, documents, edited, require};
 
 const DRIFT: &str = "trimtab.dev/ignore-field-drift";
 
@@ -226,7 +226,7 @@ fn explain_and_diff_only_observe() {
     roles.declare("new", json!({}), &[]);
     roles.iam.take_calls();
     roles.relay.take_writes();
-    let print = |arguments| String::from_utf8(roles.with_keys(arguments).output().unwrap().stdout).unwrap();
+    let print = |arguments| String::from_utf8(roles.with_keys(arguments).finish().stdout).unwrap();
     let (diff, explained) = (print(&["diff"]), print(&["explain", "iamrole/r"]));
     assert!(
         diff.contains("- spec.description: \"E\"")

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use trimtab_plan::Object;
 use trimtab_testbed::{ControlPlane, Scratch};
 
-use super::{RUNTIME, documents, eventually, require};
+use super::{Finish, PATIENCE, documents, eventually, in_time, require};
 
 pub struct Api {
     pub plane: ControlPlane,
@@ -74,7 +74,7 @@ impl Api {
 
     fn empty(server_flags: &[&str]) -> Self {
         let plane = trimtab_testbed::control_plane(server_flags).unwrap();
-        let client = RUNTIME.block_on(async {
+        let client = in_time(async {
             let kubeconfig = Kubeconfig::read_from(plane.kubeconfig()).unwrap();
             let mut config =
                 kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
@@ -96,7 +96,7 @@ impl Api {
             "examples/database/crd.yaml",
         ];
         crds.into_iter().flat_map(documents).for_each(|crd| api.install(&crd));
-        let manifests = std::process::Command::new(env!("CARGO_BIN_EXE_trimtab")).arg("manifests").output().unwrap();
+        let manifests = std::process::Command::new(env!("CARGO_BIN_EXE_trimtab")).arg("manifests").finish();
         api.install(&super::yaml(&String::from_utf8(manifests.stdout).unwrap()));
         api
     }
@@ -122,6 +122,7 @@ impl Api {
         let url = self.plane.etcd_url();
         let (mut stream, mut answer) = (TcpStream::connect(url.trim_start_matches("http://")).unwrap(), String::new());
         write!(stream, "POST /v3/{path} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.to_string().len()).unwrap();
+        stream.set_read_timeout(Some(*PATIENCE)).unwrap();
         stream.read_to_string(&mut answer).unwrap();
         assert!(answer.contains(" 200 OK"), "{answer}");
         serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap()
@@ -142,7 +143,7 @@ impl Api {
         let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
         let request =
             Request::builder().method(method).uri(url).header("Content-Type", content_type).header("Accept", accept);
-        let answered = RUNTIME.block_on(async {
+        let answered = in_time(async {
             let response = self.forward(request.body(body.into()).unwrap()).await?;
             let status = response.status().as_u16();
             kube::Result::Ok((
@@ -169,12 +170,11 @@ impl Api {
 
     #[track_caller]
     pub fn update(&self, url: &str, manager: &str, change: impl Fn(&Value) -> Value) {
-        loop {
+        let (status, answer) = eventually(|| {
             let (status, answer) = self.call("PUT", &format!("{url}?fieldManager={manager}"), &change(&self.get(url)));
-            if status != 409 {
-                return assert!(status < 300, "PUT {url}: {status} {}", answer["message"]);
-            }
-        }
+            require(status != 409, || format!("PUT {url} keeps meeting a conflict")).map(|()| (status, answer))
+        });
+        assert!(status < 300, "PUT {url}: {status} {}", answer["message"]);
     }
 
     /// In the kind's preferred version. With no name, the collection.

@@ -9,7 +9,7 @@ use ring::hmac;
 use trimtab_testbed::{Process, Scratch, moto_server};
 
 use super::server::{Reply, Server, reply};
-use super::{RUNTIME, eventually};
+use super::{eventually, in_time};
 
 type Keys = (String, String);
 
@@ -89,7 +89,7 @@ impl Moto {
             .header("Authorization", authorization)
             .header("x-amz-date", time)
             .header("x-amz-content-sha256", sum);
-        RUNTIME.block_on(async {
+        in_time(async {
             let response =
                 request.header("Content-Type", "application/x-www-form-urlencoded").body(body).send().await.unwrap();
             (response.status().as_u16(), response.text().await.unwrap())

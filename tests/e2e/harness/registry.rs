@@ -4,7 +4,7 @@ use std::process::Command;
 
 use trimtab_testbed::{Process, registry_tool};
 
-use super::{World, eventually};
+use super::{Finish, World, eventually};
 
 pub struct Registry {
     pub address: String,
@@ -36,7 +36,7 @@ impl World {
             .env_clear()
             .env("HOME", self.path(""))
             .env("COSIGN_PASSWORD", "");
-        let output = command.output().unwrap();
+        let output = command.finish();
         assert!(output.status.success(), "{name} {arguments}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap().trim().to_owned()
     }

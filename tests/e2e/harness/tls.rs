@@ -6,7 +6,7 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 use serde_json::Value;
 use tokio_rustls::TlsAcceptor;
 
-use super::{RUNTIME, World};
+use super::{World, in_time};
 
 pub struct Identity(rcgen::CertifiedKey<rcgen::KeyPair>);
 
@@ -55,7 +55,7 @@ impl Identity {
         let _ = cryptography().install_default();
         let trusted = reqwest::Certificate::from_pem(self.pem().as_bytes())?;
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([trusted]).build()?;
-        RUNTIME.block_on(async {
+        in_time(async {
             let request =
                 client.post(url).header("Content-Type", "application/json").header("x-github-event", "issues");
             let response = request.body(body).send().await?;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use trimtab_plan::Object;
 use trimtab_testbed::language_path;
 
-use super::{World, edited};
+use super::{Finish, World, edited};
 
 /// Keeps its input in `<name>.json`, counts its calls, and runs the shell or jq code in the parent's `spec`.
 const OBEDIENT: &str = r#"
@@ -116,8 +116,7 @@ impl World {
             .args(["apply", "-n", &self.namespace, "-f"])
             .arg(self.path("applied.json"))
             .args(flags)
-            .output()
-            .unwrap();
+            .finish();
         (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     }
 

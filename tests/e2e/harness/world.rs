@@ -11,7 +11,7 @@ use trimtab_plan::Object;
 use trimtab_testbed::{Process, Scratch, Signal};
 
 use super::relay::Relay;
-use super::{Api, edited, eventually, plugin, read, require, yaml};
+use super::{Api, Finish, PATIENCE, edited, eventually, patiently, plugin, read, require, yaml};
 
 /// Objects go by `Kind/name` or `Kind/namespace/name`. In any text, `$ns` is the namespace.
 pub struct World {
@@ -129,7 +129,7 @@ impl World {
     }
 
     pub fn trimtab(&self, arguments: &[&str]) -> Output {
-        let output = self.command(arguments).output().unwrap();
+        let output = self.command(arguments).finish();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Output { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
     }
@@ -173,6 +173,15 @@ impl World {
         self.until(|| require(self.times_logged(words) >= times, || format!("the log lacks {words:?} {times} times")));
     }
 
+    /// The same for what may take a build.
+    #[track_caller]
+    pub fn await_log_patiently(&self, words: &str, times: usize) {
+        patiently(|| {
+            assert_eq!(self.with_host(|host| host.exited().unwrap()), None, "before the log had {words:?}");
+            require(self.times_logged(words) >= times, || format!("the log lacks {words:?} {times} times"))
+        });
+    }
+
     /// Like `eventually`, but it gives up when the host does.
     #[track_caller]
     pub fn until<T>(&self, mut check: impl FnMut() -> Result<T, String>) -> T {
@@ -189,6 +198,7 @@ impl World {
         let address = log.rsplit("listening on ").next().and_then(|rest| rest.split(['\n', '"']).next()).unwrap();
         let (mut stream, mut answer) = (std::net::TcpStream::connect(address).unwrap(), String::new());
         write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+        stream.set_read_timeout(Some(*PATIENCE)).unwrap();
         stream.read_to_string(&mut answer).unwrap();
         answer
     }

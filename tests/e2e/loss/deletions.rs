@@ -5,7 +5,7 @@ use trimtab_plan::Object;
 
 use super::Scene;
 use super::scene::config_map;
-use crate::harness::{Api, World, eventually, require};
+use crate::harness::{Api, World, eventually, patiently, require};
 
 const NEAR: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: $it-near}}";
 const FAR: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: $it-far, namespace: $ns-other}}";
@@ -207,9 +207,10 @@ fn a_restore_of_etcd_is_noticed_even_if_versions_have_caught_up() {
     cluster.restore(&backup);
     world.set("Bundle/parent", &declare("second"));
     let version = |object: &serde_json::Value| object.resource_version().parse::<u64>().unwrap();
-    while version(&world.get("Namespace/$ns")) < version(&undone) + 50 {
-        world.set("Namespace/$ns", &format!("metadata.labels.beat: '{}'", fastrand::u32(..)));
-    }
+    patiently(|| {
+        (0..20).for_each(|_| world.set("Namespace/$ns", &format!("metadata.labels.beat: '{}'", fastrand::u32(..))));
+        require(version(&world.get("Namespace/$ns")) >= version(&undone) + 50, || "versions are still behind".into())
+    });
     world.signal(trimtab_testbed::Signal::CONT);
     world.expect("ConfigMap/second", "{}");
     world.expect("ConfigMap/first", "null");

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
 
 use super::scene::config_map;
-use crate::harness::{Server, World, edited, probe_version, reply};
+use crate::harness::{Finish, Server, World, edited, probe_version, reply};
 
 fn configure_handler(world: &World, command: &str, arguments: &[&str]) {
     let edits = json!({
@@ -40,7 +40,7 @@ fn a_diff_shows_no_short_rotated_or_removed_value_of_a_secret() {
     world.set("Secret/p", "{data: null, stringData: {password: later-password, pin: w9k2j}}");
     for command in [&["diff"][..], &["diff", "-o", "json"], &["explain", "bundle/p"]] {
         let arguments = [command, &["-f", "reconciler.yaml", "--call-handlers"]].concat();
-        let shown = String::from_utf8(world.command_with_tools(&arguments).output().unwrap().stdout).unwrap();
+        let shown = String::from_utf8(world.command_with_tools(&arguments).finish().stdout).unwrap();
         let values = ["earlier-password", "later-password", "q1x7z", "w9k2j", "removed-value"];
         assert!(shown.contains("data.removed") && !values.iter().any(|value| shown.contains(value)), "{shown}");
     }

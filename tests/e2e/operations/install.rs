@@ -9,11 +9,11 @@ use trimtab_plan::{Object, ObjectId};
 use trimtab_testbed::{Signal, cargo};
 
 use super::await_probe;
-use crate::harness::{Private, World, documents, edited, plugin, repository, require, yaml};
+use crate::harness::{Finish, Private, World, documents, edited, plugin, repository, require, yaml};
 
 #[track_caller]
 fn succeed(command: &mut Command) -> String {
-    let output = command.output().unwrap();
+    let output = command.finish();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(output.status.success() && !stderr.contains("PodSecurity"), "{stdout}{stderr}");
     stdout
@@ -180,7 +180,7 @@ fn the_chart_and_the_plain_manifests_are_the_same() {
         chart.iter().zip(plain).for_each(|(chart, plain)| assert_eq!(*chart, plain, "{advice}"));
     }
     assert!(succeed(helm(&world, "template").arg("--set=shards=2,monitoring=true")).contains("--shard=1/2"));
-    assert!(!helm(&world, "template").arg("--set=replica=1").output().unwrap().status.success());
+    assert!(!helm(&world, "template").arg("--set=replica=1").finish().status.success());
 }
 
 #[test]

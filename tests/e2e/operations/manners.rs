@@ -6,7 +6,7 @@ use std::net::{TcpListener, TcpStream};
 use serde_json::json;
 
 use super::{await_probe, converge, set_bundle};
-use crate::harness::{Fault, World, edited, require, yaml};
+use crate::harness::{Fault, World, edited, patiently, require, yaml};
 
 #[test]
 fn a_throttled_write_is_sent_again_and_fails_nothing() {
@@ -39,11 +39,10 @@ fn a_stalled_watch_is_given_up() {
     converge(&world, "a", "1");
     let _never_lifted = world.relay.stall_watches();
     set_bundle(&world, "a", "2");
-    // It takes the watch's deadline, which may be longer than other waits allow.
-    while world.check("ConfigMap/a", &yaml("data.value: '2'")).is_err() {
+    patiently(|| {
         assert!(world.metric("watch_age_seconds", "Bundle") < 300.0);
-        std::thread::sleep(std::time::Duration::from_millis(500));
-    }
+        world.check("ConfigMap/a", &yaml("data.value: '2'"))
+    });
 }
 
 #[test]
@@ -52,14 +51,10 @@ fn a_watch_that_ran_its_time_goes_on_without_a_list() {
     world.run("bundle", "{}");
     converge(&world, "a", "1");
     world.relay.take_requests();
-    let (mut requests, started) = (Vec::new(), std::time::Instant::now());
     let is_of_bundles = |request: &String| request.starts_with("GET") && request.contains("/bundles?");
-    // It takes the watch's time, which may be longer than other waits allow.
-    while requests.is_empty() && started.elapsed().as_secs() < 300 {
-        requests.extend(world.relay.take_requests().into_iter().filter(is_of_bundles));
-        std::thread::sleep(std::time::Duration::from_millis(500));
-    }
-    assert!(requests[0].contains("watch=true"), "{requests:?}");
+    let request =
+        patiently(|| world.relay.take_requests().into_iter().find(is_of_bundles).ok_or("no new watch".into()));
+    assert!(request.contains("watch=true"), "{request}");
     converge(&world, "a", "2");
 }
 

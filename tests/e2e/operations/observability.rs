@@ -7,7 +7,7 @@ use serde_json::Value;
 use trimtab_plan::Object;
 
 use super::{await_probe, converge, start_with};
-use crate::harness::{Fault, World, documents, repository};
+use crate::harness::{Fault, Finish, World, documents, repository};
 
 #[test]
 fn promtool_accepts_the_metrics_and_the_alert_rules_which_name_only_those() {
@@ -24,7 +24,7 @@ fn promtool_accepts_the_metrics_and_the_alert_rules_which_name_only_those() {
     let rules = repository("deploy/trimtab/files/alerts.yaml");
     for arguments in [vec!["check", "metrics"], vec!["check", "rules", rules.to_str().unwrap()]] {
         let mut promtool = Command::new(trimtab_testbed::promtool().unwrap());
-        let output = promtool.args(arguments).stdin(File::open(world.path("metrics")).unwrap()).output().unwrap();
+        let output = promtool.args(arguments).stdin(File::open(world.path("metrics")).unwrap()).finish();
         assert!(output.status.success(), "{output:?}");
     }
     for rule in documents("deploy/trimtab/files/alerts.yaml")[0]["groups"][0]["rules"].items() {

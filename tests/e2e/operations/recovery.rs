@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::json;
 
 use super::{converge, set_bundle};
-use crate::harness::{Api, Fault, World, probe_version, require};
+use crate::harness::{Api, Fault, PATIENCE, World, probe_version, require};
 
 fn swap_to(world: &World, version: char) {
     world.write("probe.wasm", probe_version(version));
@@ -88,7 +88,7 @@ fn nothing_is_pruned_on_the_word_of_a_stale_cache() {
     converge(&world, "a", "1");
     let uid = world.get("ConfigMap/a")["metadata"]["uid"].clone();
     let (paused, resume) = std::sync::mpsc::channel::<()>();
-    world.relay.ahead_of_next_write(move || _ = resume.recv());
+    world.relay.ahead_of_next_write(move || _ = resume.recv_timeout(*PATIENCE));
     world.set("Bundle/a", "spec.objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: instead}}]");
     world.until(|| crate::harness::require(!world.relay.is_waiting_for_a_write(), || "no write".into()));
     let _never_lifted = world.relay.stall_watches();
@@ -102,7 +102,7 @@ fn a_creation_whose_answer_is_lost_does_not_outlive_its_parent() {
     let world = World::new();
     world.run("bundle", "dependents: [{apiVersion: v1, kind: ConfigMap, namespaces: [$ns, $ns-other]}]");
     let (go_on, held) = std::sync::mpsc::channel::<()>();
-    world.relay.ahead_of_next_write(move || _ = held.recv());
+    world.relay.ahead_of_next_write(move || _ = held.recv_timeout(*PATIENCE));
     world.relay.inject(Fault::LoseResponse, "configmaps/far?", 1);
     world.add(
         "Bundle/a",

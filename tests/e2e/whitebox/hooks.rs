@@ -5,7 +5,7 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use serde_json::{Value, json};
 use trimtab_testbed::language_tool;
 
-use crate::harness::{Identity, World, require};
+use crate::harness::{Finish, Identity, World, require};
 
 const GREETINGS: &str = "/examples.trimtab.dev/v1/greeting";
 
@@ -83,8 +83,7 @@ fn bug_13_the_injector_checks_token_kind_and_size() {
     let world = World::new();
     // The keys and one token come from another implementation.
     let openssl = |line: &str| {
-        let output =
-            language_tool("openssl").unwrap().args(line.split(' ')).current_dir(world.path("")).output().unwrap();
+        let output = language_tool("openssl").unwrap().args(line.split(' ')).current_dir(world.path("")).finish();
         assert!(output.status.success(), "{output:?}");
         output.stdout
     };
