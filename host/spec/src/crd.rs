@@ -8,8 +8,6 @@ use trimtab_plan::Object;
 use crate::gates::GATES;
 use crate::{Spec, Status};
 
-pub const API_VERSION: &str = "trimtab.dev/v1";
-
 const DESCRIPTION: &str =
     "A Reconciler runs a WebAssembly plugin for each object of one kind. Writing one gives the host's rights.";
 
@@ -109,6 +107,29 @@ fn make_structural(schema: &mut Value) {
             ("properties", Value::Object(properties)) => properties.values_mut().for_each(make_structural),
             ("items" | "additionalProperties", below) => make_structural(below),
             _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gates::Gate;
+
+    #[test]
+    fn every_real_gate_is_upper_camel_case_and_its_fields_say_so_in_the_crd() {
+        let crd = crd();
+        let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+        for Gate { name, fields } in GATES {
+            assert!(
+                name.starts_with(char::is_uppercase)
+                    && name.chars().all(char::is_alphanumeric)
+                    && name.contains(char::is_lowercase)
+            );
+            for field in *fields {
+                let description = spec.pointer(&format!("{}/description", field.replace('/', "/properties/"))).unwrap();
+                assert!(description.as_str().unwrap().contains(name));
+            }
         }
     }
 }

@@ -141,21 +141,4 @@ mod tests {
             "unknown gate `sails`; the gates are Sails, Oars, Graduated, or ALL"
         );
     }
-
-    #[test]
-    fn every_real_gate_is_upper_camel_case_and_its_fields_say_so_in_the_crd() {
-        let crd = crate::crd();
-        let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
-        for Gate { name, fields } in GATES {
-            assert!(
-                name.starts_with(char::is_uppercase)
-                    && name.chars().all(char::is_alphanumeric)
-                    && name.contains(char::is_lowercase)
-            );
-            for field in *fields {
-                let description = spec.pointer(&format!("{}/description", field.replace('/', "/properties/"))).unwrap();
-                assert!(description.as_str().unwrap().contains(name));
-            }
-        }
-    }
 }

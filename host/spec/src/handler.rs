@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trimtab_plan::or_default;
 
-use crate::{Period, PluginSpec};
+use crate::Period;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -55,15 +54,6 @@ pub struct Tls {
     pub key_file: Option<PathBuf>,
     /// The authorities to trust, in place of the system's.
     pub ca_cert_file: Option<PathBuf>,
-}
-
-/// What only a Whitebox configuration can say of a handler.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct WhiteboxOptions {
-    pub timeout: Option<Period>,
-    pub debug: bool,
-    pub requeue_after: Option<Duration>,
-    pub finalizer: Option<PluginSpec>,
 }
 
 impl Exec {

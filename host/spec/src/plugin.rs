@@ -13,7 +13,7 @@ use trimtab_contract::is_digest;
 use trimtab_plan::or_default;
 
 use crate::handler::validate_environment;
-use crate::{Exec, Http, ObjectName, OciReference, Period, PublicKey, WhiteboxOptions};
+use crate::{Exec, Http, ObjectName, OciReference, Period, PublicKey};
 
 const MAX_KEYS: usize = 32;
 
@@ -77,6 +77,15 @@ pub struct Verify {
     /// ECDSA P-256 keys in PEM, as `cosign generate-key-pair` makes them.
     #[schemars(length(min = 1, max = MAX_KEYS))]
     pub public_keys: Vec<String>,
+}
+
+/// What only a Whitebox configuration can say of a handler.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct WhiteboxOptions {
+    pub timeout: Option<Period>,
+    pub debug: bool,
+    pub requeue_after: Option<Duration>,
+    pub finalizer: Option<PluginSpec>,
 }
 
 pub enum Source<'s> {

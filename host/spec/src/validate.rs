@@ -6,63 +6,44 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use trimtab_plan::{DependentKind, GroupKind};
 
-use crate::{ObjectName, Reconciler, Spec};
+use crate::spec::MAX_CONCURRENCY;
+use crate::{ObjectName, Spec, is_api_version, is_dns_label};
 
-pub(crate) const MAX_CONCURRENCY: usize = 128;
 const MAX_KINDS: usize = 100;
 /// Each takes a watch for every kind.
 const MAX_NAMESPACES: usize = 100;
 
-impl Reconciler {
-    pub fn validate(&self) -> Result<()> {
+pub(crate) fn validate_spec(spec: &Spec) -> Result<()> {
+    validate_resource(spec).context("spec.resource")?;
+    validate_kinds(spec)?;
+    spec.plugin.validate().context("spec.plugin")?;
+    spec.service_account.iter().try_for_each(ObjectName::validate).context("spec.serviceAccount")?;
+    if let Some(canary) = &spec.rollout.canary {
         ensure!(
-            self.name().len() <= 63 && self.name().split('.').all(is_dns_label),
-            "metadata.name must be at most 63 lower-case letters, digits, dashes and dots"
+            canary.percent.is_none_or(|percent| percent <= 100),
+            "spec.rollout.canary.percent must be from 0 to 100"
         );
-        let spec = &self.spec;
-        validate_resource(spec).context("spec.resource")?;
-        validate_kinds(spec)?;
-        spec.plugin.validate().context("spec.plugin")?;
-        spec.service_account.iter().try_for_each(ObjectName::validate).context("spec.serviceAccount")?;
-        if let Some(canary) = &spec.rollout.canary {
+        canary.selector.validate().map_err(|fault| anyhow!("spec.rollout.canary.selector: {fault}"))?;
+    }
+    let rules = spec.resource.rules().concat();
+    match &spec.external {
+        Some(external) => {
+            external.validate().context("spec.external")?;
             ensure!(
-                canary.percent.is_none_or(|percent| percent <= 100),
-                "spec.rollout.canary.percent must be from 0 to 100"
+                spec.dependents.is_empty() && spec.references.is_empty() && !spec.observe,
+                "spec.external leaves no place for dependents, references or observe"
             );
-            canary.selector.validate().map_err(|fault| anyhow!("spec.rollout.canary.selector: {fault}"))?;
+            ensure!(
+                rules.iter().all(|path| path.starts_with("spec")),
+                "spec.resource: rules on an external resource name paths under spec"
+            );
         }
-        let rules = spec.resource.rules().concat();
-        match &spec.external {
-            Some(external) => {
-                external.validate().context("spec.external")?;
-                ensure!(
-                    spec.dependents.is_empty() && spec.references.is_empty() && !spec.observe,
-                    "spec.external leaves no place for dependents, references or observe"
-                );
-                ensure!(
-                    rules.iter().all(|path| path.starts_with("spec")),
-                    "spec.resource: rules on an external resource name paths under spec"
-                );
-            }
-            None => ensure!(
-                rules.is_empty(),
-                "spec.resource: ignoreFieldDrift, ignoreFields and additiveMembers need spec.external here; for a dependent they go into its entry"
-            ),
-        }
-        validate_amounts(spec)
+        None => ensure!(
+            rules.is_empty(),
+            "spec.resource: ignoreFieldDrift, ignoreFields and additiveMembers need spec.external here; for a dependent they go into its entry"
+        ),
     }
-}
-
-impl ObjectName {
-    pub(crate) fn validate(&self) -> Result<()> {
-        ensure!(is_dns_label(&self.namespace), "`{}` is not the name of a namespace", self.namespace);
-        ensure!(
-            self.name.len() <= 253 && self.name.split('.').all(is_dns_label),
-            "`{}` is not a valid name",
-            self.name
-        );
-        Ok(())
-    }
+    validate_amounts(spec)
 }
 
 fn validate_resource(Spec { resource, .. }: &Spec) -> Result<()> {
@@ -149,16 +130,4 @@ fn validate_globs(namespaces: Option<&[String]>) -> Result<()> {
         Some(bad) => bail!("namespaces: `{bad}` is neither a namespace nor a glob with * or ?"),
         None => Ok(()),
     }
-}
-
-pub fn is_api_version(text: &str) -> bool {
-    let (group, version) = text.split_once('/').unwrap_or(("core", text));
-    text.len() <= 317 && group.split('.').all(is_dns_label) && is_dns_label(version)
-}
-
-pub fn is_dns_label(text: &str) -> bool {
-    (1..=63).contains(&text.len())
-        && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
-        && !text.starts_with('-')
-        && !text.ends_with('-')
 }
