@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value;
 
-use crate::{Path, Rule, canonical};
+use crate::{Path, Problem, Reason, Rule, canonical, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FieldAction {
@@ -94,4 +94,11 @@ impl Finding {
     pub fn rivals(&self) -> String {
         if self.others.is_empty() { "someone".into() } else { self.others.join(" and ") }
     }
+}
+
+/// The `FieldConflict` problem, if any of the findings is a conflict.
+pub(crate) fn conflict(shown: &str, findings: &[Finding]) -> Option<Problem> {
+    let conflicts = findings.iter().filter(|finding| finding.action == FieldAction::Conflict);
+    let listed = text::first_few(conflicts.map(|found| format!("{} is held by {}", found.path, found.rivals())), ", ");
+    (!listed.is_empty()).then(|| Reason::FieldConflict.because(format!("{shown}: {listed}")))
 }

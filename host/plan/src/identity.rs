@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
-use crate::{Object, Schema};
+use crate::Object;
+use crate::text::any_glob_matches;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupKind {
@@ -101,17 +102,6 @@ impl fmt::Display for ObjectId {
     }
 }
 
-/// One served version of a kind.
-#[derive(Clone, Debug, PartialEq)]
-pub struct KindInfo {
-    pub api_version: String,
-    pub kind: GroupKind,
-    pub plural: String,
-    pub namespaced: bool,
-    pub status_subresource: bool,
-    pub schema: Schema,
-}
-
 /// The object being reconciled.
 #[derive(Clone, Debug)]
 pub struct Parent {
@@ -144,5 +134,10 @@ impl Parent {
             "controller": true,
             "blockOwnerDeletion": true,
         })
+    }
+
+    /// Whether a `namespaces` option reaches this namespace.
+    pub fn reaches(&self, globs: Option<&[String]>, namespace: &str) -> bool {
+        globs.map_or(self.own_namespace() == Some(namespace), |globs| any_glob_matches(globs, namespace))
     }
 }

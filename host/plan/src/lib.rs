@@ -11,18 +11,23 @@ mod backoff;
 mod canonical;
 mod compare;
 mod compose;
+mod conflict_rules;
 mod damper;
 mod dependent;
+mod dependent_kind;
+mod desired;
 pub mod external;
 mod field_set;
 mod finalizer;
 mod finding;
 mod identity;
+mod kind_info;
 mod lifecycle;
 pub mod marks;
 mod object;
 mod ownership;
 mod parent;
+mod parent_kind;
 mod path;
 mod policy;
 mod predict;
@@ -36,38 +41,47 @@ mod selection;
 mod settled;
 pub mod stash;
 mod state;
+mod summary;
 mod supersede;
 mod target;
 pub mod text;
+mod user_rules;
 pub mod whitebox;
+mod write;
 
-pub use admit::{Desired, admit, admit_parent_fields, parse_output, parse_parent_fields};
+pub use admit::{admit, admit_parent_fields, parse_output, parse_parent_fields};
 pub use api_status::{ApiStatus, StatusCause};
 pub use apply_order::{ApplyOrder, Outcome, Pruning};
 pub use backoff::Backoff;
 pub use damper::{Damper, Fight};
-pub use dependent::{Action, Blame, Observed, Plan, Write, cluster_ips, plan_dependent};
+pub use dependent::{Action, Blame, Observed, Plan, cluster_ips, plan_dependent};
+pub use dependent_kind::{
+    AdoptionPolicy, ConflictPolicy, DeletionPolicy, DependentKind, DependentOptions, ImmutablePolicy,
+};
+pub use desired::Desired;
 pub use field_set::FieldSet;
 pub use finalizer::{Propagation, finalizer_patch, parent_finalizer_patch};
 pub use finding::{FieldAction, Finding};
-pub use identity::{GroupKind, KindInfo, ObjectId, Parent};
+pub use identity::{GroupKind, ObjectId, Parent};
+pub use kind_info::KindInfo;
 pub use lifecycle::{Abilities, Need, always_needs_finalizer, dependents_need_finalizer, need};
 pub use ownership::{
     is_inherited, is_marked_for, is_orphaned, is_ours, is_removable, parent_uid_on, propagation_shown_by,
 };
-pub use parent::{DriftReason, ParentPlan, ParentWriter, Part, Summary};
+pub use parent::{ParentPlan, ParentWriter};
+pub use parent_kind::{ParentKind, Part};
 pub use path::{Path, PathError};
-pub use policy::{
-    AdoptionPolicy, ConflictPolicy, DeletionPolicy, DependentKind, DependentOptions, ImmutablePolicy, ParentKind,
-    Policy, PolicyOptions, reconciler_rules,
-};
+pub use policy::{Policy, PolicyOptions};
 pub use predict::predict_apply;
 pub use problem::{Problem, Reason};
 pub use quantity::Quantity;
 pub use retention::{Keeping, instructed_policies, retention_patch};
-pub use rules::{Effect, Rule, Source, UserRules, rules_on_dependent};
+pub use rules::{Effect, Rule, Source, reconciler_rules};
 pub use schema::{OpenApi, Schema};
 pub use selection::{OnUnmatch, Selection};
 pub use settled::Settled;
+pub use summary::{DriftReason, Summary};
 pub use target::{Entry, Target, entries};
 pub use trimtab_object::{Object, Readiness, Selector, or_default, readiness};
+pub use user_rules::{UserRules, rules_on_dependent};
+pub use write::Write;

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::text;
+
 /// The reasons of the `Synced` condition. Of several, the first wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Reason {
@@ -51,4 +53,9 @@ impl Problem {
     pub fn retried(self) -> Self {
         Self { retry: true, ..self }
     }
+}
+
+/// A fault in a plugin's output. `shown` names the object that has it.
+pub(crate) fn refused(shown: &str, fault: &str) -> Problem {
+    Reason::OutputRefused.because(format!("{} {}", text::line(shown, 400), text::line(fault, 600)))
 }

@@ -8,7 +8,8 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
 use crate::Object;
-use crate::text::HIDDEN;
+
+pub const HIDDEN: &str = "(hidden)";
 
 /// A shorter value is hidden only where it stands as a word, or it would garble ordinary ones.
 const SHORTEST_INSIDE_A_WORD: usize = 6;

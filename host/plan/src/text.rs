@@ -1,8 +1,8 @@
 //! Makes text from users, plugins and servers fit to show.
 
-pub use crate::redactor::Redactor;
+use wildmatch::WildMatch;
 
-pub const HIDDEN: &str = "(hidden)";
+pub use crate::redactor::{HIDDEN, Redactor};
 
 /// One line of at most `limit` bytes, with nothing that a terminal would act on.
 pub fn line(text: &str, limit: usize) -> String {
@@ -64,6 +64,10 @@ pub fn nearest<'c>(word: &str, candidates: impl IntoIterator<Item = &'c str>) ->
 /// `; did you mean …?`, or nothing.
 pub fn suggestion(meant: Option<impl AsRef<str>>) -> String {
     meant.map(|meant| format!("; did you mean `{}`?", meant.as_ref())).unwrap_or_default()
+}
+
+pub(crate) fn any_glob_matches(globs: &[String], text: &str) -> bool {
+    globs.iter().any(|glob| WildMatch::new(glob).matches(text))
 }
 
 #[cfg(test)]

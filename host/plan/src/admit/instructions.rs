@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::refused;
 use crate::marks::INSTRUCTION_PREFIX;
+use crate::problem::refused;
 use crate::retention::declares_retention;
 use crate::{DeletionPolicy, DependentKind, Effect, Problem, Reason, Rule, Source, Target, entries, text};
 

@@ -13,40 +13,10 @@ use serde_json::Value;
 use self::clean::clean;
 use self::instructions::Instructions;
 use crate::object::map_at;
-use crate::{DeletionPolicy, DependentKind, GroupKind, Object, ObjectId, Parent, Policy, Problem, Reason, Rule, text};
+use crate::problem::refused;
+use crate::{DependentKind, Desired, GroupKind, Object, ObjectId, Parent, Policy, Problem, Reason};
 
 const MAX_OBJECTS: usize = 10_000;
-
-/// One cleaned object of an admitted output.
-#[derive(Debug)]
-pub struct Desired {
-    pub id: ObjectId,
-    /// How messages name it.
-    pub shown: String,
-    pub kind: Arc<DependentKind>,
-    pub object: Value,
-    pub hold: bool,
-    /// It was worked out from the live object, so its values and not its digest tell whether it is new.
-    pub echoed: bool,
-    /// The plugin's own rules for it.
-    pub(crate) rules: Vec<Rule>,
-    pub(crate) deletion_policy: DeletionPolicy,
-    /// Objects of the same output, by index.
-    pub(crate) after: Vec<usize>,
-    /// Lower waves are written first.
-    pub(crate) wave: usize,
-}
-
-impl Desired {
-    pub(crate) fn has_owner_reference(&self, parent: &Parent) -> bool {
-        self.deletion_policy != DeletionPolicy::Retain && parent.can_own(&self.id)
-    }
-
-    /// Whether only the host can remove it when the parent goes.
-    pub fn needs_finalizer(&self, parent: &Parent) -> bool {
-        self.deletion_policy != DeletionPolicy::Retain && !parent.can_own(&self.id)
-    }
-}
 
 pub fn parse_output(objects: &[String]) -> Result<Vec<Value>, Problem> {
     check_count(objects.len())?;
@@ -180,8 +150,4 @@ fn declared_kind(policy: &Policy, kind: &GroupKind, api_version: &str) -> Result
     declared.ok_or_else(|| {
         format!("is of kind {} in {api_version}, which is not in the Reconciler's dependents", kind.kind)
     })
-}
-
-fn refused(shown: &str, fault: &str) -> Problem {
-    Reason::OutputRefused.because(format!("{} {}", text::line(shown, 400), text::line(fault, 600)))
 }

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::{Desired, refused};
-use crate::{Problem, Target, text};
+use crate::problem::refused;
+use crate::{Desired, Problem, Target, text};
 
 pub(super) fn resolve(objects: &mut [Desired], waits: &[Vec<Target>]) -> Result<(), Problem> {
     let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();

@@ -7,7 +7,7 @@ use crate::object::scalar_text;
 use crate::path::Step;
 use crate::rules::Cursor;
 use crate::schema::Node;
-use crate::{FieldSet, Path, Rule, Schema, canonical};
+use crate::{FieldSet, Object, Path, Rule, Schema, canonical};
 
 #[derive(Clone, Copy)]
 enum Label<'a> {
@@ -159,4 +159,30 @@ impl<'a> FieldCursor<'a> {
     pub fn unignored(&self, value: &Value) -> Option<Value> {
         self.rules.without(crate::Effect::IgnoreFieldDrift, value, self.schema)
     }
+
+    /// The nearest place that has a manager of its own, if this one lies inside an atomic value.
+    fn atomic_root(&self) -> Option<&FieldCursor<'_>> {
+        let above = self.above()?;
+        above.atomic_root().or_else(|| above.schema.is_atomic().then_some(above))
+    }
+
+    pub fn is_ours(&self) -> bool {
+        self.atomic_root().unwrap_or(self).ours.is_some()
+    }
+
+    pub fn holders(&self) -> impl Iterator<Item = &str> {
+        self.atomic_root().unwrap_or(self).others.iter().map(|(name, _)| *name)
+    }
+}
+
+/// The declared fields, and the live ones that a rule may keep.
+pub(super) fn field_names<'v>(
+    at: &FieldCursor<'_>,
+    declared: Option<&'v Value>,
+    live: Option<&'v Value>,
+) -> Vec<&'v String> {
+    let kept = live.filter(|_| at.rules.ignored.is_some() || at.rules.dividing().is_some());
+    let undeclared =
+        kept.into_iter().flat_map(Object::members).filter(|(name, _)| declared.is_none_or(|d| d.get(name).is_none()));
+    declared.into_iter().flat_map(Object::members).chain(undeclared).map(|(name, _)| name).collect()
 }

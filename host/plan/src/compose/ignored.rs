@@ -1,104 +1,74 @@
-//! An ignored field. Leaving it out would reset it where we are its only manager, and sending it as
-//! declared would correct it, so we send the part of the live value that we hold.
+//! Ignored fields: whether one gets its first value or has drifted, and the record of those that have had a value.
 
 use serde_json::Value;
 
-use super::{Composer, FieldCursor, KeepLive, layout};
+use super::{Composer, FieldCursor, KeepLive};
 use crate::compare::{covers, is_zero, same};
-use crate::object::is_empty_collection;
 use crate::schema::Layout;
 use crate::{Effect, FieldAction, Object, canonical};
 
 /// Per struct. It bounds the state of a plugin that keeps making up new keys.
 const MAX_UNDECLARED: usize = 2000;
 
-impl Composer<'_> {
-    pub(super) fn ignored(
-        &mut self,
-        at: &FieldCursor<'_>,
-        declared: Option<&Value>,
-        live: Option<&Value>,
-    ) -> Option<Value> {
-        let Some(live) = live else { return self.ignored_and_absent(at, declared?) };
-        let ours = match self.settings.keep_live {
-            KeepLive::All => !at.rules.is_never_set(),
-            KeepLive::Ours | KeepLive::Unclaimed => at.ours.is_some(),
-        };
-        let layout = layout(at, declared, Some(live));
-        let unclaimed =
-            self.settings.keep_live == KeepLive::Unclaimed && (at.others.is_empty() || layout != Layout::Leaf);
-        if declared.is_none() && !ours && !unclaimed {
-            return None;
-        }
-        self.remember(at);
-        match layout {
-            Layout::Fields => {
-                self.fields(&at.sealed(at.is_record() && !is_empty_collection(live)), declared, Some(live))
-            }
-            Layout::Items => self.items(at, declared, Some(live)),
-            Layout::Leaf => {
-                self.compare_ignored(at, declared, live);
-                (ours || unclaimed).then(|| live.clone())
-            }
-        }
+pub(super) fn ignored_and_absent(composer: &mut Composer<'_>, at: &FieldCursor<'_>, declared: &Value) -> Option<Value> {
+    let Some(value) = at.rules.without(Effect::IgnoreFields, declared, at.schema) else {
+        composer.note(at, FieldAction::Ignored, Some(declared), None);
+        return None;
+    };
+    let first_time = at.rules.sets_once && !composer.settings.remembered.set.contains(&memo(at)) && !at.sealed;
+    remember_all(composer, at, &value);
+    if at.fresh || first_time {
+        composer.act(at, FieldAction::SetOnce, Some(declared), None);
+        return Some(value);
     }
+    // A field that is absent and still ours is a zero that the server dropped. Sending it keeps that known.
+    let dropped = is_zero(&value) && at.is_ours();
+    let agrees = dropped || same(&value, None, at.schema);
+    composer.note(at, if agrees { FieldAction::Ignored } else { FieldAction::Drifted }, Some(declared), None);
+    (dropped && at.ours.is_some() && at.others.is_empty()).then_some(value)
+}
 
-    pub(super) fn ignored_and_absent(&mut self, at: &FieldCursor<'_>, declared: &Value) -> Option<Value> {
-        let Some(value) = at.rules.without(Effect::IgnoreFields, declared, at.schema) else {
-            self.note(at, FieldAction::Ignored, Some(declared), None);
-            return None;
-        };
-        let first_time = at.rules.sets_once && !self.settings.remembered.set.contains(&memo(at)) && !at.sealed;
-        self.remember_all(at, &value);
-        if at.fresh || first_time {
-            self.act(at, FieldAction::SetOnce, Some(declared), None);
-            return Some(value);
-        }
-        // A field that is absent and still ours is a zero that the server dropped. Sending it keeps that known.
-        let dropped = is_zero(&value) && at.is_ours();
-        let agrees = dropped || same(&value, None, at.schema);
-        self.note(at, if agrees { FieldAction::Ignored } else { FieldAction::Drifted }, Some(declared), None);
-        (dropped && at.ours.is_some() && at.others.is_empty()).then_some(value)
+/// Whether a struct that the plugin does not declare is sent for the sake of a replacement's ignored fields.
+pub(super) fn inherits(composer: &mut Composer<'_>, at: &FieldCursor<'_>, live: Option<&Value>) -> bool {
+    let never_ours = composer.settings.keep_live == KeepLive::All && at.ours.is_none();
+    let inherits = live.is_some() && (never_ours || composer.settings.remembered.inherited.contains(&at.identity()));
+    composer.state.inherited.extend(inherits.then(|| at.identity()));
+    inherits
+}
+
+pub(super) fn compare_ignored(
+    composer: &mut Composer<'_>,
+    at: &FieldCursor<'_>,
+    declared: Option<&Value>,
+    live: &Value,
+) {
+    let [wanted, found] = [declared, Some(live)].map(|value| at.rules.without(Effect::IgnoreFields, value?, at.schema));
+    let differs = wanted.is_some_and(|wanted| !covers(&wanted, found.as_ref(), at.schema));
+    composer.note(at, if differs { FieldAction::Drifted } else { FieldAction::Ignored }, declared, Some(live));
+}
+
+pub(super) fn remember(composer: &mut Composer<'_>, at: &FieldCursor<'_>) {
+    if at.rules.sets_once && !at.rules.is_never_set() && !at.is_key() {
+        composer.state.set.insert(memo(at));
     }
+}
 
-    /// Whether a struct that the plugin does not declare is sent for the sake of a replacement's ignored fields.
-    pub(super) fn inherits(&mut self, at: &FieldCursor<'_>, live: Option<&Value>) -> bool {
-        let never_ours = self.settings.keep_live == KeepLive::All && at.ours.is_none();
-        let inherits = live.is_some() && (never_ours || self.settings.remembered.inherited.contains(&at.identity()));
-        self.state.inherited.extend(inherits.then(|| at.identity()));
-        inherits
+/// While a struct or list item stays, its fields count as set, declared or not.
+pub(super) fn keep_remembering(composer: &mut Composer<'_>, at: &FieldCursor<'_>) {
+    let remembered = &composer.settings.remembered.set;
+    if at.is_record() && !remembered.is_empty() && (at.rules.ignored.is_some() || at.rules.dividing().is_some()) {
+        let prefix = record_memo(at);
+        let inside = remembered.range(prefix.clone()..).take_while(|memo| memo.starts_with(&prefix));
+        composer.state.set.extend(inside.take(MAX_UNDECLARED).cloned());
     }
+}
 
-    pub(super) fn compare_ignored(&mut self, at: &FieldCursor<'_>, declared: Option<&Value>, live: &Value) {
-        let [wanted, found] =
-            [declared, Some(live)].map(|value| at.rules.without(Effect::IgnoreFields, value?, at.schema));
-        let differs = wanted.is_some_and(|wanted| !covers(&wanted, found.as_ref(), at.schema));
-        self.note(at, if differs { FieldAction::Drifted } else { FieldAction::Ignored }, declared, Some(live));
-    }
-
-    pub(super) fn remember(&mut self, at: &FieldCursor<'_>) {
-        if at.rules.sets_once && !at.rules.is_never_set() && !at.is_key() {
-            self.state.set.insert(memo(at));
-        }
-    }
-
-    /// While a struct or list item stays, its fields count as set, declared or not.
-    pub(super) fn keep_remembering(&mut self, at: &FieldCursor<'_>) {
-        let remembered = &self.settings.remembered.set;
-        if at.is_record() && !remembered.is_empty() && (at.rules.ignored.is_some() || at.rules.dividing().is_some()) {
-            let prefix = record_memo(at);
-            let inside = remembered.range(prefix.clone()..).take_while(|memo| memo.starts_with(&prefix));
-            self.state.set.extend(inside.take(MAX_UNDECLARED).cloned());
-        }
-    }
-
-    fn remember_all(&mut self, at: &FieldCursor<'_>, value: &Value) {
-        self.remember(at);
-        match at.schema.layout(value) {
-            Layout::Leaf => {}
-            Layout::Fields => value.members().for_each(|(name, value)| self.remember_all(&at.field(name), value)),
-            Layout::Items => value.items().iter().for_each(|item| self.remember_all(&at.member(item, None), item)),
-        }
+fn remember_all(composer: &mut Composer<'_>, at: &FieldCursor<'_>, value: &Value) {
+    remember(composer, at);
+    match at.schema.layout(value) {
+        Layout::Leaf => {}
+        Layout::Fields => value.members().for_each(|(name, value)| remember_all(composer, &at.field(name), value)),
+        Layout::Items => value.items().iter().for_each(|item| remember_all(composer, &at.member(item, None), item)),
     }
 }
 

@@ -5,28 +5,53 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::{Value, json};
 
-use super::{Action, Observed, Plan, Write, conflict, identify};
+use super::{Action, Plan};
 use crate::canonical::{self, Canonical};
-use crate::compose::{Composer, Evidence, FieldCursor, KeepLive, Settings};
+use crate::compose::{Composer, Evidence, FieldCursor, KeepLive, Settings, compose_object, release};
 use crate::field_set::Managers;
+use crate::finding::conflict;
 use crate::object::map_at;
 use crate::ownership::{Ownership, ownership};
-use crate::rules::rules_on_dependent;
 use crate::state::{self, State};
 use crate::supersede::supersede;
+use crate::user_rules::rules_on_dependent;
+use crate::write::identify;
 use crate::{
-    DeletionPolicy, Desired, FieldAction, Object, Parent, Policy, Problem, Reason, Rule, UserRules, annotations, marks,
+    DeletionPolicy, Desired, FieldAction, Object, Parent, Policy, Problem, Reason, Rule, Settled, UserRules, Write,
+    annotations, marks,
 };
 
-pub(super) struct Planner<'a> {
-    pub policy: &'a Policy,
-    pub parent: &'a Parent,
-    pub desired: &'a Desired,
-    pub observed: Observed<'a>,
+/// What is known of a dependent in the cluster.
+#[derive(Clone, Copy, Default)]
+pub struct Observed<'a> {
+    pub live: Option<&'a Value>,
+    /// The object that was deleted to make room for this one.
+    pub predecessor: Option<&'a Value>,
+    pub settled: Option<Settled>,
+    /// Report every field, and not only those that need attention.
+    pub verbose: bool,
+}
+
+pub fn plan_dependent(
+    policy: &Policy,
+    parent: &Parent,
+    users: &UserRules,
+    desired: &Desired,
+    observed: Observed<'_>,
+) -> Plan {
+    let planner = Planner { policy, parent, desired, observed };
+    planner.plan(users).unwrap_or_else(|problem| Plan::only(Action::Blocked(problem)))
+}
+
+struct Planner<'a> {
+    policy: &'a Policy,
+    parent: &'a Parent,
+    desired: &'a Desired,
+    observed: Observed<'a>,
 }
 
 impl Planner<'_> {
-    pub fn plan(&self, users: &UserRules) -> Result<Plan, Problem> {
+    fn plan(&self, users: &UserRules) -> Result<Plan, Problem> {
         let Self { policy, desired, observed, .. } = *self;
         let adopting = observed.live.map(|live| self.check_ownership(live)).transpose()?.unwrap_or_default();
         let source = observed.live.or(observed.predecessor);
@@ -66,12 +91,12 @@ impl Planner<'_> {
             remembered: &remembered,
             verbose: observed.verbose,
         });
-        let mut body = composer.object(&root, &desired.object, source);
+        let mut body = compose_object(&mut composer, &root, &desired.object, source);
         composer.state.digest = digest;
         self.inherit_annotations(&mut composer, &remembered, &managers, &mut body);
         self.mark(&mut composer, &FieldCursor::root(&desired.kind.schema, &[], Some(&managers)), &mut body)?;
         if let Some(live) = observed.live {
-            composer.release(&root, Some(&body), live);
+            release(&mut composer, &root, Some(&body), live);
             // With its managedFields wiped, the server would credit every field to a made-up manager.
             composer.force |= managers.ours.is_none() && managers.others.is_empty();
         }

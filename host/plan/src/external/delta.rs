@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value};
 
 use super::Description;
-use super::compare::Comparator;
+use super::description::Comparator;
 use crate::compose::{FieldCursor, pair};
 use crate::object::is_empty_collection;
 use crate::{Effect, FieldAction, Finding, Object, canonical};

@@ -2,22 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::compare::Comparator;
 use super::delta::Delta;
+use super::description::Comparator;
 use super::proof::{is_as_sent, to_remember};
 use super::record::{Adoption, adoption, is_read_only};
-use super::{Description, OwnershipRecord};
+use super::{Description, Observation, OwnershipRecord};
 use crate::compose::FieldCursor;
 use crate::{Effect, FieldAction, Finding, Object, Policy, Problem, Reason, Rule, Source, UserRules, marks, text};
-
-#[derive(Clone, Debug, Deserialize)]
-pub struct Observation {
-    pub spec: serde_json::Map<String, Value>,
-    pub status: Option<serde_json::Map<String, Value>>,
-}
 
 #[derive(Debug, PartialEq)]
 pub enum Step {

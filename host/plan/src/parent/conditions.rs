@@ -2,28 +2,9 @@
 
 use serde_json::Value;
 
-use super::Summary;
-use super::summary::is_hosts;
 use crate::schema::{Layout, Node};
-use crate::{Object, ParentKind};
-
-impl ParentKind {
-    /// Otherwise Events carry the same words.
-    pub fn holds_conditions(&self) -> bool {
-        let root = self.info.schema.root();
-        let (status, list) = (root.field("status"), self.conditions_schema());
-        self.controller
-            && self.info.status_subresource
-            && root.allows_field("status")
-            && status.allows_field("conditions")
-            && list.allows_items()
-            && ["type", "status", "reason"].iter().all(|field| list.item().allows_field(field))
-    }
-
-    pub(super) fn conditions_schema(&self) -> Node<'_> {
-        self.info.schema.root().field("status").field("conditions")
-    }
-}
+use crate::summary::is_hosts;
+use crate::{Object, Summary};
 
 pub(super) struct Merge<'a> {
     pub schema: Node<'a>,

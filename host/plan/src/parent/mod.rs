@@ -1,38 +1,21 @@
 //! Plans the writes to a parent.
 
 mod conditions;
-mod summary;
 
 use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::Deserializer;
 use serde_json::{Value, json};
-pub use summary::{DriftReason, Summary};
 
 use self::conditions::Merge;
-use self::summary::is_hosts;
-use crate::compose::{Composer, ConflictRules, Evidence, FieldCursor, KeepLive, Settings};
-use crate::dependent::{conflict, identify};
+use crate::compose::{Composer, Evidence, FieldCursor, KeepLive, Settings, compose_object, release};
 use crate::field_set::{Managers, has_apply_entry};
+use crate::finding::conflict;
 use crate::object::{is_empty_collection, map_at};
 use crate::state::State;
-use crate::{
-    ConflictPolicy, FieldSet, Finding, Object, Parent, Policy, Problem, Reason, Rule, Settled, UserRules, Write, marks,
-};
-
-/// The server takes `status` in a request of its own, where it is a subresource.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
-    Main,
-    Status,
-}
-
-impl Part {
-    pub fn subresource(self) -> &'static str {
-        if self == Self::Status { "status" } else { "" }
-    }
-}
+use crate::write::identify;
+use crate::{Finding, Object, Parent, Part, Policy, Problem, Reason, Rule, Settled, Summary, UserRules, Write};
 
 #[derive(Debug, Default)]
 pub struct ParentPlan {
@@ -68,69 +51,6 @@ pub struct ParentWriter<'a> {
     pub verbose: bool,
 }
 
-impl Policy {
-    /// The fields of the parent that the plugin manages.
-    pub fn managed(&self, live: &Value) -> Value {
-        let mut managed =
-            self.without_host_conditions(self.held_on_parent(live).extract(live, self.parent.info.schema.root()));
-        map_at(&mut managed, &[]).retain(|_, value| !is_empty_collection(value));
-        managed
-    }
-
-    pub(crate) fn held_on_parent<'v>(&self, live: &'v Value) -> FieldSet<'v> {
-        let mut held = FieldSet::default();
-        // On a parent that is this Reconciler's dependent too, the main entry is that of its own parent.
-        let parts =
-            [Part::Main, Part::Status].into_iter().filter(|part| *part == Part::Status || !self.also_keeps(live));
-        parts
-            .filter_map(|part| Managers::of(live, &self.manager, part.subresource()).ours)
-            .for_each(|ours| held.add(ours));
-        held
-    }
-
-    pub(crate) fn without_host_conditions(&self, mut parent: Value) -> Value {
-        if let Some(Value::Object(status)) = parent.get_mut("status").filter(|_| self.parent.holds_conditions())
-            && let Some(Value::Array(conditions)) = status.get_mut("conditions")
-        {
-            conditions.retain(|condition| !is_hosts(condition));
-            status.retain(|name, value| name != "conditions" || !is_empty_collection(value));
-            map_at(&mut parent, &[]).retain(|name, value| name != "status" || !is_empty_collection(value));
-        }
-        parent
-    }
-
-    fn also_keeps(&self, parent: &Value) -> bool {
-        parent.label(marks::RECONCILER) == Some(&self.reconciler)
-    }
-
-    /// Another Reconciler that sets the conditions of this parent.
-    pub fn other_controller<'v>(&self, live: &'v Value) -> Option<&'v str> {
-        live["status"]["conditions"].items().iter().find(|condition| condition["type"] == "Synced")?;
-        let superseded: Vec<String> = self.superseded();
-        let conflict_rules = self.parent_conflict_rules(&superseded);
-        let holds_synced = |entry: &&Value| {
-            let held = &entry["fieldsV1"]["f:status"]["f:conditions"];
-            is_empty_collection(held) || held.get(r#"k:{"type":"Synced"}"#).is_some()
-        };
-        let holders = live.metadata()["managedFields"].items().iter().filter(holds_synced);
-        holders.map(|entry| entry["manager"].text()).find(|name| self.parent.controller && conflict_rules.is_peer(name))
-    }
-
-    fn superseded(&self) -> Vec<String> {
-        self.dependents.iter().flat_map(|kind| kind.options.supersedes.iter().cloned()).collect()
-    }
-
-    fn parent_conflict_rules<'a>(&'a self, supersedes: &'a [String]) -> ConflictRules<'a> {
-        ConflictRules {
-            manager: &self.manager,
-            on_conflict: if self.options.forces_parent_fields { ConflictPolicy::Force } else { ConflictPolicy::Fail },
-            yield_to: &[],
-            supersedes,
-            force_status: true,
-        }
-    }
-}
-
 impl ParentWriter<'_> {
     pub fn plan(&self, part: Part, live: &Value, settled: Option<Settled>) -> ParentPlan {
         let info = &self.policy.parent.info;
@@ -163,8 +83,8 @@ impl ParentWriter<'_> {
                 verbose: self.verbose,
             });
             let root = FieldCursor::root(&info.schema, rules, Some(&managers));
-            let body = composer.object(&root, fields, Some(live));
-            composer.release(&root, Some(&body), live);
+            let body = compose_object(&mut composer, &root, fields, Some(live));
+            release(&mut composer, &root, Some(&body), live);
             (composer, body)
         };
 

@@ -1,95 +1,11 @@
-//! Rules on fields, and where each came from.
+//! Rules on fields.
 
 mod cursor;
-mod user;
-
-use std::fmt;
+mod options;
+mod rule;
 
 pub(crate) use cursor::Cursor;
-pub use user::{UserRules, rules_on_dependent};
-
-use crate::schema::Purpose;
-use crate::{GroupKind, Path, PathError, Schema};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Effect {
-    AdditiveMembers,
-    IgnoreFieldDrift,
-    IgnoreFields,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Source {
-    Reconciler,
-    Plugin,
-    ParentAnnotation,
-    DependentAnnotation,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Rule {
-    pub effect: Effect,
-    pub path: Path,
-    pub source: Source,
-}
-
-impl Rule {
-    pub(crate) fn new(
-        effect: Effect,
-        text: &str,
-        source: Source,
-        kind: &GroupKind,
-        schema: &Schema,
-    ) -> Result<Self, PathError> {
-        let purpose = if effect == Effect::AdditiveMembers { Purpose::Additive } else { Purpose::Ignore };
-        Ok(Self { effect, path: schema.path(kind, text, purpose)?, source })
-    }
-
-    pub(crate) fn is_from_user(&self) -> bool {
-        matches!(self.source, Source::ParentAnnotation | Source::DependentAnnotation)
-    }
-}
-
-impl Effect {
-    /// The name of the Reconciler's option. Stored digests depend on it.
-    pub fn option(self) -> &'static str {
-        match self {
-            Self::AdditiveMembers => "additiveMembers",
-            Self::IgnoreFieldDrift => "ignoreFieldDrift",
-            Self::IgnoreFields => "ignoreFields",
-        }
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Reconciler => "Reconciler",
-            Self::Plugin => "plugin",
-            Self::ParentAnnotation => "parent annotation",
-            Self::DependentAnnotation => "dependent annotation",
-        })
-    }
-}
-
-/// The paths that users' annotations may name.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Ignorable {
-    Anything,
-    Under(Vec<Path>),
-}
-
-impl Ignorable {
-    pub fn new(texts: &[String], kind: &GroupKind, schema: &Schema) -> Result<Self, PathError> {
-        let paths = texts.iter().filter(|text| *text != "*").map(|text| schema.path(kind, text, Purpose::Ignore));
-        let paths = paths.collect::<Result<Vec<_>, _>>()?;
-        Ok(if paths.len() < texts.len() { Self::Anything } else { Self::Under(paths) })
-    }
-
-    fn allows(&self, path: &Path) -> bool {
-        match self {
-            Self::Anything => true,
-            Self::Under(allowed) => allowed.iter().any(|allowed| allowed.covers(path)),
-        }
-    }
-}
+pub use options::reconciler_rules;
+pub(crate) use options::{ignorable, writable};
+pub(crate) use rule::Ignorable;
+pub use rule::{Effect, Rule, Source};

@@ -12,20 +12,18 @@ pub(crate) enum Purpose {
     Write,
 }
 
-impl Schema {
-    pub(crate) fn path(&self, kind: &GroupKind, text: &str, purpose: Purpose) -> Result<Path, PathError> {
-        let with_suggestion = |mut error: PathError| {
-            let works = |meant: &String| meant.parse().is_ok_and(|path| fit(&path, self.root(), purpose).is_ok());
-            error.meant = respell(text, self.root()).filter(|meant| meant != text && works(meant));
-            error
-        };
-        let mut path: Path = text.parse().map_err(with_suggestion)?;
-        if kind.is_secret() && path.starts_with(&["stringData"]) {
-            path.0[0] = Step::Field("data".into());
-        }
-        fit(&path, self.root(), purpose).map_err(|fault| with_suggestion(PathError::new(text, fault)))?;
-        Ok(path)
+pub(crate) fn check_path(schema: &Schema, kind: &GroupKind, text: &str, purpose: Purpose) -> Result<Path, PathError> {
+    let with_suggestion = |mut error: PathError| {
+        let works = |meant: &String| meant.parse().is_ok_and(|path| fit(&path, schema.root(), purpose).is_ok());
+        error.meant = respell(text, schema.root()).filter(|meant| meant != text && works(meant));
+        error
+    };
+    let mut path: Path = text.parse().map_err(with_suggestion)?;
+    if kind.is_secret() && path.starts_with(&["stringData"]) {
+        path.0[0] = Step::Field("data".into());
     }
+    fit(&path, schema.root(), purpose).map_err(|fault| with_suggestion(PathError::new(text, fault)))?;
+    Ok(path)
 }
 
 fn fit(path: &Path, root: Node<'_>, purpose: Purpose) -> Result<(), String> {

@@ -1,6 +1,6 @@
 //! Guesses the path behind a typo, a JSON pointer, a JSONPath or a jq filter.
 
-use super::{Node, Shape};
+use super::Node;
 use crate::path::Step;
 use crate::{Path, text};
 
@@ -18,7 +18,7 @@ pub(super) fn respell(text: &str, root: Node<'_>) -> Option<String> {
         let inside = rest.strip_prefix('[').map(|inside| inside.split_once(']').unwrap_or((inside, "")));
         let (word, after) = match inside {
             Some(bracketed) => bracketed,
-            None if matches!(node.this.shape, Shape::Map(_)) && node.field("").is_scalar() => (rest, ""),
+            None if node.is_map() && node.field("").is_scalar() => (rest, ""),
             None => rest.split_at(rest.find(stops).unwrap_or(rest.len())),
         };
         let is_position = word.chars().all(|c| c.is_ascii_digit() || "-*".contains(c));

@@ -1,16 +1,21 @@
-//! Whether a change that the server refuses as immutable is worth deleting the object for, and how.
-
-use std::collections::BTreeSet;
-use std::net::IpAddr;
+//! What to do about one dependent, and why.
 
 use serde_json::Value;
 
-use super::{Action, Plan};
 use crate::object::map_at;
 use crate::path::Step;
-use crate::{
-    DeletionPolicy, Desired, FieldAction, Finding, GroupKind, ImmutablePolicy, Object, Parent, Selector, annotations,
-};
+use crate::{Desired, FieldAction, Finding, Object, Policy, Problem, Settled, Write};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Sending the write would change nothing, so it is not sent.
+    Unchanged(Write),
+    Create(Write),
+    Update(Write),
+    /// Send this merge patch, then plan again.
+    Supersede(Value),
+    Blocked(Problem),
+}
 
 /// Whose change the server refused.
 #[derive(Debug, PartialEq)]
@@ -22,7 +27,58 @@ pub enum Blame {
     DeclarationIfRefused(Value),
 }
 
+#[derive(Debug)]
+pub struct Plan {
+    pub action: Action,
+    pub findings: Vec<Finding>,
+    /// Annotations on the object that are wrong or have no effect.
+    pub not_allowed: Vec<Problem>,
+    /// The output is the one last applied, so an update only undoes what others did.
+    pub repairs: bool,
+    /// The object is terminating with a change pending, as after its deletion for an immutable one.
+    pub is_being_replaced: bool,
+    /// The update gives an existing object the parent as its owner.
+    pub adds_owner: bool,
+    pub(super) has_rules: bool,
+    pub(super) intent: u64,
+}
+
 impl Plan {
+    pub(super) fn only(action: Action) -> Self {
+        Self {
+            action,
+            findings: Vec::new(),
+            not_allowed: Vec::new(),
+            repairs: false,
+            is_being_replaced: false,
+            adds_owner: false,
+            has_rules: false,
+            intent: 0,
+        }
+    }
+
+    /// What to remember of the response to this plan's write.
+    pub fn settled(&self, policy: &Policy, desired: &Desired, response: &str) -> Option<Settled> {
+        desired.settled(policy, self.intent, &mut serde_json::Deserializer::from_str(response))
+    }
+
+    /// Fields that the write dropped and that are in its response all the same, with why.
+    pub fn leftovers(&self, response: &Value) -> Vec<String> {
+        let stayed = |finding: &&Finding| {
+            finding.path.pointer(response).and_then(|at| response.pointer(&at)) == finding.live.as_ref()
+        };
+        let explain = |finding: &Finding| match finding.action {
+            FieldAction::Remove => {
+                Some(format!("{} is no longer declared, but the server keeps its value", finding.path))
+            }
+            FieldAction::Release => {
+                Some(format!("{} is no longer declared, but {} keeps it", finding.path, finding.rivals()))
+            }
+            _ => None,
+        };
+        self.findings.iter().filter(stayed).filter_map(explain).collect()
+    }
+
     /// The plan must be verbose.
     pub fn blame(&self, desired: &Desired) -> Blame {
         let Action::Update(write) = &self.action else { return Blame::Repair };
@@ -64,38 +120,4 @@ fn is_repair(finding: &Finding) -> bool {
         && finding.path.starts_with(&["spec"])
         && finding.path.0.len() == 2;
     finding.action == FieldAction::Correct || is_filled_in
-}
-
-impl Desired {
-    pub fn may_be_recreated(&self) -> bool {
-        self.kind.options.on_immutable == ImmutablePolicy::Recreate && self.deletion_policy == DeletionPolicy::Delete
-    }
-
-    /// Why this very object must not be deleted for a replacement.
-    pub fn why_irreplaceable(&self, parent: &Parent, live: &Value) -> Option<&'static str> {
-        let takes_claims = live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
-        if annotations::retains(live) || annotations::retains(&parent.object) {
-            Some("it is retained")
-        } else if is_stateful_set(live) && takes_claims && !self.hands_on_pods(live) {
-            Some("its claims would go with it; set persistentVolumeClaimRetentionPolicy.whenDeleted to Retain first")
-        } else {
-            None
-        }
-    }
-
-    /// Whether the replacement will adopt the old object's pods, which are therefore orphaned and not deleted.
-    pub fn hands_on_pods(&self, live: &Value) -> bool {
-        let selector = |object: &Value| serde_json::from_value::<Selector>(object["spec"]["selector"].clone()).ok();
-        is_stateful_set(live) && selector(live) == selector(&self.object)
-    }
-}
-
-/// The addresses that a Service names.
-pub fn cluster_ips(object: &Value) -> BTreeSet<IpAddr> {
-    let named = object["spec"]["clusterIPs"].items().iter().chain([&object["spec"]["clusterIP"]]);
-    named.filter_map(|ip| ip.text().parse().ok()).collect()
-}
-
-fn is_stateful_set(object: &Value) -> bool {
-    GroupKind::of(object).is("apps", "StatefulSet")
 }

@@ -81,7 +81,7 @@ impl Summary {
     }
 
     /// `Synced`, `Drifted` and `Ready`, without times or generations.
-    pub(super) fn conditions(&self) -> Vec<Value> {
+    pub(crate) fn conditions(&self) -> Vec<Value> {
         let condition = |kind: &str, holds: bool, reason: &str, message: String| {
             let status = if holds { "True" } else { "False" };
             json!({"type": kind, "status": status, "reason": reason, "message": message})
@@ -105,7 +105,7 @@ impl Summary {
 }
 
 /// Whether the host, and not the plugin, made this condition.
-pub(super) fn is_hosts(condition: &Value) -> bool {
+pub(crate) fn is_hosts(condition: &Value) -> bool {
     let kind = &condition["type"];
     kind == "Synced"
         || kind == "Drifted"

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Effect, Ignorable, Rule, Source};
+use crate::rules::{Effect, Ignorable, Rule, Source};
 use crate::{
     DependentKind, Entry, GroupKind, Object, ObjectId, Parent, PathError, Policy, Problem, Reason, Target, entries,
     marks, text,

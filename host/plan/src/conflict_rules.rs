@@ -1,0 +1,37 @@
+//! Who gives way when another manager holds a field that we want.
+
+use crate::ConflictPolicy;
+use crate::marks::MANAGER_PREFIX;
+use crate::text::any_glob_matches;
+
+#[derive(Clone, Copy)]
+pub(crate) struct ConflictRules<'a> {
+    pub manager: &'a str,
+    pub on_conflict: ConflictPolicy,
+    pub yield_to: &'a [String],
+    /// Other Reconcilers that this one replaces.
+    pub supersedes: &'a [String],
+    /// Fields under `status` are forced, whatever `on_conflict` says.
+    pub force_status: bool,
+}
+
+impl ConflictRules<'_> {
+    /// Whether the manager is another Reconciler, whose fields are never forced.
+    pub fn is_peer(&self, rival: &str) -> bool {
+        rival.starts_with(MANAGER_PREFIX) && rival != self.manager && !self.supersedes.iter().any(|name| name == rival)
+    }
+
+    pub fn toward<'r>(&self, rivals: impl Iterator<Item = &'r str>, in_status: bool) -> ConflictPolicy {
+        let general = if in_status && self.force_status { ConflictPolicy::Force } else { self.on_conflict };
+        let mut policy = ConflictPolicy::Force;
+        for rival in rivals.filter(|rival| *rival != self.manager) {
+            if general == ConflictPolicy::Yield || any_glob_matches(self.yield_to, rival) {
+                return ConflictPolicy::Yield;
+            }
+            if general == ConflictPolicy::Fail || self.is_peer(rival) {
+                policy = ConflictPolicy::Fail;
+            }
+        }
+        policy
+    }
+}
