@@ -1,4 +1,4 @@
-//! What users ask for in `trimtab.dev/` annotations. A slip in a name or a value is read the safe way, and reported.
+//! Users' `trimtab.dev/` annotations. A typo in a name or a value is read the safe way, and reported.
 
 use serde_json::Value;
 
@@ -7,7 +7,7 @@ use crate::{Object, Problem, Reason, marks, text};
 const PREFIX: &str = "trimtab.dev/";
 const FLAG: &[&str] = &["true", "false"];
 
-/// Each name, with its values unless it takes any. A dependent may be a Reconciler, so those of one are here too.
+/// Each name with its allowed values, or none if any will do. A Reconciler's are included: it may be a dependent.
 const KNOWN: [(&str, &[&str]); 11] = [
     ("adopt", FLAG),
     ("adoption-policy", &[]),
@@ -25,7 +25,7 @@ const KNOWN: [(&str, &[&str]); 11] = [
 struct Request<'v> {
     key: &'v str,
     value: &'v str,
-    /// The known name that it has, or is most likely a slip for.
+    /// The known name that it has, or is most likely a typo of.
     name: Option<&'static str>,
     is_label: bool,
     /// It is an annotation with exactly that name.
@@ -60,7 +60,7 @@ fn requests(object: &Value) -> impl Iterator<Item = Request<'_>> {
     )
 }
 
-/// The values under a name that protects something, which therefore counts when misspelt too.
+/// The values of an annotation that protects something. Misspelt keys count too, to be safe.
 pub(crate) fn protective<'v>(object: &'v Value, name: &'v str) -> impl Iterator<Item = &'v str> {
     requests(object).filter(move |request| request.name == Some(name)).map(|request| request.value)
 }
@@ -78,7 +78,7 @@ pub fn is_read_only(parent: &Value) -> bool {
     protective(parent, "read-only").any(is_on)
 }
 
-/// Whether nothing may be deleted: it asks for that, or for something that the host cannot read.
+/// Whether deletion is ruled out, by `deletion-policy` or by an annotation that the host does not understand.
 pub fn retains(object: &Value) -> bool {
     requests(object).any(|one| !one.is_exact || (one.name == Some("deletion-policy") && one.value != "delete"))
 }
@@ -89,7 +89,7 @@ pub fn faults(object: &Value, shown: &str) -> Vec<Problem> {
     faults.map(|fault| Reason::InvalidAnnotation.because(format!("{shown}: {fault}"))).collect()
 }
 
-/// The keys that it has besides these known names. They are for another kind of object.
+/// Its `trimtab.dev/` keys other than `names`, which are the ones that apply to its kind.
 pub fn besides<'v>(object: &'v Value, names: &'v [&str]) -> impl Iterator<Item = &'v str> {
     let is_elsewhere =
         |request: &Request<'_>| !request.is_exact || request.name.is_none_or(|name| !names.contains(&name));
@@ -128,7 +128,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_slip_is_read_the_safe_way_and_reported() {
+    fn a_typo_is_read_the_safe_way_and_reported() {
         for (map, key, value, paused, retained, said) in [
             ("annotations", "trimtab.dev/paused", "True", true, false, ""),
             ("annotations", "trimtab.dev/paused", "FALSE", false, false, ""),

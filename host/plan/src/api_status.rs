@@ -1,4 +1,4 @@
-//! Makes sense of the API server's refusal of a write, and retells it without the values that it quotes.
+//! Reads the `Status` of a failed request, and describes it without the values that it quotes.
 
 use std::collections::BTreeSet;
 
@@ -115,7 +115,7 @@ impl ApiStatus {
         if told.trim().is_empty() { format!("HTTP {}", self.code) } else { text::line(&told, 700) }
     }
 
-    /// The problem that this refusal of a write by `manager` gives its parent.
+    /// The problem to report on the parent when a write by `manager` fails with this status.
     pub fn problem(&self, shown: &str, manager: &str, live: Option<&Value>) -> Problem {
         let mut message = format!("{shown}: {}", self.describe());
         if self.is_immutable_change() {
@@ -124,7 +124,7 @@ impl ApiStatus {
         let managers = live.map(|live| Managers::of(live, manager, "")).unwrap_or_default();
         let mut holders = BTreeSet::new();
         for cause in self.causes.iter().filter(|cause| !cause.field.is_empty()) {
-            // The server counts items in a merged list that we never see, so the list is as near as we get.
+            // The server's index is into a merged list that we never see, so look up the managers of the whole list.
             let fields: Vec<&str> = cause.field.split('[').next().unwrap_or_default().split('.').collect();
             let nearest = if cause.reason == "FieldValueRequired" && !cause.field.contains('[') {
                 fields.len() - 1
@@ -139,7 +139,7 @@ impl ApiStatus {
         if self.message.contains("request to convert CR to an invalid group/version") {
             message += " (an entry in its managedFields names an API version that was removed)";
         }
-        // This one arrives as HTTP 500, but only another output or schema can mend it.
+        // This error is an HTTP 500, but a retry cannot help until the output or the schema changes.
         let lasting = self.message.starts_with("failed to create typed patch object");
         Problem { retry: !lasting, ..Reason::ApplyFailed.because(message) }
     }

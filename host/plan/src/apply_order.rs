@@ -1,4 +1,4 @@
-//! One pass over an admitted output: what may be written when, what is pruned, and how it all went.
+//! The order in which an output is applied, the outcome for each object, and what may be pruned afterwards.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -9,7 +9,7 @@ use crate::{
     is_removable, readiness, text,
 };
 
-/// How one object of the output fared.
+/// The result of applying one object of the output.
 #[derive(Debug)]
 pub struct Outcome {
     pub readiness: Readiness,
@@ -42,7 +42,7 @@ impl Outcome {
 #[derive(Default)]
 pub struct Pruning<'v> {
     pub due: Vec<&'v Value>,
-    /// Their replacements may not be in place.
+    /// Not pruned yet, because an object that may replace them has a problem.
     pub held_up: Vec<&'v Value>,
 }
 
@@ -79,7 +79,7 @@ impl<'d> ApplyOrder<'d> {
             Readiness::Pending(why) | Readiness::Failed(why) => {
                 let earlier = &self.desired[*earlier];
                 let message = format!("{} waits for {}, which {why}", desired.shown, earlier.shown);
-                // No watch may see an object that is held.
+                // A held object may lack our label, and then no watch reports its changes.
                 Some(Problem { retry: earlier.hold, ..Reason::Waiting.because(message) })
             }
         })

@@ -9,7 +9,7 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    /// Doubles with each earlier pause in a row.
+    /// `earlier` counts the pauses so far. Each one doubles the next, up to `longest`.
     pub fn pause(self, earlier: u32) -> Duration {
         self.first.saturating_mul(1 << earlier.min(16)).min(self.longest)
     }

@@ -6,7 +6,7 @@ use crate::Quantity;
 use crate::object::is_empty_collection;
 use crate::schema::Node;
 
-/// What the server fills in inside the atomic values of its own kinds, and its schemas do not mention.
+/// Defaults that the server sets inside atomic values of built-in kinds, and that OpenAPI does not list.
 const HIDDEN_DEFAULTS: [(&str, &str); 12] = [
     ("apiGroup", r#""rbac.authorization.k8s.io""#),
     ("apiVersion", r#""v1""#),

@@ -23,7 +23,7 @@ pub struct Fight {
 }
 
 impl Damper {
-    /// The fight, if any, that these findings continue. One field that is not fought over lifts the pause.
+    /// The fight, if any, that these findings continue. There is no pause if another field needs repair too.
     pub fn fight(&self, findings: &[Finding], now: Instant) -> Option<Fight> {
         let fights: Vec<_> = repairs(findings).map(|finding| self.fight_over(finding, now)).collect();
         let urgent = fights.iter().any(Option::is_none);

@@ -99,7 +99,7 @@ pub struct DependentKind {
 }
 
 impl DependentOptions {
-    /// Takes on the deletion policy of an entry for the same kind, if that keeps more.
+    /// Takes the deletion policy of another entry for the same kind, if that one deletes less.
     pub fn keep_as_much_as(&mut self, other: &Self) {
         let [own, other] = [&*self, other].map(|options| DependentKind::new(options.clone(), None));
         if own.kind == other.kind && own.deletion_policy < other.deletion_policy {

@@ -21,7 +21,7 @@ pub struct Desired {
     pub kind: Arc<DependentKind>,
     pub object: Value,
     pub hold: bool,
-    /// It was worked out from the live object, so its values and not its digest tell whether it is new.
+    /// It was derived from the live object, so changes are found by comparing values and not digests.
     pub echoed: bool,
     /// The plugin's own rules for it.
     pub(crate) rules: Vec<Rule>,
@@ -63,10 +63,10 @@ impl Desired {
         policy: &Policy,
         mut write: Write,
         live: &Value,
-        refusal: &ApiStatus,
+        status: &ApiStatus,
     ) -> Result<Write, Problem> {
-        if self.conflict_rules(policy).toward(refusal.rivals(), false) != ConflictPolicy::Force {
-            return Err(Reason::FieldConflict.because(format!("{}: {}", self.shown, refusal.describe())));
+        if self.conflict_rules(policy).toward(status.rivals(), false) != ConflictPolicy::Force {
+            return Err(Reason::FieldConflict.because(format!("{}: {}", self.shown, status.describe())));
         }
         write.force = true;
         map_at(&mut write.body, &["metadata"]).insert("resourceVersion".into(), live.resource_version().into());
@@ -77,7 +77,7 @@ impl Desired {
         self.kind.options.on_immutable == ImmutablePolicy::Recreate && self.deletion_policy == DeletionPolicy::Delete
     }
 
-    /// Why this very object must not be deleted for a replacement.
+    /// Why the live object must not be deleted and recreated, even if its kind allows that.
     pub fn why_irreplaceable(&self, parent: &Parent, live: &Value) -> Option<&'static str> {
         let takes_claims = live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
         if annotations::retains(live) || annotations::retains(&parent.object) {

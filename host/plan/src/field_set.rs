@@ -7,10 +7,10 @@ use serde_json::{Map, Value};
 use crate::schema::{Layout, Node};
 use crate::{Object, canonical};
 
-/// The fields that one manager holds at and under one place.
+/// The fields that one manager holds at and under one path.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FieldSet<'a> {
-    /// The place itself is held, and not only something under it.
+    /// The path itself is held, and not only something under it.
     pub(crate) member: bool,
     pub(crate) fields: BTreeMap<&'a str, FieldSet<'a>>,
     /// By `k:<keys>` or `v:<value>`, in canonical JSON.

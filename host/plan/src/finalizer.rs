@@ -2,7 +2,7 @@
 //!
 //! The garbage collector takes the finalizer `orphan` off when it is done, and a host that was down would then find no
 //! sign of it. So an entry in `managedFields` claims that finalizer while it is absent. A deletion adds it without
-//! touching any entry, and the collector's patch takes it out of all of them, which shows for good.
+//! touching any entry. The collector's patch then removes it from every entry, and that trace lasts.
 
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ use crate::Object;
 
 const ORPHAN: &str = "orphan";
 const ORPHAN_FIELD: &str = r#"v:"orphan""#;
-/// Keeps the entry in place once it has lost the other.
+/// A second field, so that the server does not drop the entry as empty once `orphan` is gone.
 const LASTING_FIELD: &str = r#"v:"trimtab.dev/orphan-check""#;
 
 /// What the deletion of a parent asks for its dependents.
@@ -41,7 +41,7 @@ fn entries(object: &Value) -> &[Value] {
 }
 
 /// A merge patch that adds the first of `names` in place of the others, or removes them all, if one is needed.
-/// It fails rather than drop another's finalizer.
+/// Its `resourceVersion` precondition keeps it from dropping a finalizer that was added meanwhile.
 pub fn finalizer_patch(live: &Value, names: &[impl AsRef<str>], wanted: bool) -> Option<Value> {
     let (present, ours) = (live.metadata()["finalizers"].items(), names.first().map(AsRef::as_ref).filter(|_| wanted));
     let stays = |name: &&Value| ours == name.as_str() || !names.iter().any(|known| *name == known.as_ref());
@@ -55,7 +55,7 @@ pub fn parent_finalizer_patch(live: &Value, names: &[String], wanted: bool) -> O
     let (patch, name) = (finalizer_patch(live, names, wanted), names.first()?);
     let is_due = match wanted {
         _ if live.is_terminating() => false,
-        // Sharing a finalizer that is there would keep its manager from removing it.
+        // If `orphan` is set already, co-owning it would keep its manager from removing it.
         true => !live.has_finalizer(ORPHAN) && Propagation::of(live, name) != Propagation::Cascade,
         false => patch.is_some() && entries(live).iter().any(|entry| entry["manager"] == *name),
     };
@@ -75,7 +75,7 @@ pub fn parent_finalizer_patch(live: &Value, names: &[String], wanted: bool) -> O
     Some(whole)
 }
 
-/// A merge patch that reaches no other version than the live one.
+/// A merge patch with the live UID and `resourceVersion` as preconditions.
 pub(crate) fn metadata_patch(live: &Value, field: &str, value: Value) -> Value {
     json!({"metadata": {"uid": live.uid(), "resourceVersion": live.resource_version(), field: value}})
 }

@@ -13,7 +13,7 @@ pub enum FieldAction {
     Set,
     /// Someone changed, removed or reordered it, and it is put back.
     Correct,
-    /// It has the declared value, but not in our name.
+    /// It has the declared value, but our manager does not hold it yet.
     Claim,
     /// It is no longer declared, and goes.
     Remove,
@@ -50,7 +50,7 @@ pub struct Finding {
     /// The other managers that hold it.
     pub others: Vec<String>,
     pub rule: Option<Rule>,
-    /// The declared and live values with each amount in one spelling.
+    /// The declared and live values, with quantities and numbers in canonical form.
     pub(crate) meaning: Value,
 }
 

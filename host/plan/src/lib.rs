@@ -1,6 +1,7 @@
 //! Field rules and planning. Everything here is a function of its arguments: no I/O and no clock.
 //!
-//! [`need`] says what a parent needs. [`admit`] checks and cleans a plugin's output. [`ApplyOrder`] orders it and decides what is pruned.
+//! [`need`] says what a parent needs. [`admit`] checks and cleans a plugin's output. [`ApplyOrder`] orders it and
+//! decides what is pruned.
 //! [`plan_dependent`] and [`ParentWriter`] turn one object and its live state into at most one write.
 
 mod admit;

@@ -8,11 +8,11 @@ use crate::{DeletionPolicy, Desired, Object, ObjectId, OnUnmatch, Parent, Policy
 /// What the lifecycle must know of a plugin, whatever its form.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Abilities {
-    /// Otherwise only finalizers run.
+    /// False if the plugin cannot be called to reconcile. Finalizers still run.
     pub reconciles: bool,
-    /// It has work to do before a parent goes.
+    /// It has work to do before a parent is deleted.
     pub finalizes: bool,
-    /// A call may change things by itself, so a trial makes none.
+    /// A call may have side effects, so a trial never calls it.
     pub has_effects: bool,
     /// It may keep a finalizer of its own, and needs calls to take that off.
     pub called_while_terminating: bool,
@@ -27,17 +27,17 @@ pub enum Need {
     /// It is not this Reconciler's parent, or no longer.
     Nothing,
     Paused,
-    /// A call, and no write.
+    /// Call the plugin, and write nothing.
     Observe(Cause),
     Sync,
-    /// The call if there is one, then the removal of dependents and of the finalizer.
+    /// Call the hook if there is one, then remove the dependents and the finalizer.
     Finalize {
         cause: Cause,
         call: Option<Hook>,
     },
 }
 
-/// `was_selected` is about the last reconcile. An observer has no finalizer to tell it that.
+/// `was_selected` says whether the selectors matched at the last reconcile. An observer has no finalizer to show that.
 pub fn need(policy: &Policy, parent: &Value, abilities: Abilities, was_selected: bool) -> Need {
     let (selected, deleted) = (policy.selection.selects(parent), parent.is_terminating());
     let unmatched = !selected && policy.selection.on_unmatch == OnUnmatch::Finalize;

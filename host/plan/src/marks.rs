@@ -7,7 +7,7 @@ pub const PARENT: &str = "trimtab.dev/parent";
 
 pub(crate) const IGNORE_FIELD_DRIFT: &str = "trimtab.dev/ignore-field-drift";
 pub(crate) const IGNORE_FIELDS: &str = "trimtab.dev/ignore-fields";
-/// Those two, and the names that they have in ACK, which count for a resource outside the cluster.
+/// The two above, then ACK's names for them, which apply only to a resource outside the cluster.
 pub const IGNORE_ANNOTATIONS: [&str; 4] =
     [IGNORE_FIELD_DRIFT, IGNORE_FIELDS, "services.k8s.aws/ignore-field-drift", "services.k8s.aws/ignore-fields"];
 /// On a parent, what the host remembers of its resource outside the cluster.

@@ -1,8 +1,8 @@
-//! Small steps on JSON values.
+//! Helpers for JSON values.
 
 use serde_json::{Map, Value};
 
-/// The map at `keys`, made where it is missing or something else.
+/// The map at `keys`. It is created if it is missing, and replaces any other value.
 pub(crate) fn map_at<'v>(value: &'v mut Value, keys: &[&str]) -> &'v mut Map<String, Value> {
     match value {
         Value::Object(map) => match keys.split_first() {

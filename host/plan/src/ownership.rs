@@ -1,4 +1,4 @@
-//! Whose object it is.
+//! Decides whether a live object belongs to a parent, may be adopted, or may be deleted.
 
 use serde_json::Value;
 
@@ -60,7 +60,7 @@ fn is_left_by_predecessor(policy: &Policy, kind: &DependentKind, parent: &Parent
     }
 }
 
-/// Whether the object is as good as this parent's, and has yet to be taken over.
+/// Whether the parent controls the object, or an earlier controller left it, and it has yet to be adopted.
 pub fn is_inherited(policy: &Policy, parent: &Parent, live: &Value) -> bool {
     let Some(kind) = policy.dependent(&GroupKind::of(live)) else { return false };
     let is_controlled = controller(live).is_some_and(|controller| controller["uid"] == parent.object.uid());
@@ -75,7 +75,7 @@ pub fn is_ours(policy: &Policy, parent: &Parent, live: &Value) -> bool {
         .is_some_and(|kind| matches!(ownership(policy, kind, parent, live), Ownership::Ours))
 }
 
-/// A controller or Reconciler whose claim no mark of ours outweighs.
+/// Names another controller or Reconciler that owns the object. That overrides any of our marks.
 fn other_owner(policy: &Policy, kind: &DependentKind, parent: &Parent, live: &Value) -> Option<String> {
     if let Some(other) = controller(live).filter(|owner| !names_parent(owner, parent, live)) {
         return Some(format!("is controlled by {}/{}", other["kind"].text(), other["name"].text()));
@@ -137,7 +137,7 @@ pub fn propagation_shown_by<'v>(
     }
 }
 
-/// The UID by which a dependent knows its parent.
+/// The parent's UID, from the controller reference or else from the state annotation.
 pub fn parent_uid_on(live: &Value) -> Option<String> {
     let recorded = || Some(State::of(live)?.parent_uid).filter(|uid| !uid.is_empty());
     controller(live).map(|owner| owner["uid"].text().to_owned()).or_else(recorded)
@@ -160,7 +160,7 @@ pub(crate) fn asked_policy(kind: &DependentKind, parent: &Parent, live: &Value) 
     kind.deletion_policy.max(instructed.unwrap_or(DeletionPolicy::Delete))
 }
 
-/// Whether it has lost its owner reference, or what stands in for one.
+/// Whether it has lost its owner reference or, where it can have none, does not record this parent's UID.
 fn is_cut_loose(parent: &Parent, live: &Value) -> bool {
     if parent.can_own(&ObjectId::of(live)) {
         return controller(live).is_none();

@@ -56,7 +56,7 @@ impl ParentKind {
         Ok(Self { ignorable: ignorable(ignorable_paths, &info.kind, &info.schema)?, info, controller, writable })
     }
 
-    /// Otherwise Events carry the same words.
+    /// Whether the host writes conditions to the parent's status. If not, it reports in Events.
     pub fn holds_conditions(&self) -> bool {
         let root = self.info.schema.root();
         let (status, list) = (root.field("status"), self.conditions_schema());

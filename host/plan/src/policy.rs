@@ -26,7 +26,7 @@ pub struct PolicyOptions {
     pub drops_declared_owners: bool,
     /// The dependents of a cluster-scoped parent may be in any namespace by default.
     pub reaches_all_namespaces: bool,
-    /// Absent where the user has no such option to set.
+    /// Whether a handler may delete its parent. `None` if the configuration has no such option.
     pub may_delete_parent: Option<bool>,
 }
 
@@ -90,7 +90,7 @@ impl Policy {
 
     pub(crate) fn held_on_parent<'v>(&self, live: &'v Value) -> FieldSet<'v> {
         let mut held = FieldSet::default();
-        // On a parent that is this Reconciler's dependent too, the main entry is that of its own parent.
+        // If the parent is also a dependent of this Reconciler, our main entry holds its fields as a dependent.
         let parts =
             [Part::Main, Part::Status].into_iter().filter(|part| *part == Part::Status || !self.also_keeps(live));
         parts

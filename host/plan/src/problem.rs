@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::text;
 
-/// The reasons of the `Synced` condition. Of several, the first wins.
+/// The reasons of the `Synced` condition. If several apply, the one listed first is reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Reason {
     PluginError,
@@ -45,7 +45,7 @@ impl fmt::Display for Reason {
 pub struct Problem {
     pub reason: Reason,
     pub message: String,
-    /// Time alone may mend it, or no watch would tell of the change that does.
+    /// Requeue with back-off: the problem may clear by itself, or no watch would report its fix.
     pub retry: bool,
 }
 

@@ -70,27 +70,27 @@ impl Redactor {
     /// Each line of a value counts by itself, since text is logged line by line.
     pub fn hide(&self, text: &str) -> String {
         let lines = self.0.iter().flat_map(|value| value.split(['\n', '\r'])).map(str::trim);
-        let mut found: Vec<Range<usize>> = lines.flat_map(|line| places(text, line)).collect();
-        found.sort_by_key(|place| place.start);
+        let mut found: Vec<Range<usize>> = lines.flat_map(|line| occurrences(text, line)).collect();
+        found.sort_by_key(|range| range.start);
         let (mut shown, mut end) = (String::new(), 0);
-        for place in found {
+        for range in found {
             // Values may overlap.
-            if place.start >= end {
-                shown.extend([&text[end..place.start], HIDDEN]);
+            if range.start >= end {
+                shown.extend([&text[end..range.start], HIDDEN]);
             }
-            end = end.max(place.end);
+            end = end.max(range.end);
         }
         shown + &text[end..]
     }
 }
 
-fn places<'t>(text: &'t str, value: &'t str) -> impl Iterator<Item = Range<usize>> + 't {
+fn occurrences<'t>(text: &'t str, value: &'t str) -> impl Iterator<Item = Range<usize>> + 't {
     let is_long = value.len() >= SHORTEST_INSIDE_A_WORD;
-    let is_word = |place: &Range<usize>| {
-        !text[..place.start].ends_with(char::is_alphanumeric) && !text[place.end..].starts_with(char::is_alphanumeric)
+    let is_word = |range: &Range<usize>| {
+        !text[..range.start].ends_with(char::is_alphanumeric) && !text[range.end..].starts_with(char::is_alphanumeric)
     };
     let found = (is_long || value.contains(char::is_alphanumeric)).then(|| text.match_indices(value));
-    found.into_iter().flatten().map(|(at, _)| at..at + value.len()).filter(move |place| is_long || is_word(place))
+    found.into_iter().flatten().map(|(at, _)| at..at + value.len()).filter(move |range| is_long || is_word(range))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Puts a wish to keep a dependent onto it at once, whether or not anything else of it may be written.
+//! Protects a dependent from deletion at once, even while its apply is blocked.
 
 use std::collections::BTreeMap;
 
@@ -39,7 +39,7 @@ pub(crate) fn declares_retention(object: &Value) -> bool {
     object.annotation(marks::DELETION_POLICY).is_some_and(|value| value != "delete")
 }
 
-/// What keeping one dependent takes.
+/// Reasons to keep a dependent that the object itself does not show.
 #[derive(Clone, Copy, Default)]
 pub struct Keeping {
     /// The plugin's instruction, which may not be stored yet.

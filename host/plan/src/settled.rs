@@ -14,7 +14,7 @@ pub struct Settled(u64);
 impl Settled {
     /// Leaves out what changes without touching our fields: `status`, unless we write it, and others' entries for it.
     ///
-    /// Text gives the same as its tree, so a response need not be made into one.
+    /// JSON text and its parsed `Value` hash alike, so a response need not be parsed into one.
     pub(crate) fn new<'j>(intent: u64, live: impl Deserializer<'j>, manager: &str, with_status: bool) -> Option<Self> {
         Walk::Root { manager, with_status }.deserialize(live).ok().map(|live| Self(hash((intent, live))))
     }
@@ -93,7 +93,7 @@ impl<'j> Visitor<'j> for Walk<'_> {
         Ok(all)
     }
 
-    /// A sum, since text and tree have their keys in different orders.
+    /// Sums the members' hashes, because JSON text and a `Value` order their keys differently.
     fn visit_map<A: MapAccess<'j>>(self, mut members: A) -> Result<u64, A::Error> {
         let mut sum = 2_u64;
         while let Some(Name(name)) = members.next_key()? {

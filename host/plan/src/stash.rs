@@ -66,14 +66,14 @@ pub fn pack(policy: &Policy, parent: &Parent, old: &Value) -> Value {
     stash
 }
 
-/// `None` unless it is a stash, and stands where the host would have put it.
+/// The copied object. `None` unless the stash has the kind and namespace that the host would have given it.
 pub fn unpack(parent: &Parent, stash: &Value) -> Option<Value> {
-    let (place, note) = (ObjectId::of(stash), stash.annotation(marks::STASH)?);
+    let (stash_id, note) = (ObjectId::of(stash), stash.annotation(marks::STASH)?);
     let mut old = stash["data"].clone();
-    if place.kind.is_secret() {
+    if stash_id.kind.is_secret() {
         let data = std::mem::replace(&mut old, serde_json::from_str(note).ok()?);
         map_at(&mut old, &[]).extend(Some(("data".to_owned(), data)).filter(|(_, data)| !data.is_null()));
     }
     let id = ObjectId::of(&old);
-    (kind_for(&id.kind).kind == place.kind && namespace_for(&id, parent) == place.namespace).then_some(old)
+    (kind_for(&id.kind).kind == stash_id.kind && namespace_for(&id, parent) == stash_id.namespace).then_some(old)
 }

@@ -27,7 +27,7 @@ pub(crate) struct State {
     /// The plugin's instruction, which still counts once the object has left the output.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_policy: Option<DeletionPolicy>,
-    /// Stands in for the owner reference where Kubernetes allows none, so that a namesake of the parent prunes nothing.
+    /// Set where Kubernetes allows no owner reference, so that a later parent of the same name prunes nothing.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub parent_uid: String,
 }

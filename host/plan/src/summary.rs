@@ -1,4 +1,4 @@
-//! How a reconcile went, in the words of the parent's conditions.
+//! The result of a reconcile, and the parent's conditions that report it.
 
 use std::fmt;
 
@@ -28,7 +28,7 @@ pub struct Summary {
     pub problems: Vec<Problem>,
     pub(crate) unready: Vec<String>,
     pub(crate) held_prunes: String,
-    /// Otherwise nothing was looked at, and `Drifted` stays as it is.
+    /// False if no dependent was compared. `Drifted` then stays as it is.
     pub drift_is_known: bool,
     ignored: Vec<String>,
     yielded: Vec<String>,

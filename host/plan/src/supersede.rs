@@ -42,7 +42,7 @@ pub(crate) fn supersede(
     Some(json!({"metadata": {"uid": live.uid(), "resourceVersion": live.resource_version(), "managedFields": entries}}))
 }
 
-/// Moves out of `set` all that is not spared.
+/// Moves the fields out of `set`, except ignored fields, additive lists and users' annotations.
 fn take<'a>(at: &FieldCursor<'_>, set: &mut FieldSet<'a>, live: &Value) -> FieldSet<'a> {
     let mut taken = FieldSet::default();
     if at.rules.ignored.is_some() || at.rules.additive.is_some() {
@@ -65,7 +65,7 @@ fn take<'a>(at: &FieldCursor<'_>, set: &mut FieldSet<'a>, live: &Value) -> Field
         side.fields.retain(|_, below| !below.is_empty());
         side.items.retain(|_, below| !below.is_empty());
     }
-    // A map that holds something spared stays too, or dropping it would remove what is inside.
+    // A map stays with its old manager while a field in it does, or our next apply would remove both.
     if set.is_childless() || at.is_record() {
         taken.member = std::mem::take(&mut set.member);
     }

@@ -25,7 +25,7 @@ pub fn line(text: &str, limit: usize) -> String {
     shown
 }
 
-/// A control, or a character that reorders or breaks the text around it.
+/// A control character, or one that reorders or breaks the text around it.
 fn is_acted_on(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -54,7 +54,7 @@ pub fn first_few(parts: impl IntoIterator<Item = String>, separator: &str) -> St
     }
 }
 
-/// The candidate that `word` is most likely a slip for.
+/// The candidate that `word` is most likely a typo of.
 pub fn nearest<'c>(word: &str, candidates: impl IntoIterator<Item = &'c str>) -> Option<&'c str> {
     let word = line(word, 100).to_lowercase();
     let distances = candidates.into_iter().map(|c| (strsim::damerau_levenshtein(&word, &c.to_lowercase()), c));

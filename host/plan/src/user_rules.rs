@@ -13,7 +13,7 @@ fn annotations(external: bool) -> impl Iterator<Item = (&'static str, Effect)> {
     marks::IGNORE_ANNOTATIONS.into_iter().zip(effects).take(if external { 4 } else { 2 })
 }
 
-/// The paths under that key, and under any slip for it.
+/// The paths in that annotation, and in any misspelling of it.
 fn listed<'v>(object: &'v Value, key: &'v str) -> Result<Vec<Entry<'v>>, PathError> {
     let lists: Vec<&str> = match key.strip_prefix("trimtab.dev/") {
         Some(name) => crate::annotations::protective(object, name).collect(),
@@ -29,7 +29,7 @@ pub struct UserRules {
     targeted: Vec<(Target, Rule)>,
     /// Entries that have no effect, because the Reconciler does not allow them.
     pub not_allowed: Vec<Problem>,
-    /// Entries that cannot be understood. They stop every write, short of the parent's deletion.
+    /// Entries that cannot be understood. They stop every write, except when the parent is deleted.
     pub invalid: Vec<Problem>,
 }
 
@@ -63,7 +63,7 @@ impl UserRules {
         let info = &policy.parent.info;
         let rule = Rule::new(effect, entry.path, Source::ParentAnnotation, &info.kind, &info.schema).map_err(
             |mut error| {
-                // The commonest slip is to leave out the target.
+                // The commonest mistake is to leave out the target.
                 let fits = policy
                     .dependents
                     .iter()
@@ -144,7 +144,7 @@ pub fn rules_on_dependent(
                 Err(error) if kind.ignorable == Ignorable::Anything => {
                     return Err(Reason::InvalidPath.because(format!("{shown}: annotation {key}: {error}")));
                 }
-                // Otherwise a typo would switch off correction for someone who may not.
+                // Blocking here would let a typo switch off drift correction, which `ignorable` does not allow.
                 Err(error) => refused.push(Reason::PathNotAllowed.because(format!(
                     "{shown}: annotation {key}: {error} (only paths in {} have effect)",
                     ignorable_option(kind)

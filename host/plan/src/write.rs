@@ -15,7 +15,7 @@ pub struct Write {
 }
 
 impl Write {
-    /// The same without its precondition on the version.
+    /// The same write without its `resourceVersion` precondition.
     pub fn unconditional(&self) -> Self {
         let mut write = self.clone();
         map_at(&mut write.body, &["metadata"]).remove("resourceVersion");

@@ -9,16 +9,16 @@ const URLS: [&str; 2] = ["/url", "/http/url"];
 const SECRET_PARAMETERS: [&str; 7] = ["auth", "credential", "key", "pass", "secret", "sig", "token"];
 
 fn edit_urls(status: &mut Value, edit: impl Fn(&str, Url) -> Option<String>) {
-    for (source, place) in SOURCES.into_iter().flat_map(|source| URLS.map(|place| (source, place))) {
-        if let Some(Value::String(text)) = status.pointer_mut(&format!("{source}{place}"))
-            && let Some(edited) = text.parse().ok().and_then(|url| edit(place, url))
+    for (source, pointer) in SOURCES.into_iter().flat_map(|source| URLS.map(|pointer| (source, pointer))) {
+        if let Some(Value::String(text)) = status.pointer_mut(&format!("{source}{pointer}"))
+            && let Some(edited) = text.parse().ok().and_then(|url| edit(pointer, url))
         {
             *text = edited;
         }
     }
 }
 
-/// `None` if it has none.
+/// `None` if the URL has no credentials.
 fn without_credentials(url: &Url) -> Option<Url> {
     let is_secret = |name: &str| SECRET_PARAMETERS.iter().any(|part| name.to_lowercase().contains(part));
     let pairs = url.query().into_iter().flat_map(|query| query.split('&'));
@@ -35,8 +35,8 @@ pub(crate) fn remove(status: &mut Value) {
 
 /// Gives each URL the credentials that the spec has for the same server.
 pub(crate) fn restore(status: &mut Value, spec: &Value) {
-    edit_urls(status, |place, mut stored| {
-        let text = spec["plugin"].pointer(place)?.as_str()?;
+    edit_urls(status, |pointer, mut stored| {
+        let text = spec["plugin"].pointer(pointer)?.as_str()?;
         let given: Url = text.parse().ok()?;
         if without_credentials(&given)? == stored {
             return Some(text.to_owned());

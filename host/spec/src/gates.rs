@@ -114,12 +114,9 @@ mod tests {
         for (flag, allowed, names_flag, names_annotation) in
             [("Oars,Graduated", true, true, false), ("Sails", false, false, true), ("", false, true, true)]
         {
-            let refusal = check(flag, allowed, &spec, &Value::Null).unwrap_err();
-            assert!(refusal.starts_with("spec.rig.sails is in preview"), "{refusal}");
-            assert_eq!(
-                (refusal.contains("--preview=Sails"), refusal.contains(ALLOWED)),
-                (names_flag, names_annotation)
-            );
+            let error = check(flag, allowed, &spec, &Value::Null).unwrap_err();
+            assert!(error.starts_with("spec.rig.sails is in preview"), "{error}");
+            assert_eq!((error.contains("--preview=Sails"), error.contains(ALLOWED)), (names_flag, names_annotation));
         }
         for flag in ["Sails", " Oars, Sails,", "ALL"] {
             assert_eq!(check(flag, true, &spec, &Value::Null), Ok(()));

@@ -14,7 +14,7 @@ pub struct ObjectName {
 }
 
 impl ObjectName {
-    /// The user that a service account of this name is.
+    /// The user name of the service account with this namespace and name.
     pub fn user_name(&self) -> String {
         format!("system:serviceaccount:{}:{}", self.namespace, self.name)
     }

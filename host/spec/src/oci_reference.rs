@@ -15,7 +15,7 @@ pub struct OciReference {
 }
 
 impl OciReference {
-    /// What names its manifest.
+    /// The digest or tag by which its manifest is fetched.
     pub fn version(&self) -> &str {
         self.digest.as_deref().or(self.tag.as_deref()).unwrap_or("latest")
     }
@@ -28,7 +28,7 @@ impl OciReference {
 impl FromStr for OciReference {
     type Err = anyhow::Error;
 
-    /// The registry is required, so that a slip never fetches code from a default one.
+    /// The registry is required, so that a typo never fetches code from a default one.
     fn from_str(text: &str) -> Result<Self> {
         let name = text.strip_prefix("oci://").unwrap_or(text);
         let (name, digest) = name.split_once('@').map_or((name, None), |(name, digest)| (name, Some(digest)));

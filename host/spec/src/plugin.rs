@@ -114,7 +114,7 @@ impl PluginSpec {
         }
     }
 
-    /// Whether a call may have effects of its own, which no preview may cause.
+    /// Whether the plugin runs outside the sandbox, so that a call may have side effects.
     pub fn is_unconfined(&self) -> bool {
         self.exec.is_some() || self.http.is_some()
     }
@@ -150,7 +150,7 @@ impl PluginSpec {
         keys.map(|(index, key)| key.parse().with_context(|| format!("verify.publicKeys[{index}]"))).collect()
     }
 
-    /// All that decides which module is acceptable, and nothing else.
+    /// The spec without the fields that have no bearing on which module is acceptable.
     pub fn demands(&self) -> Self {
         Self { interval: None, pull_secrets: Vec::new(), config: None, ..self.clone() }
     }

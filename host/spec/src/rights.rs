@@ -58,7 +58,7 @@ impl Rights {
         }
     }
 
-    /// Those of the identity that it runs as. `references` stand beside the spec's.
+    /// The rights of the identity that the Reconciler runs as. `references` is parallel to `spec.references`.
     pub fn to_reconcile(spec: &Spec, policy: &Policy, references: &[Option<Arc<KindInfo>>], finalizes: bool) -> Self {
         let (mut rights, parent) = (Self::default(), &policy.parent.info);
         let (mut prunes, mut pins) = (false, false);
@@ -112,7 +112,7 @@ impl Rights {
         rights
     }
 
-    /// Those that the host needs for it under its own name.
+    /// The rights that the host's own identity needs for this Reconciler.
     pub fn to_host(spec: &Spec) -> Self {
         let mut rights = Self::default();
         if let Some(source) = &spec.plugin.config_map {
@@ -128,7 +128,7 @@ impl Rights {
     }
 }
 
-/// The namespaces to watch, where they can be listed. That needs no cluster-wide rights.
+/// The namespaces to watch, if they are plain names, which avoids cluster-wide rights. `None` means all.
 pub fn scope(spec: &Spec, globs: Option<&Vec<String>>) -> Option<BTreeSet<String>> {
     let names = globs.or(spec.resource.namespaces.as_ref())?;
     (!names.iter().any(|name| name.contains(['*', '?']))).then(|| names.iter().cloned().collect())

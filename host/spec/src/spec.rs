@@ -137,12 +137,12 @@ pub struct Limits {
 }
 
 impl Spec {
-    /// Whether both reach the same objects, so that a trial under one says something of the other.
+    /// Whether both specs cover the same objects, so that a trial under one is valid for the other.
     pub fn has_scope_of(&self, other: &Self) -> bool {
         (&self.resource, self.observe, &self.dependents) == (&other.resource, other.observe, &other.dependents)
     }
 
-    /// No watch tells of a change outside the cluster.
+    /// With `external` it has a default, because no watch reports changes outside the cluster.
     pub fn resync_period(&self) -> Option<Duration> {
         self.resync_period.map(|period| period.0).or(self.external.as_ref().map(|_| Duration::from_secs(600)))
     }

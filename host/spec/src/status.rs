@@ -116,7 +116,7 @@ impl Status {
         bare != object["status"]
     }
 
-    /// The host's part, without credentials or nulls. Nulls in a plugin's `config` are its own, and stay.
+    /// The fields that the host writes, without credentials or nulls. Nulls in a plugin's `config` stay.
     pub fn to_stored(&self) -> Value {
         fn drop_nulls(value: &mut Value) {
             if let Value::Object(map) = value {
@@ -132,7 +132,7 @@ impl Status {
     }
 
     /// Takes note of the module that the source offers, and returns whether it needs a trial run.
-    /// The running one needs another when it is to reach other objects than it was tried on.
+    /// The running module needs a new trial if the spec now covers other objects.
     pub fn offer(&mut self, offered: &Record, spec: &Spec, promoted: bool) -> bool {
         let proven =
             self.runs(offered) && self.accepted_spec.as_ref().is_none_or(|accepted| accepted.has_scope_of(spec));
@@ -147,6 +147,7 @@ impl Status {
         !rolled_back && candidate.trial != fingerprint(spec)
     }
 
+    /// Records the result of a trial run. An objection holds the module back.
     pub fn tried(&mut self, offered: &Record, spec: &Spec, objection: Option<String>) {
         let phase = match objection {
             Some(_) => Phase::Held,
@@ -184,7 +185,7 @@ impl Status {
         }
     }
 
-    /// What the source offers is set aside until it offers something else, or is promoted.
+    /// The module that the source offers is not run again until it is promoted, or the source changes.
     pub fn roll_back(&mut self, digest: &str) {
         let Some(target) = self.rollback_target().filter(|target| target.digest == digest).cloned() else { return };
         let offered = self.candidate.take().map(|candidate| candidate.module).or_else(|| self.plugin.clone());

@@ -10,7 +10,7 @@ use crate::spec::MAX_CONCURRENCY;
 use crate::{ObjectName, Spec, is_api_version, is_dns_label};
 
 const MAX_KINDS: usize = 100;
-/// Each takes a watch for every kind.
+/// Each namespace costs one watch per kind.
 const MAX_NAMESPACES: usize = 100;
 
 pub(crate) fn validate_spec(spec: &Spec) -> Result<()> {
@@ -87,7 +87,7 @@ fn validate_kinds(spec: &Spec) -> Result<()> {
     Ok(())
 }
 
-/// The first fault of these entries, named by its place in the document.
+/// The first fault in these entries, with its path in the document.
 pub fn dependents_fault(kinds: &[std::sync::Arc<DependentKind>]) -> Option<String> {
     let named = |(index, kind): (usize, &std::sync::Arc<DependentKind>)| {
         Some(format!("spec.dependents[{index}] ({}): {}", kind.kind.kind, kind.fault.as_ref()?))

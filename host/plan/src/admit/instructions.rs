@@ -1,4 +1,4 @@
-//! The annotations by which a plugin steers the host, one object at a time.
+//! The `output.trimtab.dev/` annotations, by which a plugin tells the host how to treat one object.
 
 use serde_json::Value;
 

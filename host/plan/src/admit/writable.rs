@@ -15,7 +15,7 @@ pub(super) fn first_outside(object: &Value, writable: Option<&[Path]>, schema: &
     if writable.contains(&Path::default()) {
         return None;
     }
-    // What is left when every writable field and identity is ignored lies outside.
+    // Ignore the writable paths and the object's identity. Any field that is left is not writable.
     let identity = ["apiVersion", "kind", "metadata.name", "metadata.namespace"].map(str::parse::<Path>);
     let paths = writable.iter().cloned().chain(identity.into_iter().flatten());
     let rules: Vec<_> =

@@ -14,15 +14,15 @@ use crate::{ConflictPolicy, FieldAction, Finding, GroupKind, Object, Path};
 /// How to tell whether a field that we hold has its declared value.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Evidence {
-    /// The digest on the object says so, whatever the server made of the value.
+    /// The stored digest matches the output, so the field is in sync even if the server changed its value.
     Digest,
     /// The same, but the digest leaves out the values under `data`.
     DigestExceptData,
-    /// Only comparing can tell.
+    /// The output has changed, so declared and live values are compared.
     Values,
 }
 
-/// Which live values of ignored fields are sent.
+/// Which ignored fields are sent with their live value.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum KeepLive {
     Ours,
@@ -76,7 +76,7 @@ impl<'a> Composer<'a> {
         }
     }
 
-    /// What writing the declared value here amounts to.
+    /// Whether writing the declared value here corrects drift or sets a new value.
     pub(super) fn change(&self, at: &FieldCursor<'_>) -> FieldAction {
         let settled = self.settings.evidence != Evidence::Values;
         let drifted = if at.ours.is_some() { self.is_unchanged(at) } else { settled || !at.others.is_empty() };
@@ -133,7 +133,7 @@ impl<'a> Composer<'a> {
         if at.others.is_empty() {
             return Some(declared.clone());
         }
-        // The server compares spellings, so sharing a field takes the live one.
+        // The server compares values literally, so co-owning a field without a conflict needs the live spelling.
         self.force |= live.is_none() && is_zero(declared);
         Some(live.unwrap_or(declared).clone())
     }

@@ -1,4 +1,4 @@
-//! One place in an object, with its type, its rules and its managers.
+//! One position in an object, with its type, its rules and its managers.
 
 use serde_json::Value;
 
@@ -25,7 +25,7 @@ pub(crate) struct FieldCursor<'a> {
     pub others: Vec<(&'a str, &'a FieldSet<'a>)>,
     /// It lies in an object or list item that is being added.
     pub fresh: bool,
-    /// It lies in a struct or item that has had its first values. A later one might not fit beside them.
+    /// It lies in a struct or item whose ignored fields are set already. Adding another might make that invalid.
     pub sealed: bool,
 }
 
@@ -48,7 +48,7 @@ impl<'a> FieldCursor<'a> {
         })
     }
 
-    /// Enters the item that `managedFields` calls `key`. Rules may select it by `item` or by its `twin`.
+    /// Enters the item that `managedFields` calls `key`. Rules may select it by `item` or by `twin`, its live form.
     pub fn item<'b>(&'b self, key: &str, item: &'b Value, twin: Option<&Value>) -> FieldCursor<'b> {
         let rules = self.rules.item(self.schema, &[Some(item), twin]);
         self.enter(Label::Item(self, item), self.schema.item(), rules, |set| set.items.get(key))
@@ -99,7 +99,7 @@ impl<'a> FieldCursor<'a> {
         }
     }
 
-    /// Structs and list items take their ignored fields with them when they go. Maps and lists do not.
+    /// Whether it is a struct or a list item. Removing one removes its ignored fields too, unlike a map or a list.
     pub fn is_record(&self) -> bool {
         self.schema.is_struct() || self.is_item()
     }
@@ -160,7 +160,7 @@ impl<'a> FieldCursor<'a> {
         self.rules.without(crate::Effect::IgnoreFieldDrift, value, self.schema)
     }
 
-    /// The nearest place that has a manager of its own, if this one lies inside an atomic value.
+    /// The outermost atomic value around this position, if any. `managedFields` tracks nothing below it.
     fn atomic_root(&self) -> Option<&FieldCursor<'_>> {
         let above = self.above()?;
         above.atomic_root().or_else(|| above.schema.is_atomic().then_some(above))

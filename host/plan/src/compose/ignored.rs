@@ -7,7 +7,7 @@ use crate::compare::{covers, is_zero, same};
 use crate::schema::Layout;
 use crate::{Effect, FieldAction, Object, canonical};
 
-/// Per struct. It bounds the state of a plugin that keeps making up new keys.
+/// How many set fields are remembered per struct. It bounds the state if a plugin keeps making up new keys.
 const MAX_UNDECLARED: usize = 2000;
 
 pub(super) fn ignored_and_absent(composer: &mut Composer<'_>, at: &FieldCursor<'_>, declared: &Value) -> Option<Value> {
@@ -21,14 +21,14 @@ pub(super) fn ignored_and_absent(composer: &mut Composer<'_>, at: &FieldCursor<'
         composer.act(at, FieldAction::SetOnce, Some(declared), None);
         return Some(value);
     }
-    // A field that is absent and still ours is a zero that the server dropped. Sending it keeps that known.
+    // If we hold an absent field, the server dropped its zero value. Sending it again keeps it ours.
     let dropped = is_zero(&value) && at.is_ours();
     let agrees = dropped || same(&value, None, at.schema);
     composer.note(at, if agrees { FieldAction::Ignored } else { FieldAction::Drifted }, Some(declared), None);
     (dropped && at.ours.is_some() && at.others.is_empty()).then_some(value)
 }
 
-/// Whether a struct that the plugin does not declare is sent for the sake of a replacement's ignored fields.
+/// Whether to send an undeclared struct because it holds ignored fields that were copied to a replacement.
 pub(super) fn inherits(composer: &mut Composer<'_>, at: &FieldCursor<'_>, live: Option<&Value>) -> bool {
     let never_ours = composer.settings.keep_live == KeepLive::All && at.ours.is_none();
     let inherits = live.is_some() && (never_ours || composer.settings.remembered.inherited.contains(&at.identity()));

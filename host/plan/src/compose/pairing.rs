@@ -25,7 +25,7 @@ impl Member<'_> {
     }
 }
 
-/// For each declared member, the position of its live twin. `earlier` has what each live member was declared as.
+/// For each declared member, the index of its live match. `earlier` has what each live member was declared as.
 /// If the list is `untouched` since our write, whatever was added to a member is the server's doing.
 pub(crate) fn pair<'v>(
     list: &FieldCursor<'_>,
@@ -37,7 +37,7 @@ pub(crate) fn pair<'v>(
     let additive = list.rules.additive.is_some();
     let describe = |whole: &'v Value, earlier| {
         let mut name = list.naming(whole);
-        // Subjects and references share a name across kinds and namespaces, and the namesake is someone else's.
+        // A subject or reference with the same name but another kind or namespace is a different member.
         let scope =
             ["kind", "namespace"].into_iter().filter_map(|key| Some((key.to_owned(), whole.get(key)?.to_string())));
         name.extend(scope.take(if additive && !name.is_empty() { 2 } else { 0 }));
@@ -49,7 +49,7 @@ pub(crate) fn pair<'v>(
     let mut pairs = Pairs { twins: vec![None; declared.len()], taken: vec![false; live.len()], declared, live };
 
     pairs.by_key(|member| Some(canonical::text(member.earlier.unwrap_or(member.content()))));
-    // Names may repeat, so a closer likeness goes first.
+    // Names may repeat, so match by content before matching by name alone.
     pairs.by_test(|ours, theirs| {
         ours.name == theirs.name && same(ours.content(), Some(theirs.content()), list.schema.item())
     });

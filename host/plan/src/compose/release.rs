@@ -25,10 +25,10 @@ pub(crate) fn release(composer: &mut Composer<'_>, at: &FieldCursor<'_>, sent: O
             let sent: std::collections::HashMap<_, _> = sent.collect();
             for item in live.items() {
                 let key = at.schema.item_key(item);
-                let place = at.item(&key, item, None);
+                let cursor = at.item(&key, item, None);
                 match sent.get(&key) {
-                    None if place.ours.is_some() => note_dropped(composer, &place, item),
-                    sent => release(composer, &place, sent.copied(), item),
+                    None if cursor.ours.is_some() => note_dropped(composer, &cursor, item),
+                    sent => release(composer, &cursor, sent.copied(), item),
                 }
             }
         }

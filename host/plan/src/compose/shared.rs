@@ -22,14 +22,14 @@ pub(super) fn compose_shared(
     let ours = declared.and_then(|declared| at.unignored(declared));
     let held = at.ours.is_some();
     let remembered = composer.settings.remembered;
-    // Before the rule came, a list that we alone hold was all ours.
+    // If the rule is new and only we hold the list, all of its members are ours.
     let all_ours =
         live.filter(|_| held && at.others.is_empty() && at.rules.additive.is_some() && !remembered.digest.is_empty());
     let before = remembered.shared.get(&identity).or(all_ours);
     if declared.is_none() && !held && before.is_none() {
         return None;
     }
-    // With none of our members left, an empty list says that the rest are others'.
+    // If we declare no members, remember an empty list, so that the live ones count as others'.
     let noted = ours.clone().or_else(|| live.and(at.rules.additive).map(|_| Value::Array(Vec::new())));
     composer.state.shared.extend(noted.map(|noted| (identity.clone(), noted)));
 
@@ -136,19 +136,19 @@ fn merge_members(
 
     for (member, position) in declared.iter().zip(twins) {
         let (twin, before) = position.map_or((None, None), |position| (Some(&live[position]), earlier[position]));
-        let place = at.member(member, twin).added(twin.is_none());
-        let as_before = before.is_some() && before == place.unignored(member).as_ref();
+        let cursor = at.member(member, twin).added(twin.is_none());
+        let as_before = before.is_some() && before == cursor.unignored(member).as_ref();
         // A member with no name is remembered by its fields, so a changed one looks new and is not.
-        let place = place.sealed(before.is_some() && !as_before && at.naming(member).is_empty());
+        let cursor = cursor.sealed(before.is_some() && !as_before && at.naming(member).is_empty());
         if let Some(position) = position {
             paired[position] = true;
         }
-        let Some(merged) = merge(composer, &place, Some(member), twin, before) else { continue };
+        let Some(merged) = merge(composer, &cursor, Some(member), twin, before) else { continue };
         // What was added to an unchanged member stays if a webhook added it, or if others may add to this list.
-        let unchanged = as_before && (additive || at.is_ours()) && covers(&merged, twin, place.schema);
+        let unchanged = as_before && (additive || at.is_ours()) && covers(&merged, twin, cursor.schema);
         let sent =
             twin.filter(|_| unchanged && composer.settings.keep_live != KeepLive::All).cloned().unwrap_or(merged);
-        order.add(sent, position, additive || place.rules.ignored.is_some());
+        order.add(sent, position, additive || cursor.rules.ignored.is_some());
     }
     for (position, member) in live.iter().enumerate().filter(|(position, _)| !paired[*position]) {
         let kept = merge(composer, &at.member(member, None), None, Some(member), None);

@@ -43,7 +43,7 @@ fn compose_value(
     if declared.is_none() && (at.rules.dividing().is_none() || at.is_item()) {
         return None;
     }
-    // A dropped struct takes its ignored fields along, but not what others put into an additive list.
+    // Removing a struct removes its ignored fields, but keeps what others put into an additive list in it.
     let dropped = (declared.is_none() && at.is_record() && !inherits(composer, at, live))
         .then(|| at.with_rules(at.rules.only_additive()));
     let at = dropped.as_ref().unwrap_or(at);
@@ -98,16 +98,16 @@ fn compose_items(
         let key = at.schema.item_key(item);
         let position = positions.get(key.as_str()).copied();
         let twin = position.map(|position| &live_items[position]);
-        let place = at.item(&key, item, twin).added(twin.is_none());
-        if let Some(mut sent) = compose_value(composer, &place, Some(item), twin) {
+        let cursor = at.item(&key, item, twin).added(twin.is_none());
+        if let Some(mut sent) = compose_value(composer, &cursor, Some(item), twin) {
             at.schema.copy_keys(item, &mut sent);
-            order.add(sent, position, place.rules.ignored.is_some());
+            order.add(sent, position, cursor.rules.ignored.is_some());
         }
-        // Keys are not reported, so an item that has nothing else speaks for itself.
+        // Key fields get no findings, so an item that has only keys gets one as a whole.
         let keys = at.schema.keys();
-        if !keys.is_empty() && place.rules.ignored.is_none() && item.members().all(|(name, _)| keys.contains(name)) {
-            let action = if twin.is_some() { FieldAction::InSync } else { composer.change(&place) };
-            composer.note(&place, action, Some(item), twin);
+        if !keys.is_empty() && cursor.rules.ignored.is_none() && item.members().all(|(name, _)| keys.contains(name)) {
+            let action = if twin.is_some() { FieldAction::InSync } else { composer.change(&cursor) };
+            composer.note(&cursor, action, Some(item), twin);
         }
         paired.insert(key);
     }

@@ -23,7 +23,7 @@ pub enum Blame {
     /// The write only undoes what others did, such as a controller that has filled in a write-once field.
     Repair,
     Declaration,
-    /// The declaration, if the server refuses this body too. It has the live value wherever the write would repair.
+    /// The declaration is at fault if the server also refuses this body, which leaves drifted fields as they are.
     DeclarationIfRefused(Value),
 }
 
@@ -79,7 +79,7 @@ impl Plan {
         self.findings.iter().filter(stayed).filter_map(explain).collect()
     }
 
-    /// The plan must be verbose.
+    /// Why the server refused the update as immutable. The plan must be verbose.
     pub fn blame(&self, desired: &Desired) -> Blame {
         let Action::Update(write) = &self.action else { return Blame::Repair };
         let changes = self.findings.iter().filter(|finding| {

@@ -62,7 +62,7 @@ impl Planner<'_> {
         rules.sort();
 
         let mut managers = source.map(|source| Managers::of(source, &policy.manager, "")).unwrap_or_default();
-        // Nobody holds anything on a replacement.
+        // A replacement is a new object, so the old one's other managers do not count.
         managers.others.retain(|_| observed.live.is_some());
         if let Some(live) = observed.live.filter(|live| managers.ours.is_none() && !live.is_terminating())
             && let Some(patch) =
@@ -105,7 +105,7 @@ impl Planner<'_> {
         let write =
             Write { body, force: composer.force, first: observed.live.and_then(|live| composer.first_patch(live)) };
         let mut hasher = DefaultHasher::new();
-        // Otherwise the digest covers the whole object.
+        // The digest leaves out ignored fields and a Secret's data, so hash the object where it may have those.
         let object = (!rules.is_empty() || desired.id.kind.is_secret()).then_some(&desired.object);
         (object, &rules, &composer.state.digest, self.is_owned()).hash(&mut hasher);
         let is_new = if desired.echoed { remembered.deletion_policy != self.instructed_policy() } else { !unchanged };
@@ -177,12 +177,12 @@ impl Planner<'_> {
         let mut rules: Vec<_> = rules.map(|rule| (rule.effect.option(), rule.path.to_string())).collect();
         rules.sort();
         rules.dedup();
-        // Annotations that retain it stay out of the digest, so that taking the reference off is all that they cost.
+        // Annotations that retain the object stay out of the digest, so that adding one only removes the reference.
         let owner = if self.desired.has_owner_reference(self.parent) { self.parent.reference() } else { Value::Null };
         canonical::digest(&(Canonical(&output), Canonical(&owner), rules, self.instructed_policy()), 18)
     }
 
-    /// Copies users' annotations to a replacement, and goes on sending them while they are in our name.
+    /// Copies users' annotations to a replacement, and goes on sending them while our manager holds them.
     fn inherit_annotations(
         &self,
         composer: &mut Composer<'_>,
@@ -227,7 +227,7 @@ impl Planner<'_> {
             let within = metadata.field(map);
             let at = within.field(key);
             let differs = live[map][key] != value;
-            // State that has only grown can wait for a write that is needed anyway.
+            // A change to the state annotation alone waits for the next write.
             composer.needs_write |= at.ours.is_none() || (differs && key != marks::STATE);
             composer.force |= differs && !at.others.is_empty();
             if differs && key != marks::STATE && metadata.ours.is_some() {

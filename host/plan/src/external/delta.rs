@@ -73,25 +73,25 @@ impl Delta<'_> {
         let mut merged = Vec::new();
         for (item, twin) in wanted.iter().zip(&twins) {
             let twin = twin.map(|index| &found[index]);
-            let place = at.member(item, twin);
+            let cursor = at.member(item, twin);
             self.members
-                .extend(at.rules.additive.filter(|_| place.rules.ignored.is_none()).map(|_| self.name(at, item)));
+                .extend(at.rules.additive.filter(|_| cursor.rules.ignored.is_none()).map(|_| self.name(at, item)));
             merged.push(match twin {
-                None if place.rules.ignored.is_none() => {
-                    self.note(&place, FieldAction::Set, item, &Value::Null);
+                None if cursor.rules.ignored.is_none() => {
+                    self.note(&cursor, FieldAction::Set, item, &Value::Null);
                     // A new item has no observed value to keep, so it starts as in a creation.
-                    place.rules.without(Effect::IgnoreFields, item, place.schema).unwrap_or_default()
+                    cursor.rules.without(Effect::IgnoreFields, item, cursor.schema).unwrap_or_default()
                 }
-                twin => self.merge(&place, item, twin.unwrap_or(&Value::Null)),
+                twin => self.merge(&cursor, item, twin.unwrap_or(&Value::Null)),
             });
         }
         merged.retain(|item| !item.is_null());
         let paired: BTreeSet<usize> = twins.into_iter().flatten().collect();
         for (index, item) in found.iter().enumerate().filter(|(index, _)| !paired.contains(index)) {
-            let place = at.member(item, None);
-            let stays = place.rules.ignored.is_some()
+            let cursor = at.member(item, None);
+            let stays = cursor.rules.ignored.is_some()
                 || (at.rules.additive.is_some() && !self.ours.contains(&self.name(at, item)));
-            self.note(&place, if stays { FieldAction::Ignored } else { FieldAction::Remove }, &Value::Null, item);
+            self.note(&cursor, if stays { FieldAction::Ignored } else { FieldAction::Remove }, &Value::Null, item);
             if stays {
                 merged.insert(index.min(merged.len()), item.clone());
             }
@@ -120,7 +120,7 @@ impl Delta<'_> {
         wanted.iter().map(|item| positions.get(&at.schema.item_key(item)).copied()).collect()
     }
 
-    /// How a member is remembered. Stored claims depend on it.
+    /// How a member is remembered. Stored records depend on it.
     fn name(&self, list: &FieldCursor<'_>, item: &Value) -> String {
         let normal = self.description.normal(&list.member(item, None), item);
         canonical::digest(&list.member(&normal, None).identity(), 9)

@@ -15,11 +15,11 @@ use crate::{Effect, FieldAction, Finding, Object, Policy, Problem, Reason, Rule,
 #[derive(Debug, PartialEq)]
 pub enum Step {
     Unchanged,
-    /// Store the claim with the finalizer, and the spec if it has changed.
+    /// Store the record with the finalizer, and the spec if it has changed.
     Store(OwnershipRecord, Value),
-    /// Store the claim, then create the resource with this spec.
+    /// Store the record, then create the resource with this spec.
     Create(OwnershipRecord, Value),
-    /// Drop the claim, which does not hold, and observe again.
+    /// Drop the record, which does not hold, and observe again.
     Disclaim,
     Update(Value),
     /// A creation may have worked, and not show yet.
@@ -54,13 +54,13 @@ pub fn target(policy: &Policy, parent: &Value, spec: &Value, status: Option<&Val
     json!({"metadata": metadata, "spec": spec, "status": status.cloned().unwrap_or_else(stored)})
 }
 
-/// The spec to observe by. A claim goes before the parent's, so that no edit abandons a resource.
-pub fn query(description: &Description, parent: &Value, claim: Option<&OwnershipRecord>) -> Value {
-    claim.map_or_else(|| description.identity_of(&parent["spec"]), |claim| claim.identity.clone())
+/// The spec to observe by. The recorded identity wins over the parent's, so that no edit abandons a resource.
+pub fn query(description: &Description, parent: &Value, record: Option<&OwnershipRecord>) -> Value {
+    record.map_or_else(|| description.identity_of(&parent["spec"]), |record| record.identity.clone())
 }
 
 impl<'a> Lifecycle<'a> {
-    /// Fails on all that must stop a reconcile before any request.
+    /// Fails if a rule or an annotation is invalid, so that no request is sent.
     pub fn new(
         policy: &'a Policy,
         description: &'a Description,
@@ -83,28 +83,28 @@ impl<'a> Lifecycle<'a> {
     pub fn decide(
         &self,
         parent: &Value,
-        claim: Option<&OwnershipRecord>,
+        record: Option<&OwnershipRecord>,
         observed: Option<&Observation>,
         progress: Progress,
     ) -> Decision {
         let only = |step| Decision { step, findings: Vec::new() };
-        if claim.is_some_and(|claim| !self.holds(parent, claim, observed)) {
+        if record.is_some_and(|record| !self.holds(parent, record, observed)) {
             return only(Step::Disclaim);
         }
-        let Some(observed) = observed else { return self.when_missing(parent, claim, progress) };
+        let Some(observed) = observed else { return self.when_missing(parent, record, progress) };
         let mut observed = Value::from(observed.spec.clone());
         // A service may spell a name in another case.
         self.description.identity.iter().for_each(|field| field.set(&mut observed, field.get(&parent["spec"])));
-        let claim = match (claim, self.adoption) {
-            // Stored again first, if a tool has dropped it.
-            (Some(claim), _) if OwnershipRecord::of(parent, None).is_none() => {
-                return only(Step::Store(claim.clone(), parent["spec"].clone()));
+        let record = match (record, self.adoption) {
+            // If a tool has dropped the annotation, store it again first.
+            (Some(record), _) if OwnershipRecord::of(parent, None).is_none() => {
+                return only(Step::Store(record.clone(), parent["spec"].clone()));
             }
-            (Some(claim), _) if let Some(problem) = self.renamed(parent, claim) => return only(Step::Stop(problem)),
-            (Some(claim), _) if !is_read_only(parent) => claim.proven(),
+            (Some(record), _) if let Some(problem) = self.renamed(parent, record) => return only(Step::Stop(problem)),
+            (Some(record), _) if !is_read_only(parent) => record.proven(),
             (None, Some(Adoption::Adopt)) => {
-                let claim = OwnershipRecord { proven: true, ..self.adopted(parent) };
-                return only(Step::Store(claim, self.as_observed(&parent["spec"], &observed)));
+                let record = OwnershipRecord { proven: true, ..self.adopted(parent) };
+                return only(Step::Store(record, self.as_observed(&parent["spec"], &observed)));
             }
             _ if is_read_only(parent) => return self.only_look(&parent["spec"], &observed),
             (_, Some(_)) => OwnershipRecord { adopting: true, ..self.adopted(parent) },
@@ -117,9 +117,9 @@ impl<'a> Lifecycle<'a> {
             }
         };
         let spec = self.late_initialized(&parent["spec"], &observed);
-        let unfinished = claim.creating_since.is_some() && !progress.created;
+        let unfinished = record.creating_since.is_some() && !progress.created;
         let (merged, Delta { findings, members, .. }) =
-            self.delta(&self.rules, &spec, &observed, &claim.members, unfinished);
+            self.delta(&self.rules, &spec, &observed, &record.members, unfinished);
         let changes: Vec<&Finding> = findings.iter().filter(|finding| finding.action.writes()).collect();
         let frozen = changes.iter().find(|found| {
             self.description.immutable.iter().any(|path| path.covers(&found.path) || found.path.covers(path))
@@ -127,11 +127,11 @@ impl<'a> Lifecycle<'a> {
         // A member is remembered from before it is added until after it is removed.
         let (members, creating_since) = match changes.is_empty() {
             true => (members, None),
-            false => (&members | &claim.members, claim.creating_since.filter(|_| unfinished)),
+            false => (&members | &record.members, record.creating_since.filter(|_| unfinished)),
         };
-        let proven = creating_since.is_some() || (claim.adopted && (claim.proven || changes.is_empty()));
-        let adopting = claim.adopting && !changes.is_empty();
-        let updated = OwnershipRecord { members, creating_since, proven, adopting, ..claim };
+        let proven = creating_since.is_some() || (record.adopted && (record.proven || changes.is_empty()));
+        let adopting = record.adopting && !changes.is_empty();
+        let updated = OwnershipRecord { members, creating_since, proven, adopting, ..record };
         let is_stored = OwnershipRecord::stored_on(parent).as_ref() == Some(&updated)
             && parent.has_finalizer(&marks::finalizer(&self.policy.reconciler));
         let step = match frozen {
@@ -149,17 +149,17 @@ impl<'a> Lifecycle<'a> {
         Decision { step, findings }
     }
 
-    fn when_missing(&self, parent: &Value, claim: Option<&OwnershipRecord>, progress: Progress) -> Decision {
+    fn when_missing(&self, parent: &Value, record: Option<&OwnershipRecord>, progress: Progress) -> Decision {
         let is_anothers = is_read_only(parent)
             || match self.adoption {
                 Some(Adoption::AdoptOrCreate) => false,
-                adoption => claim.map_or(adoption.is_some(), |claim| claim.adopted),
+                adoption => record.map_or(adoption.is_some(), |record| record.adopted),
             };
         let none = BTreeSet::new();
         let (spec, Delta { findings, members, .. }) =
             self.delta(&self.rules, &parent["spec"], &Value::Null, &none, true);
-        let step = match claim {
-            Some(claim) if let Some(left) = claim.may_yet_appear(progress.now) => Step::Await(left),
+        let step = match record {
+            Some(record) if let Some(left) = record.may_yet_appear(progress.now) => Step::Await(left),
             _ if is_anothers => {
                 let message = format!(
                     "{} does not exist, and one that is adopted or read-only is not created",
@@ -169,7 +169,7 @@ impl<'a> Lifecycle<'a> {
             }
             _ => {
                 let sent = to_remember(self.policy, self.description, &parent["spec"]);
-                let claim = OwnershipRecord {
+                let record = OwnershipRecord {
                     creating_since: Some(progress.now),
                     sent,
                     members,
@@ -177,7 +177,7 @@ impl<'a> Lifecycle<'a> {
                 };
                 let whole =
                     self.at_spec(&self.rules, |at| at.rules.without(Effect::IgnoreFields, &parent["spec"], at.schema));
-                Step::Create(claim, whole.filter(Value::is_object).unwrap_or(spec))
+                Step::Create(record, whole.filter(Value::is_object).unwrap_or(spec))
             }
         };
         Decision { step, findings }
@@ -190,10 +190,10 @@ impl<'a> Lifecycle<'a> {
         text::line(&format!("the resource {}", Vec::from_iter(values).join("/")), 200)
     }
 
-    fn renamed(&self, parent: &Value, claim: &OwnershipRecord) -> Option<Problem> {
+    fn renamed(&self, parent: &Value, record: &OwnershipRecord) -> Option<Problem> {
         let field =
-            self.description.identity.iter().find(|field| field.get(&parent["spec"]) != field.get(&claim.identity))?;
-        let before = text::line(&field.get(&claim.identity).to_string(), 200);
+            self.description.identity.iter().find(|field| field.get(&parent["spec"]) != field.get(&record.identity))?;
+        let before = text::line(&field.get(&record.identity).to_string(), 200);
         Some(
             Reason::ImmutableField
                 .because(format!("{} names the resource, and must be changed back to {before}", field.path)),
@@ -204,15 +204,16 @@ impl<'a> Lifecycle<'a> {
         OwnershipRecord { adopted: true, ..OwnershipRecord::new(parent, self.description) }
     }
 
-    /// An unfinished adoption holds while it is asked for, and an attempt while nothing else shows under its name.
-    fn holds(&self, parent: &Value, claim: &OwnershipRecord, observed: Option<&Observation>) -> bool {
-        if claim.adopting {
+    /// Whether the record is still valid. An unfinished adoption must still be requested, and an attempted creation
+    /// must not have found someone else's resource.
+    fn holds(&self, parent: &Value, record: &OwnershipRecord, observed: Option<&Observation>) -> bool {
+        if record.adopting {
             return self.adoption == Some(Adoption::AdoptOrCreate)
                 && observed.is_some()
-                && self.renamed(parent, claim).is_none();
+                && self.renamed(parent, record).is_none();
         }
         observed.is_none_or(|observed| {
-            !claim.is_attempt() || is_as_sent(self.policy, self.description, parent, claim, observed)
+            !record.is_attempt() || is_as_sent(self.policy, self.description, parent, record, observed)
         })
     }
 
@@ -224,7 +225,7 @@ impl<'a> Lifecycle<'a> {
         Decision { step: Step::Unchanged, findings }
     }
 
-    /// The observed spec, but for what no observation may replace. It is a merge with the two sides exchanged.
+    /// The observed spec, with the parent's values for ignored and write-only fields. The merge's sides are swapped.
     fn as_observed(&self, spec: &Value, observed: &Value) -> Value {
         let write_only =
             self.description.comparators.iter().filter(|(_, comparator)| *comparator == Comparator::WriteOnly);

@@ -1,4 +1,4 @@
-//! Whether a resource that shows after a creation with no clear answer is the one that we made.
+//! Decides whether a resource is ours when the request that created it had no clear result.
 
 use std::collections::BTreeSet;
 
@@ -9,20 +9,20 @@ use crate::compare::is_zero;
 use crate::compose::FieldCursor;
 use crate::{Policy, canonical};
 
-/// Keeps the claim small. A resource with more values is proven by its parent's present spec alone.
+/// Keeps the record small. A resource with more values is proven by its parent's present spec alone.
 const MAX_REMEMBERED: usize = 2000;
 
-/// Why the claim does not show that this very resource is the parent's to delete.
+/// Why the record does not prove that the parent may delete this resource.
 pub fn why_unproven(
     policy: &Policy,
     description: &Description,
     parent: &Value,
-    claim: &OwnershipRecord,
+    record: &OwnershipRecord,
     observed: &Observation,
 ) -> Option<&'static str> {
-    if claim.adopted && !claim.proven {
+    if record.adopted && !record.proven {
         Some("its adoption was never completed")
-    } else if claim.is_attempt() && !is_as_sent(policy, description, parent, claim, observed) {
+    } else if record.is_attempt() && !is_as_sent(policy, description, parent, record, observed) {
         Some("it has values that the parent never sent")
     } else {
         None
@@ -34,20 +34,20 @@ pub(super) fn is_as_sent(
     policy: &Policy,
     description: &Description,
     parent: &Value,
-    claim: &OwnershipRecord,
+    record: &OwnershipRecord,
     observed: &Observation,
 ) -> bool {
     let mut spec = Value::from(observed.spec.clone());
     description.identity.iter().chain(&description.late_initialized).for_each(|field| field.remove(&mut spec));
     let declared = values(policy, description, &parent["spec"]);
-    values(policy, description, &spec).iter().all(|value| claim.sent.contains(value) || declared.contains(value))
+    values(policy, description, &spec).iter().all(|value| record.sent.contains(value) || declared.contains(value))
 }
 
 pub(super) fn to_remember(policy: &Policy, description: &Description, spec: &Value) -> BTreeSet<String> {
     values(policy, description, spec).into_iter().take(MAX_REMEMBERED).collect()
 }
 
-/// A digest of each scalar with its path. Stored claims depend on them.
+/// A digest of each scalar with its path. Stored records depend on them.
 fn values(policy: &Policy, description: &Description, spec: &Value) -> BTreeSet<String> {
     fn add(path: &str, value: &Value, all: &mut BTreeSet<String>) {
         match value {

@@ -9,11 +9,11 @@ use serde_json::Value;
 use super::Description;
 use crate::{Object, Problem, Reason, annotations, canonical, marks, text};
 
-/// That the resource is this parent's to manage. It is stored together with the finalizer.
+/// Records that this parent manages the resource. It is stored together with the finalizer.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OwnershipRecord {
-    /// The parent's. A copy of the parent has no claim.
+    /// The parent's UID, so that the record does not count on a copy of the parent.
     pub(super) uid: String,
     /// The part of the spec that names the resource.
     pub(super) identity: Value,
@@ -47,7 +47,7 @@ impl OwnershipRecord {
 
     /// If a tool has dropped the annotation, the host may remember it. The finalizer proves nothing: it gets copied.
     pub fn of(parent: &Value, remembered: Option<&Self>) -> Option<Self> {
-        let is_own = |claim: &Self| claim.uid == parent.uid();
+        let is_own = |record: &Self| record.uid == parent.uid();
         Self::stored_on(parent).filter(is_own).or_else(|| remembered.cloned().filter(is_own))
     }
 
@@ -61,7 +61,7 @@ impl OwnershipRecord {
         Self { proven: self.proven || self.creating_since.is_some(), sent: BTreeSet::new(), ..self.clone() }
     }
 
-    /// Equal for claims that may be on one resource, since a service may ignore case. `None` if nothing names it.
+    /// Equal for records that may be on one resource, since a service may ignore case. `None` if nothing names it.
     pub fn key(&self) -> Option<u64> {
         let mut hasher = DefaultHasher::new();
         canonical::text(&self.identity).to_lowercase().hash(&mut hasher);

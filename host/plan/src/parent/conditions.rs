@@ -15,7 +15,7 @@ pub(super) struct Merge<'a> {
 }
 
 impl Merge<'_> {
-    /// With no summary, the host's conditions are withdrawn.
+    /// Without a summary, the host's conditions are left out, which removes them.
     pub fn conditions(&self, plugins: &[Value], summary: Option<&Summary>) -> Vec<Value> {
         let mut merged: Vec<Value> = Vec::new();
         let mut add = |condition: Value| {

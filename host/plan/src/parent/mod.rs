@@ -42,9 +42,9 @@ pub struct ParentWriter<'a> {
     /// As the plugin saw it. Writes are planned on the latest version.
     pub parent: &'a Parent,
     pub users: &'a UserRules,
-    /// What the plugin gave to `set-parent`. With none, the fields stay as they are.
+    /// What the plugin gave to `set-parent`. `None` leaves the fields as they are.
     pub fields: Option<&'a Value>,
-    /// With none, the host's conditions are withdrawn.
+    /// `None` removes the host's conditions.
     pub summary: Option<&'a Summary>,
     /// RFC 3339
     pub now: &'a str,
@@ -88,7 +88,7 @@ impl ParentWriter<'_> {
             (composer, body)
         };
 
-        // Users' rules cover the plugin's fields but not the host's conditions, so they have a pass of their own.
+        // Users' rules cover the plugin's fields but not the host's conditions, so those fields are composed first.
         let mut findings = Vec::new();
         if !self.users.own.is_empty() {
             let (composer, body) = compose(&self.users.own, &fields);
@@ -116,7 +116,8 @@ impl ParentWriter<'_> {
         plan
     }
 
-    /// The steps of a JSON patch that removes what the plugin took out of its `echo` and others hold, and those fields.
+    /// JSON patch operations, with their findings, for fields that the plugin took out of its `echo`. An apply
+    /// cannot remove those that others hold.
     pub fn removals(&self, echo: &Value, live: &Value) -> Option<(Vec<Value>, Vec<Finding>)> {
         let kind = &self.policy.parent;
         let managers = Managers::of(live, &self.policy.manager, "");

@@ -7,12 +7,12 @@ use crate::object::{is_empty_collection, scalar_text};
 use crate::path::Step;
 use crate::schema::Node;
 
-/// The rules at one place of an object.
+/// The rules at one position in an object.
 #[derive(Clone, Default)]
 pub(crate) struct Cursor<'r> {
     /// Rules that lead further down, with the steps that are left.
     open: Vec<(&'r Rule, &'r [Step])>,
-    /// The strongest rule that ignores this place.
+    /// The strongest rule that ignores this position.
     pub ignored: Option<&'r Rule>,
     /// The Reconciler or the plugin ignores drift here, so a first declaration is set.
     pub sets_once: bool,

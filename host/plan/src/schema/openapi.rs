@@ -93,7 +93,7 @@ struct Builder<'d> {
     schemas: &'d HashMap<String, Definition>,
     types: Vec<Type>,
     named: HashMap<&'d str, usize>,
-    /// Fields that refer to a named type and say more of it. That type may not be finished yet.
+    /// Fields that refer to a named type and override parts of it. They are resolved last, once that type is built.
     uses: Vec<(usize, usize, &'d Definition)>,
 }
 

@@ -152,18 +152,18 @@ fn read_dependents(
         let meant = text::suggestion(text::nearest(unknown, shown.keys().map(String::as_str)));
         return Err(refused(format!("has dependents of the type `{unknown}`, which is not configured{meant}")));
     }
-    let mut claimed = Vec::new();
+    let mut objects = Vec::new();
     for kind in &policy.dependents {
         let key = type_key(&kind.options.api_version, &kind.options.kind);
         let of_type = OfType { policy, parent, kind, key: &key, shown: shown.get(&key).map_or(&[], Vec::as_slice) };
         match given.and_then(|given| given.get(&key)) {
-            // A slip in jq and a nil in Go print null, so only a list prunes.
-            None | Some(Value::Null) => claimed.extend(of_type.shown.iter().map(|live| of_type.keep(live))),
-            Some(Value::Array(items)) => claimed.extend(of_type.complete_set(items)?),
+            // A typo in jq and a nil slice in Go both print null, so only an explicit list prunes.
+            None | Some(Value::Null) => objects.extend(of_type.shown.iter().map(|live| of_type.keep(live))),
+            Some(Value::Array(items)) => objects.extend(of_type.complete_set(items)?),
             Some(_) => return Err(refused(format!("has dependents[{key:?}] that is not a list"))),
         }
     }
-    Ok(claimed)
+    Ok(objects)
 }
 
 struct OfType<'a> {
@@ -177,7 +177,7 @@ struct OfType<'a> {
 impl OfType<'_> {
     fn complete_set(&self, items: &[Value]) -> Result<Vec<EchoedObject>, Problem> {
         let shown: HashMap<ObjectId, &Value> = self.shown.iter().map(|live| (ObjectId::of(live), live)).collect();
-        let (mut claimed, mut named) = (Vec::new(), HashSet::new());
+        let (mut objects, mut named) = (Vec::new(), HashSet::new());
         for (index, item) in items.iter().enumerate() {
             if type_key(item["apiVersion"].text(), item["kind"].text()) != self.key {
                 let fault = "is not an object with the apiVersion and kind of its key";
@@ -189,7 +189,7 @@ impl OfType<'_> {
             } else if id.namespace.is_empty() {
                 id.namespace = self.parent.own_namespace().unwrap_or_default().to_owned();
             }
-            claimed.push(match shown.get(&id) {
+            objects.push(match shown.get(&id) {
                 Some(live) if live.is_terminating() => self.keep(live),
                 Some(live) => self.edit(item, live),
                 None => {
@@ -198,10 +198,10 @@ impl OfType<'_> {
             });
             named.insert(id);
         }
-        // Only what bears our marks is pruned, so what Whitebox left is taken over first, and goes on the next pass.
+        // Only objects with our marks are pruned, so those that Whitebox left are adopted now and pruned next time.
         let inherited = self.shown.iter().filter(|live| !self.is_marked(live) && !named.contains(&ObjectId::of(live)));
-        claimed.extend(inherited.map(|live| self.keep(live)));
-        Ok(claimed)
+        objects.extend(inherited.map(|live| self.keep(live)));
+        Ok(objects)
     }
 
     fn is_marked(&self, live: &Value) -> bool {
@@ -238,7 +238,7 @@ impl OfType<'_> {
         object
     }
 
-    /// An apply cannot ask the server for a name. The same input gives the same one, so a retry makes no twin.
+    /// An apply cannot use `generateName`. The name is derived from the input, so a retry makes no duplicate.
     fn with_name(&self, mut object: Value, index: usize) -> Value {
         let prefix = object.metadata()["generateName"].text();
         if object.metadata()["name"].text().is_empty() && !prefix.is_empty() {
