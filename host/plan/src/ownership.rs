@@ -160,7 +160,7 @@ pub(crate) fn asked_policy(kind: &DependentKind, parent: &Parent, live: &Value) 
     kind.deletion_policy.max(instructed.unwrap_or(DeletionPolicy::Delete))
 }
 
-/// Whether it has lost its owner reference or, where it can have none, does not record this parent's UID.
+/// Whether it has lost its owner reference. Where it can have none: whether its state is gone or has another UID.
 fn is_cut_loose(parent: &Parent, live: &Value) -> bool {
     if parent.can_own(&ObjectId::of(live)) {
         return controller(live).is_none();
