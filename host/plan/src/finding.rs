@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value;
 
-use crate::{Path, Rule, canonical};
+use crate::{Path, Problem, Reason, Rule, canonical, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FieldAction {
@@ -13,7 +13,7 @@ pub enum FieldAction {
     Set,
     /// Someone changed, removed or reordered it, and it is put back.
     Correct,
-    /// It has the declared value, but not in our name.
+    /// It has the declared value, but our manager does not hold it yet.
     Claim,
     /// It is no longer declared, and goes.
     Remove,
@@ -50,7 +50,7 @@ pub struct Finding {
     /// The other managers that hold it.
     pub others: Vec<String>,
     pub rule: Option<Rule>,
-    /// The declared and live values with each amount in one spelling.
+    /// The declared and live values, with quantities and numbers in canonical form.
     pub(crate) meaning: Value,
 }
 
@@ -94,4 +94,11 @@ impl Finding {
     pub fn rivals(&self) -> String {
         if self.others.is_empty() { "someone".into() } else { self.others.join(" and ") }
     }
+}
+
+/// The `FieldConflict` problem, if any of the findings is a conflict.
+pub(crate) fn conflict(shown: &str, findings: &[Finding]) -> Option<Problem> {
+    let conflicts = findings.iter().filter(|finding| finding.action == FieldAction::Conflict);
+    let listed = text::first_few(conflicts.map(|found| format!("{} is held by {}", found.path, found.rivals())), ", ");
+    (!listed.is_empty()).then(|| Reason::FieldConflict.because(format!("{shown}: {listed}")))
 }

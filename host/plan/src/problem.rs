@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-/// The reasons of the `Synced` condition. Of several, the first wins.
+use crate::text;
+
+/// The reasons of the `Synced` condition. If several apply, the one listed first is reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Reason {
     PluginError,
@@ -43,7 +45,7 @@ impl fmt::Display for Reason {
 pub struct Problem {
     pub reason: Reason,
     pub message: String,
-    /// Time alone may mend it, or no watch would tell of the change that does.
+    /// Requeue with back-off: the problem may clear by itself, or no watch would report its fix.
     pub retry: bool,
 }
 
@@ -51,4 +53,9 @@ impl Problem {
     pub fn retried(self) -> Self {
         Self { retry: true, ..self }
     }
+}
+
+/// A fault in a plugin's output. `shown` names the object that has it.
+pub(crate) fn refused(shown: &str, fault: &str) -> Problem {
+    Reason::OutputRefused.because(format!("{} {}", text::line(shown, 400), text::line(fault, 600)))
 }

@@ -1,8 +1,8 @@
 //! Makes text from users, plugins and servers fit to show.
 
-pub use crate::redactor::Redactor;
+use wildmatch::WildMatch;
 
-pub const HIDDEN: &str = "(hidden)";
+pub use crate::redactor::{HIDDEN, Redactor};
 
 /// One line of at most `limit` bytes, with nothing that a terminal would act on.
 pub fn line(text: &str, limit: usize) -> String {
@@ -25,7 +25,7 @@ pub fn line(text: &str, limit: usize) -> String {
     shown
 }
 
-/// A control, or a character that reorders or breaks the text around it.
+/// A control character, or one that reorders or breaks the text around it.
 fn is_acted_on(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -54,7 +54,7 @@ pub fn first_few(parts: impl IntoIterator<Item = String>, separator: &str) -> St
     }
 }
 
-/// The candidate that `word` is most likely a slip for.
+/// The candidate that `word` is most likely a typo of.
 pub fn nearest<'c>(word: &str, candidates: impl IntoIterator<Item = &'c str>) -> Option<&'c str> {
     let word = line(word, 100).to_lowercase();
     let distances = candidates.into_iter().map(|c| (strsim::damerau_levenshtein(&word, &c.to_lowercase()), c));
@@ -64,6 +64,10 @@ pub fn nearest<'c>(word: &str, candidates: impl IntoIterator<Item = &'c str>) ->
 /// `; did you mean …?`, or nothing.
 pub fn suggestion(meant: Option<impl AsRef<str>>) -> String {
     meant.map(|meant| format!("; did you mean `{}`?", meant.as_ref())).unwrap_or_default()
+}
+
+pub(crate) fn any_glob_matches(globs: &[String], text: &str) -> bool {
+    globs.iter().any(|glob| WildMatch::new(glob).matches(text))
 }
 
 #[cfg(test)]

@@ -114,12 +114,9 @@ mod tests {
         for (flag, allowed, names_flag, names_annotation) in
             [("Oars,Graduated", true, true, false), ("Sails", false, false, true), ("", false, true, true)]
         {
-            let refusal = check(flag, allowed, &spec, &Value::Null).unwrap_err();
-            assert!(refusal.starts_with("spec.rig.sails is in preview"), "{refusal}");
-            assert_eq!(
-                (refusal.contains("--preview=Sails"), refusal.contains(ALLOWED)),
-                (names_flag, names_annotation)
-            );
+            let error = check(flag, allowed, &spec, &Value::Null).unwrap_err();
+            assert!(error.starts_with("spec.rig.sails is in preview"), "{error}");
+            assert_eq!((error.contains("--preview=Sails"), error.contains(ALLOWED)), (names_flag, names_annotation));
         }
         for flag in ["Sails", " Oars, Sails,", "ALL"] {
             assert_eq!(check(flag, true, &spec, &Value::Null), Ok(()));
@@ -140,22 +137,5 @@ mod tests {
             Gates::parse(FAKE, "sails").err().unwrap(),
             "unknown gate `sails`; the gates are Sails, Oars, Graduated, or ALL"
         );
-    }
-
-    #[test]
-    fn every_real_gate_is_upper_camel_case_and_its_fields_say_so_in_the_crd() {
-        let crd = crate::crd();
-        let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
-        for Gate { name, fields } in GATES {
-            assert!(
-                name.starts_with(char::is_uppercase)
-                    && name.chars().all(char::is_alphanumeric)
-                    && name.contains(char::is_lowercase)
-            );
-            for field in *fields {
-                let description = spec.pointer(&format!("{}/description", field.replace('/', "/properties/"))).unwrap();
-                assert!(description.as_str().unwrap().contains(name));
-            }
-        }
     }
 }

@@ -13,7 +13,7 @@ use trimtab_contract::is_digest;
 use trimtab_plan::or_default;
 
 use crate::handler::validate_environment;
-use crate::{Exec, Http, ObjectName, OciReference, Period, PublicKey, WhiteboxOptions};
+use crate::{Exec, Http, ObjectName, OciReference, Period, PublicKey};
 
 const MAX_KEYS: usize = 32;
 
@@ -79,6 +79,15 @@ pub struct Verify {
     pub public_keys: Vec<String>,
 }
 
+/// What only a Whitebox configuration can say of a handler.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct WhiteboxOptions {
+    pub timeout: Option<Period>,
+    pub debug: bool,
+    pub requeue_after: Option<Duration>,
+    pub finalizer: Option<PluginSpec>,
+}
+
 pub enum Source<'s> {
     File(&'s Path),
     Oci(OciReference),
@@ -105,7 +114,7 @@ impl PluginSpec {
         }
     }
 
-    /// Whether a call may have effects of its own, which no preview may cause.
+    /// Whether the plugin runs outside the sandbox, so that a call may have side effects.
     pub fn is_unconfined(&self) -> bool {
         self.exec.is_some() || self.http.is_some()
     }
@@ -141,7 +150,7 @@ impl PluginSpec {
         keys.map(|(index, key)| key.parse().with_context(|| format!("verify.publicKeys[{index}]"))).collect()
     }
 
-    /// All that decides which module is acceptable, and nothing else.
+    /// The spec without the fields that have no bearing on which module is acceptable.
     pub fn demands(&self) -> Self {
         Self { interval: None, pull_secrets: Vec::new(), config: None, ..self.clone() }
     }

@@ -1,9 +1,9 @@
-//! The annotations by which a plugin steers the host, one object at a time.
+//! The `output.trimtab.dev/` annotations, by which a plugin tells the host how to treat one object.
 
 use serde_json::Value;
 
-use super::refused;
 use crate::marks::INSTRUCTION_PREFIX;
+use crate::problem::refused;
 use crate::retention::declares_retention;
 use crate::{DeletionPolicy, DependentKind, Effect, Problem, Reason, Rule, Source, Target, entries, text};
 

@@ -5,28 +5,53 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::{Value, json};
 
-use super::{Action, Observed, Plan, Write, conflict, identify};
+use super::{Action, Plan};
 use crate::canonical::{self, Canonical};
-use crate::compose::{Composer, Evidence, FieldCursor, KeepLive, Settings};
+use crate::compose::{Composer, Evidence, FieldCursor, KeepLive, Settings, compose_object, release};
 use crate::field_set::Managers;
+use crate::finding::conflict;
 use crate::object::map_at;
 use crate::ownership::{Ownership, ownership};
-use crate::rules::rules_on_dependent;
 use crate::state::{self, State};
 use crate::supersede::supersede;
+use crate::user_rules::rules_on_dependent;
+use crate::write::identify;
 use crate::{
-    DeletionPolicy, Desired, FieldAction, Object, Parent, Policy, Problem, Reason, Rule, UserRules, annotations, marks,
+    DeletionPolicy, Desired, FieldAction, Object, Parent, Policy, Problem, Reason, Rule, Settled, UserRules, Write,
+    annotations, marks,
 };
 
-pub(super) struct Planner<'a> {
-    pub policy: &'a Policy,
-    pub parent: &'a Parent,
-    pub desired: &'a Desired,
-    pub observed: Observed<'a>,
+/// What is known of a dependent in the cluster.
+#[derive(Clone, Copy, Default)]
+pub struct Observed<'a> {
+    pub live: Option<&'a Value>,
+    /// The object that was deleted to make room for this one.
+    pub predecessor: Option<&'a Value>,
+    pub settled: Option<Settled>,
+    /// Report every field, and not only those that need attention.
+    pub verbose: bool,
+}
+
+pub fn plan_dependent(
+    policy: &Policy,
+    parent: &Parent,
+    users: &UserRules,
+    desired: &Desired,
+    observed: Observed<'_>,
+) -> Plan {
+    let planner = Planner { policy, parent, desired, observed };
+    planner.plan(users).unwrap_or_else(|problem| Plan::only(Action::Blocked(problem)))
+}
+
+struct Planner<'a> {
+    policy: &'a Policy,
+    parent: &'a Parent,
+    desired: &'a Desired,
+    observed: Observed<'a>,
 }
 
 impl Planner<'_> {
-    pub fn plan(&self, users: &UserRules) -> Result<Plan, Problem> {
+    fn plan(&self, users: &UserRules) -> Result<Plan, Problem> {
         let Self { policy, desired, observed, .. } = *self;
         let adopting = observed.live.map(|live| self.check_ownership(live)).transpose()?.unwrap_or_default();
         let source = observed.live.or(observed.predecessor);
@@ -37,7 +62,7 @@ impl Planner<'_> {
         rules.sort();
 
         let mut managers = source.map(|source| Managers::of(source, &policy.manager, "")).unwrap_or_default();
-        // Nobody holds anything on a replacement.
+        // A replacement is a new object, so the old one's other managers do not count.
         managers.others.retain(|_| observed.live.is_some());
         if let Some(live) = observed.live.filter(|live| managers.ours.is_none() && !live.is_terminating())
             && let Some(patch) =
@@ -66,12 +91,12 @@ impl Planner<'_> {
             remembered: &remembered,
             verbose: observed.verbose,
         });
-        let mut body = composer.object(&root, &desired.object, source);
+        let mut body = compose_object(&mut composer, &root, &desired.object, source);
         composer.state.digest = digest;
         self.inherit_annotations(&mut composer, &remembered, &managers, &mut body);
         self.mark(&mut composer, &FieldCursor::root(&desired.kind.schema, &[], Some(&managers)), &mut body)?;
         if let Some(live) = observed.live {
-            composer.release(&root, Some(&body), live);
+            release(&mut composer, &root, Some(&body), live);
             // With its managedFields wiped, the server would credit every field to a made-up manager.
             composer.force |= managers.ours.is_none() && managers.others.is_empty();
         }
@@ -80,7 +105,7 @@ impl Planner<'_> {
         let write =
             Write { body, force: composer.force, first: observed.live.and_then(|live| composer.first_patch(live)) };
         let mut hasher = DefaultHasher::new();
-        // Otherwise the digest covers the whole object.
+        // The digest leaves out ignored fields and a Secret's data, so hash the object where it may have those.
         let object = (!rules.is_empty() || desired.id.kind.is_secret()).then_some(&desired.object);
         (object, &rules, &composer.state.digest, self.is_owned()).hash(&mut hasher);
         let is_new = if desired.echoed { remembered.deletion_policy != self.instructed_policy() } else { !unchanged };
@@ -152,12 +177,12 @@ impl Planner<'_> {
         let mut rules: Vec<_> = rules.map(|rule| (rule.effect.option(), rule.path.to_string())).collect();
         rules.sort();
         rules.dedup();
-        // Annotations that retain it stay out of the digest, so that taking the reference off is all that they cost.
+        // Annotations that retain the object stay out of the digest, so that adding one only removes the reference.
         let owner = if self.desired.has_owner_reference(self.parent) { self.parent.reference() } else { Value::Null };
         canonical::digest(&(Canonical(&output), Canonical(&owner), rules, self.instructed_policy()), 18)
     }
 
-    /// Copies users' annotations to a replacement, and goes on sending them while they are in our name.
+    /// Copies users' annotations to a replacement, and goes on sending them while our manager holds them.
     fn inherit_annotations(
         &self,
         composer: &mut Composer<'_>,
@@ -202,7 +227,7 @@ impl Planner<'_> {
             let within = metadata.field(map);
             let at = within.field(key);
             let differs = live[map][key] != value;
-            // State that has only grown can wait for a write that is needed anyway.
+            // A change to the state annotation alone waits for the next write.
             composer.needs_write |= at.ours.is_none() || (differs && key != marks::STATE);
             composer.force |= differs && !at.others.is_empty();
             if differs && key != marks::STATE && metadata.ours.is_some() {

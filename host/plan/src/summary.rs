@@ -1,4 +1,4 @@
-//! How a reconcile went, in the words of the parent's conditions.
+//! The result of a reconcile, and the parent's conditions that report it.
 
 use std::fmt;
 
@@ -28,7 +28,7 @@ pub struct Summary {
     pub problems: Vec<Problem>,
     pub(crate) unready: Vec<String>,
     pub(crate) held_prunes: String,
-    /// Otherwise nothing was looked at, and `Drifted` stays as it is.
+    /// False if no dependent was compared. `Drifted` then stays as it is.
     pub drift_is_known: bool,
     ignored: Vec<String>,
     yielded: Vec<String>,
@@ -81,7 +81,7 @@ impl Summary {
     }
 
     /// `Synced`, `Drifted` and `Ready`, without times or generations.
-    pub(super) fn conditions(&self) -> Vec<Value> {
+    pub(crate) fn conditions(&self) -> Vec<Value> {
         let condition = |kind: &str, holds: bool, reason: &str, message: String| {
             let status = if holds { "True" } else { "False" };
             json!({"type": kind, "status": status, "reason": reason, "message": message})
@@ -105,7 +105,7 @@ impl Summary {
 }
 
 /// Whether the host, and not the plugin, made this condition.
-pub(super) fn is_hosts(condition: &Value) -> bool {
+pub(crate) fn is_hosts(condition: &Value) -> bool {
     let kind = &condition["type"];
     kind == "Synced"
         || kind == "Drifted"
