@@ -1,11 +1,12 @@
-//! Reads files as people save them.
+//! Reads Reconcilers and other objects from YAML or JSON files.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::Error;
@@ -20,12 +21,12 @@ pub fn read_file(path: &Path) -> Result<Vec<Reconciler>> {
     parse_file(path, &read_bytes(path)?).with_context(|| path.display().to_string())
 }
 
-/// Any documents of YAML or JSON, but for the empty ones.
+/// The YAML or JSON documents in a file. Empty ones are skipped.
 pub fn read_documents<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
     parse_documents(&read_bytes(path)?).with_context(|| path.display().to_string())
 }
 
-/// The Kubernetes objects in these files, with lists taken apart.
+/// The Kubernetes objects in these files, with each List replaced by its items.
 pub fn read_objects(paths: &[PathBuf]) -> Result<Vec<Value>> {
     let mut objects = Vec::new();
     for path in paths {
@@ -42,7 +43,7 @@ pub fn read_objects(paths: &[PathBuf]) -> Result<Vec<Value>> {
                 path.display()
             );
             if let Some(fault) = items.iter().find_map(misshapen) {
-                anyhow::bail!("{}: document {number}: {fault}", path.display());
+                bail!("{}: document {number}: {fault}", path.display());
             }
             objects.extend_from_slice(items);
         }
@@ -50,7 +51,7 @@ pub fn read_objects(paths: &[PathBuf]) -> Result<Vec<Value>> {
     Ok(objects)
 }
 
-/// What any server would refuse, and the host takes for granted.
+/// Finds a field that any API server would reject, since the host assumes that objects are well formed.
 fn misshapen(object: &Value) -> Option<String> {
     let (id, metadata) = (trimtab_plan::ObjectId::of(object), object.metadata());
     let is_text = |value: &Value| value.is_string() || value.is_null();
@@ -83,7 +84,7 @@ fn listed(document: &Value) -> Option<&[Value]> {
     document.get("items").filter(|_| document["kind"].text().ends_with("List")).map(Object::items)
 }
 
-/// Straight from the text where it can, since only then do errors name a line.
+/// Deserializes straight from the text unless it holds a List, since only then can errors name a line.
 fn parse_reconcilers(bytes: &[u8]) -> Result<Vec<Reconciler>> {
     let documents: Vec<Value> = parse_documents(bytes).unwrap_or_default();
     if documents.iter().all(|document| listed(document).is_none()) {
@@ -126,20 +127,15 @@ fn parse_file(path: &Path, bytes: &[u8]) -> Result<Vec<Reconciler>> {
     Ok(reconcilers)
 }
 
-/// PowerShell saves UTF-16.
-fn decode(bytes: &[u8]) -> Result<String> {
-    let from_utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, _) = bytes.as_chunks();
-        String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).context("the file is not valid UTF-16")
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => from_utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => from_utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
-            let line = 1 + bytes[..error.utf8_error().valid_up_to()].iter().filter(|byte| **byte == b'\n').count();
-            anyhow!("line {line}: the file is not valid UTF-8")
-        }),
+/// UTF-8, unless a byte order mark says otherwise: PowerShell saves UTF-16.
+fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        let valid = text.chars().take_while(|character| *character != char::REPLACEMENT_CHARACTER);
+        let line = 1 + valid.filter(|character| *character == '\n').count();
+        bail!("line {line}: the file is not valid {}", encoding.name());
     }
+    Ok(text)
 }
 
 fn explain(error: Error) -> anyhow::Error {
@@ -155,5 +151,26 @@ fn explain(error: Error) -> anyhow::Error {
     match error.location() {
         Some(location) => anyhow!("line {}: {told}", location.line()),
         None => anyhow!("{told}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_byte_order_mark_chooses_the_encoding() {
+        let marked = "\u{feff}name: é\n";
+        let utf16 = |unit: fn(u16) -> [u8; 2]| Vec::from_iter(marked.encode_utf16().flat_map(unit));
+        for bytes in ["name: é\n".into(), marked.into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+            assert_eq!(decode(&bytes).unwrap(), "name: é\n");
+        }
+    }
+
+    #[test]
+    fn malformed_text_is_refused_with_its_line() {
+        let error = |bytes| decode(bytes).unwrap_err().to_string();
+        assert_eq!(error(b"a: 1\nb: \xe9\n"), "line 2: the file is not valid UTF-8");
+        assert_eq!(error(b"\xff\xfea\0\0\xd8"), "line 1: the file is not valid UTF-16LE");
     }
 }
