@@ -54,13 +54,12 @@ pub async fn run(exec: &Exec, inherits_environment: bool, input: &[u8], limits: 
 
 fn command(exec: &Exec, inherits_environment: bool) -> io::Result<Command> {
     let folder = std::path::absolute(Path::new(".").join(exec.working_dir.as_deref().unwrap_or(Path::new(""))))?;
-    let on_host_path = || {
-        let folders = std::env::var_os("PATH")?;
-        std::env::split_paths(&folders).map(|on_path| on_path.join(&exec.command)).find(|file| file.is_file())
+    // The command is looked up on the host's PATH. A `PATH` in `env` is only for what the handler starts.
+    let program = match exec.command.contains('/') {
+        true => folder.join(&exec.command),
+        false => which::which(&exec.command).map_err(|_| io::Error::other("it is not on the host's PATH"))?,
     };
-    // A `PATH` in `env` is for what the handler starts.
-    let program = if exec.command.contains('/') { Some(folder.join(&exec.command)) } else { on_host_path() };
-    let mut command = Command::new(program.ok_or_else(|| io::Error::other("it is not on the host's PATH"))?);
+    let mut command = Command::new(program);
     if !inherits_environment {
         command.env_clear().envs(std::env::var_os("PATH").map(|folders| ("PATH", folders)));
     }
