@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use toml::Table;
 use trimtab_cluster::guess_plural;
 use trimtab_spec::is_dns_label;
 
@@ -69,11 +70,12 @@ pub fn scaffold(folder: &Path, language: Language) -> Result<()> {
 
     let capitalised = |word: &str| word.split_at_checked(1).map(|(first, rest)| first.to_uppercase() + rest);
     let kind: String = name.split('-').filter_map(capitalised).collect();
+    let inherited = inherited_settings()?;
     let own = template(language).into_iter().map(|(path, text)| {
         let named =
             text.replace("my-plugin", name).replace("myplugins", &guess_plural(&kind)).replace("MyPlugin", &kind);
         let text = named.replace("SOURCE", language.files().1).replace("../../go", "./sdk");
-        if path == "Cargo.toml" { (path, text + &inherited_settings()) } else { (path, text) }
+        if path == "Cargo.toml" { (path, text + &inherited) } else { (path, text) }
     });
     let copied = sdk(language).into_iter().map(|(path, text)| (path, text.replace("../../wit", "../wit")));
     for (path, text) in own.chain(copied) {
@@ -84,16 +86,38 @@ pub fn scaffold(folder: &Path, language: Language) -> Result<()> {
     Ok(())
 }
 
-/// What the manifests of the Rust SDK take from their workspace.
-fn inherited_settings() -> String {
-    const WORKSPACE: &str = include_str!("../../../../Cargo.toml");
-    let lines = |keys: &[&str]| {
-        let is_wanted = |line: &&str| line.split_once(" = ").is_some_and(|(key, _)| keys.contains(&key));
-        String::from_iter(WORKSPACE.lines().filter(is_wanted).map(|line| line.replace("plugin-sdk/", "sdk/") + "\n"))
+/// The rest of the template's `[workspace]` table: what the copied SDK crates inherit from trimtab's workspace.
+fn inherited_settings() -> Result<String> {
+    let manifest: Table = include_str!("../../../../Cargo.toml").parse()?;
+    let lines = |table: &str, keys: &[&str]| {
+        String::from_iter(keys.iter().map(|key| format!("{key} = {}\n", manifest["workspace"][table][*key])))
     };
-    format!(
-        "lints = {{}}\n\n[workspace.package]\n{}\n[workspace.dependencies]\n{}",
-        lines(&["version", "edition", "rust-version", "license", "publish"]),
-        lines(&["trimtab-object", "schemars", "serde", "serde-saphyr", "serde_json", "wit-bindgen"]),
-    )
+    Ok(format!(
+        "lints = {{}}\n\n[workspace.package]\n{}\n[workspace.dependencies]\n{}\n{}",
+        lines("package", &["version", "edition", "rust-version", "license", "publish"]),
+        r#"trimtab-object = { path = "sdk/object" }"#,
+        lines("dependencies", &["schemars", "serde", "serde-saphyr", "serde_json", "wit-bindgen"]),
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rust_project_defines_all_that_its_sdk_inherits() {
+        let parent = tempfile::tempdir().unwrap();
+        let folder = parent.path().join("greeter");
+        scaffold(&folder, Language::Rust).unwrap();
+        let read = |path| fs::read_to_string(folder.join(path)).unwrap().parse::<Table>().unwrap();
+        let project = read("Cargo.toml");
+        for manifest in ["sdk/rust/Cargo.toml", "sdk/object/Cargo.toml"].map(read) {
+            for table in ["package", "dependencies"] {
+                let entries = manifest[table].as_table().unwrap().iter();
+                for (key, _) in entries.filter(|(_, entry)| entry.get("workspace").is_some()) {
+                    assert!(project["workspace"][table].get(key).is_some(), "{table}.{key} is missing:\n{project}");
+                }
+            }
+        }
+    }
 }

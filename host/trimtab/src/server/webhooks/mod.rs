@@ -6,6 +6,7 @@ mod check;
 mod configured;
 mod injector;
 mod token;
+mod token_crypto;
 
 use std::collections::HashMap;
 use std::convert::Infallible;

@@ -3,37 +3,37 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
-use ring::signature::{ECDSA_P256_SHA256_FIXED, RSA_PKCS1_2048_8192_SHA256, UnparsedPublicKey};
-use rustls::SignatureScheme;
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, SubjectPublicKeyInfoDer};
 use rustls::server::ParsedCertificate;
-use rustls::sign::Signer;
-use serde_json::{Value, json};
-use trimtab_plugins::{cryptography, pem};
+use serde_json::Value;
+use spki::{ObjectIdentifier, SubjectPublicKeyInfoRef};
+use trimtab_plugins::pem;
 use trimtab_spec::is_dns_label;
 
-const RSA: &[u8] = b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x01";
-const P256: &[u8] = b"\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07";
+use super::token_crypto::{self, RingSigner};
+
+const RSA: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.1.1");
+const P256: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.3.1.7");
+const NOT_A_JWT: &str = "?token= must be a JWT";
 /// How far the signer's clock may be ahead.
 const LEEWAY_SECONDS: f64 = 60.0;
 
 pub struct VerifyingKey {
-    algorithm: &'static str,
-    key: UnparsedPublicKey<Vec<u8>>,
+    key: DecodingKey,
+    validation: Validation,
 }
 
 impl VerifyingKey {
+    /// Reads a public key or a certificate.
     pub fn read(path: &Path) -> Result<Self> {
+        token_crypto::install();
         let text = pem::read(path)?;
         let of_certificate = || {
-            Some(
-                ParsedCertificate::try_from(&CertificateDer::from_pem_slice(&text).ok()?)
-                    .ok()?
-                    .subject_public_key_info(),
-            )
+            let certificate = CertificateDer::from_pem_slice(&text).ok()?;
+            Some(ParsedCertificate::try_from(&certificate).ok()?.subject_public_key_info())
         };
         let info = SubjectPublicKeyInfoDer::from_pem_slice(&text).ok().or_else(of_certificate);
         info.and_then(|info| Self::parse(&info))
@@ -41,78 +41,207 @@ impl VerifyingKey {
     }
 
     fn parse(info: &[u8]) -> Option<Self> {
-        let (algorithm, rest) = der_value(der_value(info)?.0)?;
-        let bits = der_value(rest)?.0.strip_prefix(&[0])?.to_vec();
-        if algorithm.starts_with(RSA) {
-            return Some(Self { algorithm: "RS256", key: UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, bits) });
-        }
-        algorithm
-            .ends_with(P256)
-            .then(|| Self { algorithm: "ES256", key: UnparsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, bits) })
+        let info = SubjectPublicKeyInfoRef::try_from(info).ok()?;
+        let bits = info.subject_public_key.as_bytes()?;
+        let (algorithm, key) = match info.algorithm.oids().ok()? {
+            (RSA, _) => (Algorithm::RS256, DecodingKey::from_rsa_der(bits)),
+            (_, Some(P256)) => (Algorithm::ES256, DecodingKey::from_ec_der(bits)),
+            _ => return None,
+        };
+        let mut validation = Validation::new(algorithm);
+        validation.required_spec_claims.clear();
+        validation.validate_aud = false;
+        // `is_current` checks the times: the library ignores `iat`, and would apply the leeway to `exp` too.
+        validation.validate_exp = false;
+        Some(Self { key, validation })
     }
 
     /// The namespace that a valid token grants.
     pub fn namespace(&self, token: &str, now: i64) -> Result<String, &'static str> {
-        let json = |part: &str| serde_json::from_slice::<Value>(&BASE64.decode(part).ok()?).ok();
-        let parts = token
-            .rsplit_once('.')
-            .and_then(|(signed, signature)| Some((signed, signed.split_once('.')?, BASE64.decode(signature).ok()?)));
-        let (signed, (header, claims), signature) = parts.ok_or("?token= must be a JWT")?;
-        self.key.verify(signed.as_bytes(), &signature).or(Err("its signature is wrong"))?;
-        let (header, claims) = json(header).zip(json(claims)).ok_or("?token= must be a JWT")?;
-        if header["alg"] != self.algorithm || header.get("crit").is_some() {
+        let header = jsonwebtoken::decode_header(token).or(Err(NOT_A_JWT))?;
+        if header.crit.is_some() {
             return Err("its header does not fit the key");
         }
-        let holds = |claim, test: &dyn Fn(f64) -> bool| {
-            claims.get(claim).is_none_or(|time: &Value| time.as_f64().is_some_and(test))
-        };
-        let has_come = |time| time <= now as f64 + LEEWAY_SECONDS;
-        if !(holds("exp", &|time| time > now as f64) && holds("nbf", &has_come) && holds("iat", &has_come)) {
+        let token =
+            jsonwebtoken::decode::<Value>(token, &self.key, &self.validation).map_err(|error| match error.kind() {
+                ErrorKind::InvalidSignature | ErrorKind::InvalidAlgorithm => "its signature is wrong",
+                _ => NOT_A_JWT,
+            })?;
+        if !is_current(&token.claims, now as f64) {
             return Err("it has expired, or is not valid yet");
         }
-        claims["namespace"].as_str().filter(|name| is_dns_label(name)).map(str::to_owned).ok_or("it names no namespace")
+        let namespace = token.claims["namespace"].as_str().filter(|name| is_dns_label(name));
+        namespace.map(str::to_owned).ok_or("it names no namespace")
     }
 }
 
-pub struct SigningKey(Box<dyn Signer>);
+/// Each of the times is optional, but must be a number if present.
+fn is_current(claims: &Value, now: f64) -> bool {
+    let holds = |claim, test: &dyn Fn(f64) -> bool| {
+        claims.get(claim).is_none_or(|time: &Value| time.as_f64().is_some_and(test))
+    };
+    let has_come = |time| time <= now + LEEWAY_SECONDS;
+    holds("exp", &|time| time > now) && holds("nbf", &has_come) && holds("iat", &has_come)
+}
+
+pub struct SigningKey {
+    key: EncodingKey,
+    algorithm: Algorithm,
+}
 
 impl SigningKey {
+    /// Reads a private key in PKCS#8, PKCS#1 or SEC1.
     pub fn read(path: &Path) -> Result<Self> {
-        let text = pem::read(path)?;
-        let signer = || {
-            let keys = cryptography().key_provider;
-            let key = keys.load_private_key(PrivateKeyDer::from_pem_slice(&text).ok()?).ok()?;
-            key.choose_scheme(&[SignatureScheme::RSA_PKCS1_SHA256, SignatureScheme::ECDSA_NISTP256_SHA256])
-        };
-        signer().map(Self).with_context(|| {
+        token_crypto::install();
+        Self::parse(&pem::read(path)?).with_context(|| {
             format!("{} holds no P-256 private key in PEM, nor an RSA one of 2048 to 4096 bits", path.display())
         })
     }
 
+    fn parse(text: &[u8]) -> Option<Self> {
+        let der = PrivateKeyDer::from_pem_slice(text).ok()?;
+        let algorithm = RingSigner::load(der.secret_der())?.algorithm;
+        let key = match algorithm {
+            Algorithm::RS256 => EncodingKey::from_rsa_der(der.secret_der()),
+            _ => EncodingKey::from_ec_der(der.secret_der()),
+        };
+        Some(Self { key, algorithm })
+    }
+
     pub fn sign(&self, claims: &Value) -> Result<String> {
-        let is_rsa = self.0.scheme() == SignatureScheme::RSA_PKCS1_SHA256;
-        let header = json!({"alg": if is_rsa { "RS256" } else { "ES256" }, "typ": "JWT"});
-        let signed = [&header, claims].map(|part| BASE64.encode(part.to_string())).join(".");
-        let signature = self.0.sign(signed.as_bytes())?;
-        let signature =
-            if is_rsa { signature } else { fixed_width(&signature).context("the signature is malformed")? };
-        Ok(format!("{signed}.{}", BASE64.encode(signature)))
+        Ok(jsonwebtoken::encode(&Header::new(self.algorithm), claims, &self.key)?)
     }
 }
 
-/// A JWT has the two numbers of an ECDSA signature side by side, where TLS has them in DER.
-fn fixed_width(signature: &[u8]) -> Option<Vec<u8>> {
-    let (first, rest) = der_value(der_value(signature)?.0)?;
-    let padded = |number: &[u8]| [&[0; 32], number].concat()[number.len()..].to_vec();
-    Some([padded(first), padded(der_value(rest)?.0)].concat())
-}
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
 
-/// The contents of the DER value at the start, and what follows it.
-fn der_value(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-    match bytes {
-        [_, 0x80, ..] => None,
-        [_, length @ 0..=0x7f, rest @ ..] | [_, 0x81, length, rest @ ..] => rest.split_at_checked(usize::from(*length)),
-        [_, 0x82, high, low, rest @ ..] => rest.split_at_checked(usize::from(u16::from_be_bytes([*high, *low]))),
-        _ => None,
+    use base64::Engine;
+    use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+    use serde_json::json;
+
+    use super::*;
+
+    const NOW: i64 = 1_000_000;
+    const NEW_RSA: &str = "genrsa -traditional -out key 2048";
+    /// Writes an `EC PARAMETERS` block before the key.
+    const NEW_P256: &str = "ecparam -genkey -name prime256v1 -out key";
+
+    /// A private `key` and its `public` half, made by another implementation.
+    struct Keys(tempfile::TempDir);
+
+    impl Keys {
+        fn new(generate: &str) -> Self {
+            let keys = Self(tempfile::tempdir().unwrap());
+            keys.openssl(generate);
+            keys.openssl("pkey -in key -pubout -out public");
+            keys
+        }
+
+        fn openssl(&self, line: &str) {
+            let output = Command::new("openssl").args(line.split(' ')).current_dir(&self.0).output().unwrap();
+            assert!(output.status.success(), "{output:?}");
+        }
+
+        fn signing(&self, name: &str) -> Result<SigningKey> {
+            SigningKey::read(&self.0.path().join(name))
+        }
+
+        fn verifying(&self, name: &str) -> Result<VerifyingKey> {
+            VerifyingKey::read(&self.0.path().join(name))
+        }
+    }
+
+    #[test]
+    fn every_form_of_key_signs_and_verifies() {
+        for generate in [NEW_RSA, NEW_P256] {
+            let keys = Keys::new(generate);
+            keys.openssl("pkey -in key -out pkcs8");
+            keys.openssl("pkey -in key -traditional -out traditional");
+            keys.openssl("req -x509 -key key -subj /CN=test -addext keyUsage=digitalSignature -out certificate");
+            for name in ["key", "public"] {
+                let text = std::fs::read_to_string(keys.0.path().join(name)).unwrap();
+                let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+                std::fs::write(keys.0.path().join(format!("windows-{name}")), windows).unwrap();
+            }
+            for private in ["key", "pkcs8", "traditional", "windows-key"] {
+                let token = keys.signing(private).unwrap().sign(&json!({"namespace": "a"})).unwrap();
+                for public in ["public", "certificate", "windows-public"] {
+                    let granted = keys.verifying(public).unwrap().namespace(&token, NOW);
+                    assert_eq!(granted.as_deref(), Ok("a"), "{generate}: {private}, {public}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn other_keys_are_refused() {
+        for generate in ["ecparam -genkey -name secp384r1 -out key", "genpkey -algorithm ed25519 -out key"] {
+            let keys = Keys::new(generate);
+            assert!(keys.signing("key").is_err() && keys.verifying("public").is_err(), "{generate}");
+        }
+        assert!(Keys::new("genrsa -out key 1024").signing("key").is_err());
+        let keys = Keys::new(NEW_P256);
+        assert!(keys.signing("public").is_err() && keys.verifying("key").is_err());
+    }
+
+    #[test]
+    fn claims_are_checked() {
+        let keys = Keys::new(NEW_P256);
+        let (signing, verifying) = (keys.signing("key").unwrap(), keys.verifying("public").unwrap());
+        let (untimely, nameless) = (Some("it has expired, or is not valid yet"), Some("it names no namespace"));
+        for (claim, value, refusal) in [
+            ("exp", json!(NOW + 1), None),
+            ("exp", json!(NOW), untimely),
+            ("exp", json!("2000000"), untimely),
+            ("exp", json!(null), untimely),
+            ("nbf", json!(NOW + 60), None),
+            ("nbf", json!(NOW + 61), untimely),
+            ("nbf", json!("0"), untimely),
+            ("iat", json!(NOW + 60), None),
+            ("iat", json!(NOW + 61), untimely),
+            ("aud", json!("anyone"), None),
+            ("sub", json!(7), None),
+            ("namespace", json!(null), nameless),
+            ("namespace", json!("a/b"), nameless),
+        ] {
+            let mut claims = json!({"namespace": "a"});
+            claims[claim] = value;
+            assert_eq!(verifying.namespace(&signing.sign(&claims).unwrap(), NOW).err(), refusal, "{claims}");
+        }
+    }
+
+    #[test]
+    fn the_header_and_the_signature_must_fit_the_key() {
+        let (keys, stranger) = (Keys::new(NEW_P256), Keys::new(NEW_P256));
+        let verifying = keys.verifying("public").unwrap();
+        let refusal = |signer: &Keys, header: Value| {
+            let signed = [header, json!({"namespace": "a"})].map(|part| URL_SAFE_NO_PAD.encode(part.to_string()));
+            let (signed, SigningKey { key, algorithm }) = (signed.join("."), signer.signing("key").unwrap());
+            let signature = jsonwebtoken::crypto::sign(signed.as_bytes(), &key, algorithm).unwrap();
+            verifying.namespace(&format!("{signed}.{signature}"), NOW).err()
+        };
+        assert_eq!(refusal(&keys, json!({"alg": "ES256", "kid": "1", "custom": 1})), None);
+        assert_eq!(refusal(&stranger, json!({"alg": "ES256"})), Some("its signature is wrong"));
+        for algorithm in ["none", "HS256", "RS256"] {
+            assert!(refusal(&keys, json!({"alg": algorithm})).is_some(), "{algorithm}");
+        }
+        let critical = json!({"alg": "ES256", "crit": ["custom"], "custom": 1});
+        assert_eq!(refusal(&keys, critical), Some("its header does not fit the key"));
+        for malformed in ["", "a.b", "a.b.c"] {
+            assert_eq!(verifying.namespace(malformed, NOW), Err("?token= must be a JWT"));
+        }
+    }
+
+    /// About one signature in 128 has a number with a leading zero byte, which DER omits.
+    #[test]
+    fn short_ecdsa_numbers_are_padded() {
+        let keys = Keys::new(NEW_P256);
+        let (signing, verifying) = (keys.signing("key").unwrap(), keys.verifying("public").unwrap());
+        for _ in 0..1000 {
+            let token = signing.sign(&json!({"namespace": "a"})).unwrap();
+            assert!(verifying.namespace(&token, NOW).is_ok(), "{token}");
+        }
     }
 }
