@@ -17,44 +17,13 @@ use trimtab_plan::{ApiStatus, Object, Write};
 use crate::apply_body::for_yaml_parser;
 use crate::connection::Client;
 use crate::notices::Notices;
-use crate::{Attempt, Connection, MAX_ATTEMPTS, Response, Snapshot, Url, retry_on_conflict};
+use crate::{ApiError, Attempt, Connection, MAX_ATTEMPTS, Response, Snapshot, Url, retry_on_conflict};
 
 const DEADLINE: Duration = Duration::from_secs(60);
 /// A page of 500 objects of the largest size that etcd takes.
 const MAX_RESPONSE_BYTES: usize = 1 << 30;
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 pub(crate) const JSON: &str = "application/json";
-
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum ApiError {
-    #[error("{}", .0.describe())]
-    Refused(ApiStatus),
-    #[error("{0}")]
-    Unavailable(String),
-}
-
-impl ApiError {
-    pub fn code(&self) -> Option<u16> {
-        if let Self::Refused(refusal) = self { Some(refusal.code) } else { None }
-    }
-
-    pub fn is_conflict(&self) -> bool {
-        matches!(self, Self::Refused(refusal) if refusal.is_conflict())
-    }
-
-    pub fn is_not_found(&self) -> bool {
-        matches!(self, Self::Refused(refusal) if refusal.is_not_found())
-    }
-
-    pub(crate) fn unreadable(error: serde_json::Error) -> Self {
-        // The error's own text may quote the data.
-        Self::Unavailable(format!(
-            "cannot read the API server's answer ({:?} error at byte {})",
-            error.classify(),
-            error.column()
-        ))
-    }
-}
 
 #[derive(Clone, Copy)]
 pub enum WriteRequest<'b> {
@@ -141,14 +110,14 @@ impl Api {
         let config = connection.config().await?;
         let api = Self::with(config)?;
         match api.read(&Url::fixed("/api"), JSON).await {
-            Err(ApiError::Refused(refusal)) => {
+            Err(ApiError::Refused(api_status)) => {
                 anyhow::bail!(
                     "the API server at {} refuses these credentials: {}",
                     api.config.cluster_url,
-                    refusal.describe()
+                    api_status.describe()
                 )
             }
-            answer => answer.map(|_| api).map_err(Into::into),
+            response => response.map(|_| api).map_err(Into::into),
         }
     }
 
@@ -221,7 +190,7 @@ impl Api {
     pub async fn get<T: DeserializeOwned>(&self, url: &Url) -> Result<Option<T>, ApiError> {
         match self.read(url, JSON).await {
             Err(error) if error.code() == Some(404) => Ok(None),
-            answer => serde_json::from_slice(&answer?).map_err(ApiError::unreadable),
+            response => serde_json::from_slice(&response?).map_err(ApiError::unreadable),
         }
     }
 
@@ -305,7 +274,7 @@ impl Api {
         let request = request.body(Body::from(body)).map_err(|error| self.unreachable(&error))?;
         let (client, uri) = match &self.server {
             Server::Live(client) => (client, request.uri().clone()),
-            Server::Offline(snapshot) => return snapshot.answer(request.method(), request.uri()).map(Body::from),
+            Server::Offline(snapshot) => return snapshot.respond(request.method(), request.uri()).map(Body::from),
         };
         let response = client.get().await.send(request).await.map_err(|error| self.unreachable(&error))?;
         self.notices.warn(uri.path(), response.headers());
@@ -316,9 +285,9 @@ impl Api {
         if status == http::StatusCode::UNAUTHORIZED {
             client.reload().await;
         }
-        let refusal = ApiStatus::parse(status.as_u16(), &self.collect(response.into_body()).await?);
-        self.notices.refused(&refusal);
-        Err(ApiError::Refused(refusal))
+        let api_status = ApiStatus::parse(status.as_u16(), &self.collect(response.into_body()).await?);
+        self.notices.refused(&api_status);
+        Err(ApiError::Refused(api_status))
     }
 
     async fn collect(&self, body: Body) -> Result<Bytes, ApiError> {

@@ -3,11 +3,14 @@
 mod api;
 mod apply_body;
 mod cached;
+mod cluster;
 mod conflict;
 mod connection;
 mod discovery;
 mod election;
+mod error;
 mod events;
+mod filter;
 mod leadership;
 mod lookup;
 mod notices;
@@ -19,88 +22,22 @@ mod url;
 mod watch;
 mod watches;
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
-
-pub use api::{Api, ApiError, WriteRequest};
+pub use api::{Api, WriteRequest};
 pub use cached::{Cached, Key, Stamp};
+pub use cluster::Cluster;
 pub use conflict::{Attempt, MAX_ATTEMPTS, retry_on_conflict};
 pub use connection::Connection;
 pub use discovery::Discovery;
 pub use election::Election;
+pub use error::ApiError;
 pub use events::Events;
+pub use filter::Filter;
 pub use leadership::{Leadership, Term};
 pub use lookup::{Listed, Lookup};
-use parking_lot::Mutex;
 pub use response::Response;
-use serde_json::Value;
 pub use shard::Shard;
 pub use snapshot::{Snapshot, guess_plural};
 pub use store::{Change, Listener};
-use trimtab_plan::{KindInfo, ObjectId};
 pub use url::Url;
 pub use watch::WatchHealth;
-pub use watches::{Filter, WatchSet, Watches};
-
-/// The cluster as one identity sees it.
-pub struct Cluster {
-    pub api: Api,
-    pub discovery: Arc<Discovery>,
-    pub watches: Watches,
-    pub events: Events,
-    pub leadership: Leadership,
-    pub shard: Shard,
-    /// The service accounts in use, by user name.
-    accounts: Mutex<HashMap<String, Weak<Cluster>>>,
-}
-
-impl Cluster {
-    pub fn new(api: Api) -> Arc<Self> {
-        Self::sharded(api, Shard::WHOLE)
-    }
-
-    pub fn sharded(api: Api, shard: Shard) -> Arc<Self> {
-        Self::with(Discovery::start(api.clone()), api, Leadership::open(), shard)
-    }
-
-    fn with(discovery: Arc<Discovery>, api: Api, leadership: Leadership, shard: Shard) -> Arc<Self> {
-        let (watches, events) =
-            (Watches::new(api.clone(), discovery.clone()), Events::start(api.clone(), leadership.clone()));
-        Arc::new(Self { api, discovery, watches, events, leadership, shard, accounts: Mutex::default() })
-    }
-
-    /// Reads an object from the server, and brings the caches up to date with it.
-    pub async fn fetch(&self, info: &KindInfo, id: &ObjectId) -> Result<Option<Value>, ApiError> {
-        let answer = match self.api.read(&Url::object(info, &id.namespace, &id.name), api::JSON).await {
-            Err(error) if error.is_not_found() => return Ok(None),
-            json => Response::parse(&json?)?,
-        };
-        self.watches.learn(info, id, &answer);
-        answer.object().map(Some)
-    }
-
-    /// Those of every identity.
-    pub fn watch_healths(&self) -> Vec<WatchHealth> {
-        let accounts = Vec::from_iter(self.accounts.lock().values().filter_map(Weak::upgrade));
-        accounts
-            .iter()
-            .map(|account| &**account)
-            .chain([self])
-            .flat_map(|cluster| cluster.watches.watch_healths())
-            .collect()
-    }
-
-    /// The cluster as another user sees it, or with none as the host does. Only discovery, which anyone may read, is shared.
-    pub fn impersonating(self: &Arc<Self>, user: Option<String>) -> anyhow::Result<Arc<Self>> {
-        let Some(user) = user else { return Ok(self.clone()) };
-        let mut accounts = self.accounts.lock();
-        accounts.retain(|_, cluster| cluster.strong_count() > 0);
-        if let Some(cluster) = accounts.get(&user).and_then(Weak::upgrade) {
-            return Ok(cluster);
-        }
-        let cluster =
-            Self::with(self.discovery.clone(), self.api.impersonating(&user)?, self.leadership.clone(), self.shard);
-        accounts.insert(user, Arc::downgrade(&cluster));
-        Ok(cluster)
-    }
-}
+pub use watches::{WatchSet, Watches};

@@ -35,11 +35,11 @@ impl Notices {
         }
     }
 
-    pub(crate) fn refused(&self, refusal: &ApiStatus) {
-        let resource = refusal.message.split_once(" resource \"").and_then(|(_, rest)| rest.split('"').next());
+    pub(crate) fn refused(&self, status: &ApiStatus) {
+        let resource = status.message.split_once(" resource \"").and_then(|(_, rest)| rest.split('"').next());
         let mut denials = self.denials.lock();
         if let Some(resource) = resource.filter(|resource| {
-            refusal.code == 403 && (denials.len() < MAX_REMEMBERED || denials.contains_key(*resource))
+            status.code == 403 && (denials.len() < MAX_REMEMBERED || denials.contains_key(*resource))
         }) {
             denials.insert(resource.into(), Instant::now());
         }

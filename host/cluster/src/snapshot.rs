@@ -95,13 +95,13 @@ impl Snapshot {
         }
     }
 
-    pub(crate) fn answer(&self, method: &Method, uri: &Uri) -> Result<Vec<u8>, ApiError> {
+    pub(crate) fn respond(&self, method: &Method, uri: &Uri) -> Result<Vec<u8>, ApiError> {
         let segments: Vec<_> =
             uri.path().split('/').skip(1).map(|segment| percent_decode_str(segment).decode_utf8_lossy()).collect();
         let segments: Vec<&str> = segments.iter().map(AsRef::as_ref).collect();
         let selector = uri.query().unwrap_or_default().split('&').find_map(|pair| pair.strip_prefix("labelSelector="));
         let selector = percent_decode_str(selector.unwrap_or_default()).decode_utf8_lossy().parse().unwrap_or_default();
-        let answer = match segments[..] {
+        let body = match segments[..] {
             _ if method != Method::GET => None,
             [root @ ("api" | "apis")] => Some(self.all_groups(root == "api")),
             ["openapi", "v3", _, ref api_version @ ..] => self.document(&api_version.join("/")),
@@ -110,7 +110,7 @@ impl Snapshot {
             _ => None,
         };
         let missing = || ApiStatus { name: uri.path().into(), ..ApiStatus::parse(404, b"it is not among the inputs") };
-        answer.map(|json| json.to_string().into()).ok_or_else(|| ApiError::Refused(missing()))
+        body.map(|json| json.to_string().into()).ok_or_else(|| ApiError::Refused(missing()))
     }
 
     fn all_groups(&self, core: bool) -> Value {

@@ -26,7 +26,7 @@ const MAX_EVENT_BYTES: usize = 64 << 20;
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 
 /// `None` until the first list has ended, one way or the other.
-pub(crate) type Health = Option<Result<(), ApiError>>;
+pub(crate) type Outcome = Option<Result<(), ApiError>>;
 
 /// When a watch last did what.
 #[derive(Clone, Copy)]
@@ -49,7 +49,7 @@ impl Default for WatchHealth {
 }
 
 pub(crate) struct Watcher {
-    pub pulse: Arc<Mutex<WatchHealth>>,
+    pub health: Arc<Mutex<WatchHealth>>,
     /// The store is to hold all that was written before this.
     pub demand: watch::Receiver<Instant>,
     pub api: Api,
@@ -58,7 +58,7 @@ pub(crate) struct Watcher {
     pub namespace: String,
     pub filter: Filter,
     pub store: Arc<Store>,
-    pub health: watch::Sender<Health>,
+    pub outcome: watch::Sender<Outcome>,
 }
 
 struct Resume {
@@ -80,10 +80,10 @@ impl Watcher {
         let mut reported = None;
         loop {
             let started = Instant::now();
-            self.pulse.lock().tried = started;
+            self.health.lock().tried = started;
             let mut demand = self.demand.clone();
             // A list in progress counts only if it began after the demand.
-            let listed = if resume.is_none() { started } else { self.pulse.lock().listed };
+            let listed = if resume.is_none() { started } else { self.health.lock().listed };
             let ended = tokio::select! {
                 ended = self.follow(&mut resume, &mut reported) => ended,
                 Ok(_) = demand.wait_for(|demand| *demand > listed) => {
@@ -96,9 +96,9 @@ impl Watcher {
                 self.discovery.nudge();
             }
             if ended.as_ref().is_err_and(|error| !matches!(error.code(), Some(403 | 404 | 410))) {
-                self.pulse.lock().cut_off.get_or_insert(Instant::now());
+                self.health.lock().cut_off.get_or_insert(Instant::now());
             } else {
-                self.pulse.lock().cut_off = None;
+                self.health.lock().cut_off = None;
             }
             match ended {
                 Ok(()) => {}
@@ -111,8 +111,8 @@ impl Watcher {
                     // Through an outage the last known state serves, since writes have preconditions and
                     // deletions are confirmed.
                     let lasting = matches!(error.code(), Some(401 | 403 | 404));
-                    if lasting || self.health.borrow().is_none() {
-                        self.health.send_replace(Some(Err(error)));
+                    if lasting || self.outcome.borrow().is_none() {
+                        self.outcome.send_replace(Some(Err(error)));
                     }
                 }
             }
@@ -128,7 +128,7 @@ impl Watcher {
             None => Resume { version: self.list().await?, until: None },
         };
         if self.api.is_offline() {
-            self.health.send_replace(Some(Ok(())));
+            self.outcome.send_replace(Some(Ok(())));
             return std::future::pending().await;
         }
         let seconds = fastrand::u64(WATCH_SECONDS);
@@ -144,8 +144,8 @@ impl Watcher {
         if until.is_some_and(|until| Instant::now() > until) {
             return Ok(());
         }
-        self.beat();
-        self.health.send_if_modified(|health| health.replace(Ok(())) != Some(Ok(())));
+        self.mark_alive();
+        self.outcome.send_if_modified(|outcome| outcome.replace(Ok(())) != Some(Ok(())));
         if reported.take().is_some() {
             info!("watching {} again", self.subject());
         }
@@ -155,7 +155,7 @@ impl Watcher {
         let deadline = (due + GRACE).into();
         let mut line = Vec::new();
         while let Ok(Some(Ok(frame))) = tokio::time::timeout_at(deadline, body.frame()).await {
-            self.beat();
+            self.mark_alive();
             let mut data = frame.data_ref().map_or(&[][..], |data| data);
             while data.read_until(b'\n', &mut line).is_ok_and(|count| count > 0) {
                 if line.len() > MAX_EVENT_BYTES {
@@ -175,7 +175,7 @@ impl Watcher {
         let (mut objects, started) = (Vec::new(), Instant::now());
         let earlier = self.store.before_list();
         let take = |items: Vec<&RawValue>| {
-            self.beat();
+            self.mark_alive();
             for item in items {
                 objects.extend(Some(self.parse(item.get())?).filter(|object| self.filter.admits(object)));
             }
@@ -183,7 +183,7 @@ impl Watcher {
         };
         let version = self.api.pages(&self.url(), !self.filter.keeps_bodies(), take).await?;
         self.store.listed(objects, version.parse().unwrap_or(0), &earlier);
-        self.pulse.lock().listed = started;
+        self.health.lock().listed = started;
         Ok(version)
     }
 
@@ -225,9 +225,9 @@ impl Watcher {
         }
     }
 
-    fn beat(&self) {
-        let mut pulse = self.pulse.lock();
-        *pulse = WatchHealth { listed: pulse.listed, ..WatchHealth::default() };
+    fn mark_alive(&self) {
+        let mut health = self.health.lock();
+        *health = WatchHealth { listed: health.listed, ..WatchHealth::default() };
     }
 
     fn parse(&self, object: &str) -> Result<Arc<Cached>, ApiError> {

@@ -10,39 +10,8 @@ use tokio_util::task::AbortOnDropHandle;
 use trimtab_plan::{GroupKind, KindInfo, ObjectId};
 
 use crate::store::Store;
-use crate::watch::{Health, Watcher};
-use crate::{Api, ApiError, Cached, Discovery, Key, Listed, Listener, Lookup, Response, Shard, WatchHealth};
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Filter {
-    /// The objects whose own name is in the shard.
-    Share(Shard),
-    /// Objects with the label of any Reconciler, so that one watch serves them all, but for those of other shards' parents.
-    Dependents(Shard),
-    /// Every object, but only its name, labels and version.
-    Metadata,
-    Named(String),
-}
-
-impl Filter {
-    pub const EVERYTHING: Self = Self::Share(Shard::WHOLE);
-
-    pub(crate) fn admits(&self, object: &Cached) -> bool {
-        match self {
-            Self::Share(shard) => shard.has(&object.key),
-            Self::Dependents(shard) => {
-                let parent = object.parent.as_deref().filter(|_| *shard != Shard::WHOLE).and_then(ObjectId::from_mark);
-                object.reconciler().is_some() && parent.is_none_or(|parent| shard.has(&Key::of(&parent)))
-            }
-            Self::Named(name) => *object.key.name == **name,
-            Self::Metadata => true,
-        }
-    }
-
-    pub(crate) fn keeps_bodies(&self) -> bool {
-        *self != Self::Metadata
-    }
-}
+use crate::watch::{Outcome, Watcher};
+use crate::{Api, ApiError, Cached, Discovery, Filter, Key, Listed, Listener, Lookup, Response, WatchHealth};
 
 struct Watch {
     api_version: String,
@@ -50,8 +19,8 @@ struct Watch {
     namespace: String,
     filter: Filter,
     store: Arc<Store>,
-    health: watch::Receiver<Health>,
-    pulse: Arc<Mutex<WatchHealth>>,
+    outcome: watch::Receiver<Outcome>,
+    health: Arc<Mutex<WatchHealth>>,
     demand: watch::Sender<Instant>,
     _task: AbortOnDropHandle<()>,
 }
@@ -90,11 +59,11 @@ impl Watches {
         if let Some(watch) = known.iter().filter_map(Weak::upgrade).find(same) {
             return watch;
         }
-        let (store, (sender, health)) = (Arc::new(Store::default()), watch::channel(None));
+        let (store, (sender, outcome)) = (Arc::new(Store::default()), watch::channel(None));
         let (demand, demands) = watch::channel(Instant::now());
-        let pulse = Arc::<Mutex<WatchHealth>>::default();
+        let health = Arc::<Mutex<WatchHealth>>::default();
         let watcher = Watcher {
-            pulse: pulse.clone(),
+            health: health.clone(),
             demand: demands,
             api: self.api.clone(),
             discovery: self.discovery.clone(),
@@ -102,7 +71,7 @@ impl Watches {
             namespace: namespace.clone(),
             filter: filter.clone(),
             store: store.clone(),
-            health: sender,
+            outcome: sender,
         };
         let _task = AbortOnDropHandle::new(tokio::spawn(watcher.run()));
         let watch = Arc::new(Watch {
@@ -110,8 +79,8 @@ impl Watches {
             namespace,
             filter,
             store,
+            outcome,
             health,
-            pulse,
             demand,
             _task,
         });
@@ -120,11 +89,11 @@ impl Watches {
     }
 
     /// Puts an object from a response into every cache that will hold it.
-    pub fn learn(&self, info: &KindInfo, id: &ObjectId, answer: &Response) {
+    pub fn learn(&self, info: &KindInfo, id: &ObjectId, response: &Response) {
         for watch in self.covering(id).iter().filter(|watch| watch.api_version == info.api_version) {
             let cached = match watch.filter.keeps_bodies() {
-                true => Some(answer.cached.clone()),
-                false => Cached::parse(answer.json(), info, false).ok().map(Arc::new),
+                true => Some(response.cached.clone()),
+                false => Cached::parse(response.json(), info, false).ok().map(Arc::new),
             };
             if let Some(cached) = cached.filter(|cached| watch.filter.admits(cached)) {
                 watch.store.learned(cached);
@@ -133,7 +102,7 @@ impl Watches {
     }
 
     pub(crate) fn watch_healths(&self) -> Vec<WatchHealth> {
-        self.by_kind.lock().values().flatten().filter_map(Weak::upgrade).map(|watch| *watch.pulse.lock()).collect()
+        self.by_kind.lock().values().flatten().filter_map(Weak::upgrade).map(|watch| *watch.health.lock()).collect()
     }
 
     pub fn learn_gone(&self, id: &ObjectId, uid: &str) {
@@ -169,7 +138,7 @@ impl WatchSet {
     /// Waits until each watch has listed its objects or failed to.
     pub async fn started(&self) {
         for watch in &self.watches {
-            let _ = watch.health.clone().wait_for(Option::is_some).await;
+            let _ = watch.outcome.clone().wait_for(Option::is_some).await;
         }
     }
 
@@ -177,7 +146,7 @@ impl WatchSet {
     pub async fn catch_up(&self, since: Instant) {
         for watch in &self.watches {
             watch.demand.send_if_modified(|demand| since > std::mem::replace(demand, since.max(*demand)));
-            while watch.pulse.lock().listed < since && !matches!(*watch.health.borrow(), Some(Err(_))) {
+            while watch.health.lock().listed < since && !matches!(*watch.outcome.borrow(), Some(Err(_))) {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         }
@@ -185,7 +154,7 @@ impl WatchSet {
 
     /// How long the most silent of its watches has been so.
     pub fn age(&self) -> Duration {
-        self.watches.iter().map(|watch| watch.pulse.lock().alive.elapsed()).max().unwrap_or_default()
+        self.watches.iter().map(|watch| watch.health.lock().alive.elapsed()).max().unwrap_or_default()
     }
 
     pub fn count(&self) -> usize {
@@ -194,7 +163,7 @@ impl WatchSet {
 
     /// Why the cache cannot answer for a namespace, or with none, for all of them.
     pub fn failure(&self, namespace: Option<&str>) -> Option<ApiError> {
-        self.within(namespace).find_map(|watch| watch.health.borrow().clone()?.err())
+        self.within(namespace).find_map(|watch| watch.outcome.borrow().clone()?.err())
     }
 
     pub fn get(&self, key: &Key) -> Option<Arc<Cached>> {
@@ -223,7 +192,7 @@ impl WatchSet {
 
     /// Whether a watch has lost the server, so that its cache may be behind by any amount.
     pub fn is_cut_off(&self) -> bool {
-        self.watches.iter().any(|watch| watch.pulse.lock().cut_off.is_some())
+        self.watches.iter().any(|watch| watch.health.lock().cut_off.is_some())
     }
 
     pub fn find(&self, lookup: &Lookup) -> Listed {

@@ -1,0 +1,74 @@
+//! The client, discovery, watches and Events of one identity.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use trimtab_plan::{KindInfo, ObjectId};
+
+use crate::api::JSON;
+use crate::{Api, ApiError, Discovery, Events, Leadership, Response, Shard, Url, WatchHealth, Watches};
+
+/// The cluster as one identity sees it.
+pub struct Cluster {
+    pub api: Api,
+    pub discovery: Arc<Discovery>,
+    pub watches: Watches,
+    pub events: Events,
+    pub leadership: Leadership,
+    pub shard: Shard,
+    /// The service accounts in use, by user name.
+    accounts: Mutex<HashMap<String, Weak<Cluster>>>,
+}
+
+impl Cluster {
+    pub fn new(api: Api) -> Arc<Self> {
+        Self::sharded(api, Shard::WHOLE)
+    }
+
+    pub fn sharded(api: Api, shard: Shard) -> Arc<Self> {
+        Self::with(Discovery::start(api.clone()), api, Leadership::open(), shard)
+    }
+
+    fn with(discovery: Arc<Discovery>, api: Api, leadership: Leadership, shard: Shard) -> Arc<Self> {
+        let (watches, events) =
+            (Watches::new(api.clone(), discovery.clone()), Events::start(api.clone(), leadership.clone()));
+        Arc::new(Self { api, discovery, watches, events, leadership, shard, accounts: Mutex::default() })
+    }
+
+    /// Reads an object from the server, and brings the caches up to date with it.
+    pub async fn fetch(&self, info: &KindInfo, id: &ObjectId) -> Result<Option<Value>, ApiError> {
+        let response = match self.api.read(&Url::object(info, &id.namespace, &id.name), JSON).await {
+            Err(error) if error.is_not_found() => return Ok(None),
+            json => Response::parse(&json?)?,
+        };
+        self.watches.learn(info, id, &response);
+        response.object().map(Some)
+    }
+
+    /// Those of every identity.
+    pub fn watch_healths(&self) -> Vec<WatchHealth> {
+        let accounts = Vec::from_iter(self.accounts.lock().values().filter_map(Weak::upgrade));
+        accounts
+            .iter()
+            .map(|account| &**account)
+            .chain([self])
+            .flat_map(|cluster| cluster.watches.watch_healths())
+            .collect()
+    }
+
+    /// The cluster as another user sees it, or with none as the host does. Only discovery, which anyone may read, is shared.
+    pub fn impersonating(self: &Arc<Self>, user: Option<String>) -> anyhow::Result<Arc<Self>> {
+        let Some(user) = user else { return Ok(self.clone()) };
+        let mut accounts = self.accounts.lock();
+        accounts.retain(|_, cluster| cluster.strong_count() > 0);
+        if let Some(cluster) = accounts.get(&user).and_then(Weak::upgrade) {
+            return Ok(cluster);
+        }
+        let cluster =
+            Self::with(self.discovery.clone(), self.api.impersonating(&user)?, self.leadership.clone(), self.shard);
+        accounts.insert(user, Arc::downgrade(&cluster));
+        Ok(cluster)
+    }
+}
