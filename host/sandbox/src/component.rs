@@ -81,11 +81,11 @@ impl Hooks {
         let mut store = store(self.linked.engine(), State::new(&limits, &entry, determinism), &limits);
         store.limiter(|state| &mut state.memory);
         let ended = tokio::time::timeout(limits.timeout, self.enter(&mut store, entry)).await;
-        let last_words = store.data_mut().finish();
+        let last_message = store.data_mut().finish();
         let mut effects = std::mem::take(&mut store.data_mut().effects);
         let result = match ended {
             Err(_) => Err(limits.out_of_time()),
-            Ok(Err(error)) => Err(fault(error, last_words, &limits)),
+            Ok(Err(error)) => Err(fault(error, last_message, &limits)),
             Ok(Ok(reply)) if output_bytes(&reply, &effects) > limits.output => Err(limits.too_much_output()),
             Ok(Ok(reply)) => Ok(reply),
         };

@@ -30,7 +30,7 @@ pub(crate) struct State {
     host_calls: usize,
     bytes_read: usize,
     /// The last thing that the plugin did, if that was to log an error, as a panic hook does.
-    last_words: Option<String>,
+    last_error: Option<String>,
     /// Made on first use: most plugins never call WASI.
     wasi: Option<Wasi>,
 }
@@ -59,21 +59,21 @@ impl State {
             random_bytes: 0,
             host_calls: 0,
             bytes_read: 0,
-            last_words: None,
+            last_error: None,
             wasi: None,
         }
     }
 
     /// Turns captured output into log lines, and returns what a crashing plugin said last.
     pub fn finish(&mut self) -> Option<String> {
-        let Some(wasi) = self.wasi.take() else { return self.last_words.take() };
+        let Some(wasi) = self.wasi.take() else { return self.last_error.take() };
         let [stdout, stderr] =
             [wasi.stdout, wasi.stderr].map(|pipe| String::from_utf8_lossy(&pipe.contents()).into_owned());
         stdout.lines().for_each(|line| self.keep_log(Level::Info, line.to_owned()));
         stderr.lines().for_each(|line| self.keep_log(Level::Warning, line.to_owned()));
         let mut tail: Vec<&str> = stderr.lines().rev().filter(|line| !line.trim().is_empty()).take(3).collect();
         tail.reverse();
-        self.last_words.take().or_else(|| Some(tail.join(" ")).filter(|tail| !tail.is_empty()))
+        self.last_error.take().or_else(|| Some(tail.join(" ")).filter(|tail| !tail.is_empty()))
     }
 
     fn keep_log(&mut self, level: Level, message: String) {
@@ -98,14 +98,14 @@ impl State {
     fn log_line(&mut self, level: Level, message: String) -> Result<()> {
         self.count_call()?;
         let message = clipped(message);
-        self.last_words = (level == Level::Error).then(|| message.clone());
+        self.last_error = (level == Level::Error).then(|| message.clone());
         self.keep_log(level, message);
         Ok(())
     }
 
     fn count_call(&mut self) -> Result<()> {
         self.host_calls += 1;
-        self.last_words = None;
+        self.last_error = None;
         if self.host_calls > MAX_HOST_CALLS {
             return Err(exceeded(format!("the plugin made more than {MAX_HOST_CALLS} host calls")));
         }
@@ -271,9 +271,9 @@ impl outbound::HostSession for State {
     }
 
     async fn send(&mut self, _: Resource<Session>, request: Request) -> Result<Result<Response, Failure>> {
-        let answer = self.session()?.send(request.into()).await;
-        self.count(answer.as_ref().map_or(0, |response| response.body.len()))?;
-        Ok(answer.map(Into::into).map_err(Into::into))
+        let result = self.session()?.send(request.into()).await;
+        self.count(result.as_ref().map_or(0, |response| response.body.len()))?;
+        Ok(result.map(Into::into).map_err(Into::into))
     }
 
     fn log(&mut self, _: Resource<Session>, level: types::Level, message: String) -> Result<()> {

@@ -48,11 +48,11 @@ impl Workers {
             let (_ticking, started) = (workers.ticker.run(), Instant::now());
             (call.await, started.elapsed())
         };
-        let begun = match pace.0.swap(false, Ordering::Relaxed) {
+        let task = match pace.0.swap(false, Ordering::Relaxed) {
             true => EagerTask::here(&self.handle, call),
             false => EagerTask::on(&self.handle, call),
         };
-        let (result, took) = begun.end().await.map_err(CallError::Trapped)?;
+        let (result, took) = task.end().await.map_err(CallError::Trapped)?;
         pace.0.store(took < BRIEF, Ordering::Relaxed);
         Ok(result)
     }
@@ -78,7 +78,7 @@ pub(crate) fn store<T>(engine: &Engine, state: T, limits: &Limits) -> Store<T> {
     store
 }
 
-pub(crate) fn fault(error: wasmtime::Error, last_words: Option<String>, limits: &Limits) -> CallError {
+pub(crate) fn fault(error: wasmtime::Error, last_message: Option<String>, limits: &Limits) -> CallError {
     let error = match error.downcast::<CallError>() {
         Ok(fault) => return fault,
         Err(error) => error,
@@ -88,7 +88,7 @@ pub(crate) fn fault(error: wasmtime::Error, last_words: Option<String>, limits: 
     if cause.contains("fuel allocated for hostcalls") {
         return limits.too_much_output();
     }
-    CallError::Trapped(match (last_words, error.downcast_ref::<Trap>()) {
+    CallError::Trapped(match (last_message, error.downcast_ref::<Trap>()) {
         (Some(words), Some(Trap::UnreachableCodeReached)) => words,
         (Some(words), _) => format!("{cause}, after: {words}"),
         (None, _) => cause,

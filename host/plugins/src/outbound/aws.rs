@@ -10,7 +10,7 @@ use reqsign_core::{CommandExecute, CommandOutput, Context, Error, FileRead, Http
 use ring::{digest, hmac};
 use trimtab_spec::AwsScope;
 
-const MAX_ANSWER_BYTES: u64 = 1 << 20;
+const MAX_RESPONSE_BYTES: u64 = 1 << 20;
 
 /// Clones share one cache of credentials.
 static CHAIN: LazyLock<Signer<Credential>> = LazyLock::new(|| {
@@ -48,12 +48,13 @@ impl HttpSend for Machine {
         let response =
             crate::http_client::build(client).map_err(failed)?.execute(request.try_into().map_err(failed)?).await;
         let response = response.map_err(|error| failed(error.without_url()))?;
-        let mut answer = http::Response::new(Bytes::new());
-        (*answer.status_mut(), *answer.headers_mut()) = (response.status(), response.headers().clone());
-        let body =
-            crate::http_client::body(response, MAX_ANSWER_BYTES).await.map_err(|error| failed(error.without_url()))?;
-        *answer.body_mut() = body.ok_or_else(|| failed("the answer is too large"))?.into();
-        Ok(answer)
+        let mut converted = http::Response::new(Bytes::new());
+        (*converted.status_mut(), *converted.headers_mut()) = (response.status(), response.headers().clone());
+        let body = crate::http_client::body(response, MAX_RESPONSE_BYTES)
+            .await
+            .map_err(|error| failed(error.without_url()))?;
+        *converted.body_mut() = body.ok_or_else(|| failed("the answer is too large"))?.into();
+        Ok(converted)
     }
 }
 

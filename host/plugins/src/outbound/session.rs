@@ -22,7 +22,7 @@ use super::endpoint::Granted;
 use crate::http_client::cause;
 
 const MAX_REQUESTS: usize = 1000;
-const MAX_ANSWER_BYTES: u64 = 16 << 20;
+const MAX_RESPONSE_BYTES: u64 = 16 << 20;
 
 pub struct Session {
     endpoints: Arc<[Granted]>,
@@ -132,9 +132,9 @@ impl Session {
             (name.to_string(), String::from_utf8_lossy(&without(value.as_bytes().into(), &secrets)).into())
         };
         let (status, headers) = (response.status().as_u16(), response.headers().iter().map(header).collect());
-        let body = crate::http_client::body(response, MAX_ANSWER_BYTES).await.map_err(unreachable)?;
+        let body = crate::http_client::body(response, MAX_RESPONSE_BYTES).await.map_err(unreachable)?;
         let body = body.ok_or_else(|| {
-            failure("Unreachable", format!("the answer of {name} is larger than {}Mi", MAX_ANSWER_BYTES >> 20))
+            failure("Unreachable", format!("the answer of {name} is larger than {}Mi", MAX_RESPONSE_BYTES >> 20))
         })?;
         Ok(Response { status, headers, body: without(body, &secrets) })
     }

@@ -70,7 +70,7 @@ pub async fn body(response: Response, limit: u64) -> Result<Vec<u8>> {
 }
 
 async fn in_time<T>(patience: Duration, step: impl Future<Output = reqwest::Result<T>>) -> Result<T> {
-    let answer =
+    let result =
         tokio::time::timeout(patience, step).await.map_err(|_| Outage(format!("no answer for {patience:?}")))?;
-    Ok(answer.map_err(|error| Outage(cause(&error.without_url())))?)
+    Ok(result.map_err(|error| Outage(cause(&error.without_url())))?)
 }

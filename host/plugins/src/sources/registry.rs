@@ -117,12 +117,13 @@ impl Registry {
         if response.status() != StatusCode::UNAUTHORIZED || !is_ours(response.url()) {
             return Ok(response);
         }
-        let authorization = self.answer(&response, if content.is_some() { "pull,push" } else { "pull" }).await?;
+        let authorization =
+            self.meet_challenge(&response, if content.is_some() { "pull,push" } else { "pull" }).await?;
         *self.authorization.lock() = Some(authorization);
         attempt().await
     }
 
-    async fn answer(&self, refusal: &Response, actions: &str) -> Result<String> {
+    async fn meet_challenge(&self, refusal: &Response, actions: &str) -> Result<String> {
         let header =
             refusal.headers().get(WWW_AUTHENTICATE).and_then(|header| header.to_str().ok()).unwrap_or_default();
         let challenges = http_auth::parse_challenges(header).unwrap_or_default();

@@ -80,13 +80,13 @@ impl From<Ran> for Exchange {
         let lines: Vec<&str> = stderr.lines().filter(|line| !line.trim().is_empty()).collect();
         // Go puts a panic's message before the stack, and most others put it last.
         let panic = lines.iter().position(|line| line.starts_with("panic: "));
-        let last_words =
+        let last_message =
             panic.map_or_else(|| lines[lines.len().saturating_sub(3)..].join(" "), |at| lines[at].to_owned());
-        let with_last_words = |told: String| if lines.is_empty() { told } else { format!("{told}: {last_words}") };
+        let with_last_message = |told: String| if lines.is_empty() { told } else { format!("{told}: {last_message}") };
         let output = match ended {
             Ok(0) => Ok(stdout),
-            Ok(code) => Err(plugin_error(with_last_words(format!("the handler exited with {code}")))),
-            Err(CallError::Trapped(message)) => Err(call_problem(CallError::Trapped(with_last_words(message)))),
+            Ok(code) => Err(plugin_error(with_last_message(format!("the handler exited with {code}")))),
+            Err(CallError::Trapped(message)) => Err(call_problem(CallError::Trapped(with_last_message(message)))),
             Err(fault) => Err(call_problem(fault)),
         };
         let mut logs: Vec<_> = lines.iter().take(MAX_LOG_LINES).map(|line| (Level::Info, (*line).to_owned())).collect();

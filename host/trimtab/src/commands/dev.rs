@@ -64,13 +64,13 @@ async fn develop(Arguments { folder, namespace, mut connection }: Arguments, opt
     let _keeps_running = local;
     let mut is_built = build(&project).await;
 
-    let host = Supervisor::new(cluster.clone(), Loader::new(cluster.clone(), Origin::File)?, options);
+    let supervisor = Supervisor::new(cluster.clone(), Loader::new(cluster.clone(), Origin::File)?, options);
     let run = async {
         // With no module yet, the first good build starts it.
         while project.module().is_ok_and(|module| !module.exists()) {
             sleep(POLL).await;
         }
-        Files::read(&[project.folder.join(RECONCILER)], None)?.run(&host).await
+        Files::read(&[project.folder.join(RECONCILER)], None)?.run(&supervisor).await
     };
     let follow = async {
         loop {

@@ -13,9 +13,9 @@ use trimtab_sandbox::Export;
 use trimtab_spec::{Gates, Reconciler, Rights, crd, is_dns_label, read_objects};
 
 use super::output::{Format, print};
-use crate::manifests::rbac::Through;
+use crate::manifests::rbac::{Through, grant};
 use crate::manifests::webhooks::{Address, Hook, rule};
-use crate::manifests::{Installation, whitebox};
+use crate::manifests::{Installation, install, whitebox};
 use crate::server::webhooks::plugin_path;
 use crate::supervisor::Files;
 use crate::whitebox::Config;
@@ -83,7 +83,7 @@ pub async fn manifests(arguments: Arguments, gates: &Gates) -> Result<()> {
         arguments.for_whitebox(&Config::read(path)?, &host, &address).await?
     } else if arguments.install {
         let image = arguments.image.as_deref().unwrap_or(concat!("trimtab:", env!("CARGO_PKG_VERSION")));
-        host.install(image, &gates.to_string(), arguments.webhooks)
+        install(&host, image, &gates.to_string(), arguments.webhooks)
     } else if !arguments.files.is_empty() {
         arguments.for_reconcilers(&host, hooked).await?
     } else {
@@ -150,14 +150,15 @@ impl Arguments {
             let role = format!("{}:{}:{name}", host.namespace, host.name);
             if let Some(account) = &spec.service_account {
                 let account = Installation { name: account.name.clone(), namespace: account.namespace.clone() };
-                objects.extend(account.grant(
+                objects.extend(grant(
+                    &account,
                     &format!("{role}:account"),
                     &std::mem::take(&mut rights),
                     Through::Binding,
                 ));
             }
             rights.0.extend(Rights::to_host(spec).0);
-            objects.extend(host.grant(&role, &rights, Through::Aggregation));
+            objects.extend(grant(host, &role, &rights, Through::Aggregation));
 
             let exported = [(Export::Mutator, "mutate"), (Export::Validator, "validate")].into_iter();
             let exported = exported.filter(|(export, _)| module.as_ref().is_some_and(|module| module.exports(*export)));

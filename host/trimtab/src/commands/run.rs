@@ -104,7 +104,7 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
         arguments.selector.clone().unwrap_or_default(),
         arguments.leader_elect.then(|| arguments.election(&cluster)).transpose()?,
     );
-    let host = Supervisor::new(
+    let supervisor = Supervisor::new(
         cluster.clone(),
         arguments.reconcilers.loader(&cluster)?,
         Options { selector, election, ..Options::new(gates) },
@@ -112,18 +112,23 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
     if let Some(address) = &arguments.listen {
         let listener = bind(address).await?;
         info!("listening on {}", listener.local_addr()?);
-        tokio::spawn(serve_probes(host.clone(), listener));
+        tokio::spawn(serve_probes(supervisor.clone(), listener));
     }
     tokio::select! {
-        served = serve_webhooks(&host, &arguments, config.unwrap_or_default()) => served?,
+        served = serve_webhooks(&supervisor, &arguments, config.unwrap_or_default()) => served?,
         () = told_to_stop() => return Ok(()),
     }
-    let candidate = host.clone();
+    let campaigner = supervisor.clone();
     let campaign =
-        async move { OptionFuture::from(candidate.shared.options.election.as_ref().map(Election::run)).await };
-    let campaign = host.shared.options.election.as_ref().map(|election| (election, election.runtime.spawn(campaign)));
+        async move { OptionFuture::from(campaigner.shared.options.election.as_ref().map(Election::run)).await };
+    let campaign =
+        supervisor.shared.options.election.as_ref().map(|election| (election, election.runtime.spawn(campaign)));
     let follow = async {
-        if arguments.reconcilers.files.are_given() { files.run(&host).await } else { run_in_cluster(&host).await }
+        if arguments.reconcilers.files.are_given() {
+            files.run(&supervisor).await
+        } else {
+            run_in_cluster(&supervisor).await
+        }
     };
     let result = tokio::select! {
         refused = follow => refused,
@@ -133,7 +138,7 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
         }
     };
     let drained = tokio::select! {
-        () = host.drain() => true,
+        () = supervisor.drain() => true,
         () = tokio::time::sleep(DRAIN_TIME) => {
             warn!("some reconciles are left to the next start");
             false
@@ -150,12 +155,12 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
 }
 
 /// The flags go before a configuration's `webhook`.
-async fn serve_webhooks(host: &Arc<Supervisor>, arguments: &Arguments, config: Config) -> Result<()> {
+async fn serve_webhooks(supervisor: &Arc<Supervisor>, arguments: &Arguments, config: Config) -> Result<()> {
     let flags = arguments.webhook_listen.clone().zip(arguments.webhook_cert.clone().zip(arguments.webhook_key.clone()));
     let configured =
         config.server.map(|server| (format!("{}:{}", server.host, server.port), (server.cert_file, server.key_file)));
     let Some((address, (certificate, key))) = flags.or(configured) else { return Ok(()) };
-    let webhooks = Webhooks::new(host, &config.hooks, certificate, key).await?;
+    let webhooks = Webhooks::new(supervisor, &config.hooks, certificate, key).await?;
     let listener = bind(&address).await?;
     info!("serving webhooks on {}", listener.local_addr()?);
     tokio::spawn(webhooks.serve(listener));

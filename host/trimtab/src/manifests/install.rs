@@ -3,78 +3,79 @@
 use serde_json::{Value, json};
 use trimtab_spec::{Rights, crd};
 
-use super::rbac::Through;
-use super::webhooks::{Address, Hook};
-use super::workload::{METRICS_PORT, Mount, Workload};
-use super::{Installation, object};
+use super::installation::{Installation, object};
+use super::rbac::{Through, aggregation_label, grant, role_and_binding};
+use super::webhooks::{Address, Hook, serving};
+use super::workload::{self, METRICS_PORT, Mount, Workload};
 
 const WEBHOOK_PORT: u16 = 9443;
 const TLS: &str = "/etc/trimtab/tls";
 const USER: u32 = 65532;
 
-impl Installation {
-    pub fn install(&self, image: &str, preview: &str, webhooks: bool) -> Vec<Value> {
-        let restricted = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
-        let mut objects =
-            vec![object(("v1", "Namespace"), "", &self.namespace, restricted), crd(), self.service_account()];
-        let role = format!("{}:{}", self.namespace, self.name);
-        objects.extend(self.role(
-            "",
-            &role,
-            json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": self.aggregation_label()}]}}),
-        ));
-        objects.extend(self.grant(&format!("{role}-host"), &self.own_rights(), Through::Binding));
-        objects.push(self.replicas(image, preview, webhooks));
-        if webhooks {
-            objects.extend(self.serving());
-            objects.extend(Address::Service(self.clone()).configurations(&self.name, &[Hook::check_reconcilers()]));
-        }
-        objects
+pub fn install(host: &Installation, image: &str, preview: &str, webhooks: bool) -> Vec<Value> {
+    let restricted = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
+    let mut objects = vec![object(("v1", "Namespace"), "", &host.namespace, restricted), crd(), host.service_account()];
+    let role = format!("{}:{}", host.namespace, host.name);
+    objects.extend(role_and_binding(
+        host,
+        "",
+        &role,
+        json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": aggregation_label(host)}]}}),
+    ));
+    objects.extend(grant(host, &format!("{role}-host"), &own_rights(host), Through::Binding));
+    objects.push(replicas(host, image, preview, webhooks));
+    if webhooks {
+        objects.extend(serving(host));
+        objects.extend(Address::Service(host.clone()).configurations(&host.name, &[Hook::check_reconcilers()]));
     }
+    objects
+}
 
-    fn own_rights(&self) -> Rights {
-        let mut rights = Rights::default();
-        rights.add("", ("trimtab.dev", "reconcilers"), "", &["get", "list", "watch", "patch"]);
-        rights.add("", ("trimtab.dev", "reconcilers/status"), "", &["patch"]);
-        // The Events of a cluster-scoped object go there.
-        rights.add("default", ("", "events"), "", &["create"]);
-        rights.add(&self.namespace, ("coordination.k8s.io", "leases"), "", &["get", "create", "patch"]);
-        rights
+fn own_rights(host: &Installation) -> Rights {
+    let mut rights = Rights::default();
+    rights.add("", ("trimtab.dev", "reconcilers"), "", &["get", "list", "watch", "patch"]);
+    rights.add("", ("trimtab.dev", "reconcilers/status"), "", &["patch"]);
+    // The Events of a cluster-scoped object go there.
+    rights.add("default", ("", "events"), "", &["create"]);
+    rights.add(&host.namespace, ("coordination.k8s.io", "leases"), "", &["get", "create", "patch"]);
+    rights
+}
+
+fn replicas(host: &Installation, image: &str, preview: &str, webhooks: bool) -> Value {
+    let (name, namespace) = (&host.name, &host.namespace);
+    let mut arguments = format!(
+        "run --leader-elect --lease-name={name} --host-namespace={namespace} --log-format=text --plugin-dir=/plugins"
+    );
+    if !preview.is_empty() {
+        arguments += &format!(" --preview={preview}");
     }
-
-    fn replicas(&self, image: &str, preview: &str, webhooks: bool) -> Value {
-        let (name, namespace) = (&self.name, &self.namespace);
-        let mut arguments = format!(
-            "run --leader-elect --lease-name={name} --host-namespace={namespace} --log-format=text --plugin-dir=/plugins"
-        );
-        if !preview.is_empty() {
-            arguments += &format!(" --preview={preview}");
-        }
-        if webhooks {
-            arguments +=
-                &format!(" --webhook-listen=:{WEBHOOK_PORT} --webhook-cert={TLS}/tls.crt --webhook-key={TLS}/tls.key");
-        }
-        let mount = Mount(TLS.into(), ["tls.crt", "tls.key"].map(|key| (key, key.into())).into());
-        let mut deployment = self.deployment(Workload {
+    if webhooks {
+        arguments +=
+            &format!(" --webhook-listen=:{WEBHOOK_PORT} --webhook-cert={TLS}/tls.crt --webhook-key={TLS}/tls.key");
+    }
+    let mount = Mount(TLS.into(), ["tls.crt", "tls.key"].map(|key| (key, key.into())).into());
+    let mut deployment = workload::deployment(
+        host,
+        Workload {
             image,
             arguments: arguments.split(' ').map(String::from).collect(),
             metrics_port: METRICS_PORT,
             webhooks: webhooks.then(|| (WEBHOOK_PORT, vec![mount])),
-        });
-        let apart = json!({
-            "maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway",
-            "labelSelector": {"matchLabels": self.labels()},
-        });
-        let pod = json!({
-            "securityContext": {"runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER},
-            "topologySpreadConstraints": [apart],
-        });
-        json_patch::merge(&mut deployment["spec"], &json!({"replicas": 2, "template": {"spec": pod}}));
-        let container = json!({
-            "securityContext": {"readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
-            "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "1Gi"}},
-        });
-        json_patch::merge(&mut deployment["spec"]["template"]["spec"]["containers"][0], &container);
-        deployment
-    }
+        },
+    );
+    let apart = json!({
+        "maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway",
+        "labelSelector": {"matchLabels": host.labels()},
+    });
+    let pod = json!({
+        "securityContext": {"runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER},
+        "topologySpreadConstraints": [apart],
+    });
+    json_patch::merge(&mut deployment["spec"], &json!({"replicas": 2, "template": {"spec": pod}}));
+    let container = json!({
+        "securityContext": {"readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
+        "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "1Gi"}},
+    });
+    json_patch::merge(&mut deployment["spec"]["template"]["spec"]["containers"][0], &container);
+    deployment
 }

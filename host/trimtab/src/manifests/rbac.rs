@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use trimtab_spec::{Right, Rights};
 
-use super::{Installation, object};
+use super::installation::{Installation, object};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 /// Its value is the host's `<namespace>.<name>`, so that two hosts do not share their rights.
@@ -18,46 +18,40 @@ pub enum Through {
     Binding,
 }
 
-impl Installation {
-    pub fn aggregation_label(&self) -> Value {
-        json!({AGGREGATE: format!("{}.{}", self.namespace, self.name)})
-    }
+pub fn aggregation_label(host: &Installation) -> Value {
+    json!({AGGREGATE: format!("{}.{}", host.namespace, host.name)})
+}
 
-    /// Gives the rights to the service account of this name.
-    pub fn grant(&self, role: &str, rights: &Rights, through: Through) -> Vec<Value> {
-        let mut rules = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
-        for Right { namespace, group, resource, name, verb } in &rights.0 {
-            rules.entry(namespace).or_default().entry((group, resource, name)).or_default().push(verb);
-        }
-        let mut objects = Vec::new();
-        for (namespace, rules) in rules {
-            let rules = rules.into_iter().map(|((group, resource, name), verbs)| {
-                let mut rule = json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
-                if !name.is_empty() {
-                    rule["resourceNames"] = json!([name]);
-                }
-                rule
-            });
-            let mut body = json!({"rules": Value::from_iter(rules)});
-            let aggregated = namespace.is_empty() && through == Through::Aggregation;
-            if aggregated {
-                body["metadata"] = json!({"labels": self.aggregation_label()});
+/// Gives the rights to the service account of this name.
+pub fn grant(host: &Installation, role: &str, rights: &Rights, through: Through) -> Vec<Value> {
+    let mut rules = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+    for Right { namespace, group, resource, name, verb } in &rights.0 {
+        rules.entry(namespace).or_default().entry((group, resource, name)).or_default().push(verb);
+    }
+    let mut objects = Vec::new();
+    for (namespace, rules) in rules {
+        let rules = rules.into_iter().map(|((group, resource, name), verbs)| {
+            let mut rule = json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
+            if !name.is_empty() {
+                rule["resourceNames"] = json!([name]);
             }
-            objects.extend(self.role(namespace, role, body).into_iter().take(if aggregated { 1 } else { 2 }));
-        }
-        objects
-    }
-
-    /// A role and its binding.
-    pub fn role(&self, namespace: &str, name: &str, body: Value) -> [Value; 2] {
-        let kind = if namespace.is_empty() { "ClusterRole" } else { "Role" };
-        let binding = json!({
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name},
-            "subjects": [{"kind": "ServiceAccount", "namespace": self.namespace, "name": self.name}],
+            rule
         });
-        [
-            object((RBAC, kind), namespace, name, body),
-            object((RBAC, &format!("{kind}Binding")), namespace, name, binding),
-        ]
+        let mut body = json!({"rules": Value::from_iter(rules)});
+        let aggregated = namespace.is_empty() && through == Through::Aggregation;
+        if aggregated {
+            body["metadata"] = json!({"labels": aggregation_label(host)});
+        }
+        objects.extend(role_and_binding(host, namespace, role, body).into_iter().take(if aggregated { 1 } else { 2 }));
     }
+    objects
+}
+
+pub fn role_and_binding(host: &Installation, namespace: &str, name: &str, body: Value) -> [Value; 2] {
+    let kind = if namespace.is_empty() { "ClusterRole" } else { "Role" };
+    let binding = json!({
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name},
+        "subjects": [{"kind": "ServiceAccount", "namespace": host.namespace, "name": host.name}],
+    });
+    [object((RBAC, kind), namespace, name, body), object((RBAC, &format!("{kind}Binding")), namespace, name, binding)]
 }

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use trimtab_plan::{KindInfo, marks};
 
-use super::{Installation, object};
+use super::installation::{Installation, object};
 use crate::server::webhooks::CHECK_PATH;
 
 /// How the API server reaches the host.
@@ -92,28 +92,26 @@ impl Address {
     }
 }
 
-impl Installation {
-    /// The Service, and a certificate in the Secret `<name>-tls`. It has an authority of its own, so that a
-    /// renewal does not change what the API server trusts.
-    pub fn serving(&self) -> Vec<Value> {
-        let (name, namespace) = (&self.name, &self.namespace);
-        let (issuer, certificate) = (("cert-manager.io/v1", "Issuer"), ("cert-manager.io/v1", "Certificate"));
-        let authority = json!({
-            "isCA": true, "commonName": name, "duration": "87600h", "secretName": format!("{name}-ca"),
-            "issuerRef": {"name": format!("{name}-self-signed")},
-        });
-        let serving = json!({
-            "dnsNames": [format!("{name}.{namespace}.svc")], "secretName": format!("{name}-tls"),
-            "issuerRef": {"name": format!("{name}-ca")},
-        });
-        let service =
-            json!({"selector": self.labels(), "ports": [{"name": "webhooks", "port": 443, "targetPort": "webhooks"}]});
-        vec![
-            self.object(issuer, "-self-signed", json!({"spec": {"selfSigned": {}}})),
-            self.object(certificate, "-ca", json!({"spec": authority})),
-            self.object(issuer, "-ca", json!({"spec": {"ca": {"secretName": format!("{name}-ca")}}})),
-            self.object(certificate, "-tls", json!({"spec": serving})),
-            self.object(("v1", "Service"), "", json!({"spec": service})),
-        ]
-    }
+/// The Service, and a certificate in the Secret `<name>-tls`. It has an authority of its own, so that a
+/// renewal does not change what the API server trusts.
+pub fn serving(host: &Installation) -> Vec<Value> {
+    let (name, namespace) = (&host.name, &host.namespace);
+    let (issuer, certificate) = (("cert-manager.io/v1", "Issuer"), ("cert-manager.io/v1", "Certificate"));
+    let authority = json!({
+        "isCA": true, "commonName": name, "duration": "87600h", "secretName": format!("{name}-ca"),
+        "issuerRef": {"name": format!("{name}-self-signed")},
+    });
+    let serving = json!({
+        "dnsNames": [format!("{name}.{namespace}.svc")], "secretName": format!("{name}-tls"),
+        "issuerRef": {"name": format!("{name}-ca")},
+    });
+    let service =
+        json!({"selector": host.labels(), "ports": [{"name": "webhooks", "port": 443, "targetPort": "webhooks"}]});
+    vec![
+        host.object(issuer, "-self-signed", json!({"spec": {"selfSigned": {}}})),
+        host.object(certificate, "-ca", json!({"spec": authority})),
+        host.object(issuer, "-ca", json!({"spec": {"ca": {"secretName": format!("{name}-ca")}}})),
+        host.object(certificate, "-tls", json!({"spec": serving})),
+        host.object(("v1", "Service"), "", json!({"spec": service})),
+    ]
 }

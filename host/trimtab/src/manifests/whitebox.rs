@@ -9,10 +9,10 @@ use trimtab_cluster::Discovery;
 use trimtab_plan::{GroupKind, KindInfo};
 use trimtab_spec::Rights;
 
-use super::rbac::Through;
-use super::webhooks::{Address, Hook, rule};
-use super::workload::{METRICS_PORT, Mount, Workload};
-use super::{Installation, object};
+use super::installation::{Installation, object};
+use super::rbac::{Through, grant};
+use super::webhooks::{Address, Hook, rule, serving};
+use super::workload::{self, METRICS_PORT, Mount, Workload};
 use crate::whitebox::{Config, Purpose, Server};
 
 /// Namespaced kinds with no schema, as Whitebox's handlers expect them.
@@ -77,15 +77,18 @@ pub async fn host(
         }
     }
     let mut objects = vec![host.service_account()];
-    objects.extend(host.grant(&host.name, &rights, Through::Binding));
+    objects.extend(grant(host, &host.name, &rights, Through::Binding));
     let server = config.server.as_ref();
-    objects.extend(server.iter().flat_map(|_| host.serving()));
-    let mut deployment = host.deployment(Workload {
-        image,
-        arguments: vec!["run".into(), "-c".into(), config.path.display().to_string()],
-        metrics_port: METRICS_PORT + u16::from(server.is_some_and(|server| server.port == METRICS_PORT)),
-        webhooks: server.map(|server| anyhow::Ok((server.port, mounts(server)?))).transpose()?,
-    });
+    objects.extend(server.iter().flat_map(|_| serving(host)));
+    let mut deployment = workload::deployment(
+        host,
+        Workload {
+            image,
+            arguments: vec!["run".into(), "-c".into(), config.path.display().to_string()],
+            metrics_port: METRICS_PORT + u16::from(server.is_some_and(|server| server.port == METRICS_PORT)),
+            webhooks: server.map(|server| anyhow::Ok((server.port, mounts(server)?))).transpose()?,
+        },
+    );
     // Handlers written for Whitebox do not expect a second host.
     json_patch::merge(&mut deployment, &json!({"spec": {"replicas": 1, "strategy": {"type": "Recreate"}}}));
     objects.push(deployment);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Installation;
+use super::installation::Installation;
 
 pub const METRICS_PORT: u16 = 8080;
 const CACHE: &str = "/var/cache/trimtab";
@@ -18,37 +18,34 @@ pub struct Workload<'a> {
 /// A folder, and the names that keys of the certificate's Secret have in it.
 pub struct Mount(pub String, pub Vec<(&'static str, String)>);
 
-impl Installation {
-    pub(super) fn labels(&self) -> Value {
-        json!({"app.kubernetes.io/name": "trimtab", "app.kubernetes.io/instance": self.name})
-    }
-
-    pub fn deployment(&self, Workload { image, mut arguments, metrics_port, webhooks }: Workload<'_>) -> Value {
-        arguments.push(format!("--listen=:{metrics_port}"));
-        let mut ports = vec![json!({"name": "metrics", "containerPort": metrics_port})];
-        let mut mounts = vec![json!({"name": "cache", "mountPath": CACHE})];
-        let mut volumes = vec![json!({"name": "cache", "emptyDir": {}})];
-        if let Some((port, folders)) = webhooks {
-            ports.push(json!({"name": "webhooks", "containerPort": port}));
-            for (index, Mount(folder, files)) in folders.into_iter().enumerate() {
-                let items = Value::from_iter(files.iter().map(|(key, path)| json!({"key": key, "path": path})));
-                mounts.push(json!({"name": format!("tls-{index}"), "mountPath": folder, "readOnly": true}));
-                volumes.push(json!({"name": format!("tls-{index}"), "secret": {"secretName": format!("{}-tls", self.name), "items": items}}));
-            }
+pub fn deployment(
+    host: &Installation,
+    Workload { image, mut arguments, metrics_port, webhooks }: Workload<'_>,
+) -> Value {
+    arguments.push(format!("--listen=:{metrics_port}"));
+    let mut ports = vec![json!({"name": "metrics", "containerPort": metrics_port})];
+    let mut mounts = vec![json!({"name": "cache", "mountPath": CACHE})];
+    let mut volumes = vec![json!({"name": "cache", "emptyDir": {}})];
+    if let Some((port, folders)) = webhooks {
+        ports.push(json!({"name": "webhooks", "containerPort": port}));
+        for (index, Mount(folder, files)) in folders.into_iter().enumerate() {
+            let items = Value::from_iter(files.iter().map(|(key, path)| json!({"key": key, "path": path})));
+            mounts.push(json!({"name": format!("tls-{index}"), "mountPath": folder, "readOnly": true}));
+            volumes.push(json!({"name": format!("tls-{index}"), "secret": {"secretName": format!("{}-tls", host.name), "items": items}}));
         }
-        let probe = |path| json!({"httpGet": {"path": path, "port": "metrics"}});
-        let container = json!({
-            "name": "trimtab", "image": image, "command": ["trimtab"], "args": arguments,
-            "env": [{"name": "TRIMTAB_CACHE_DIR", "value": CACHE}],
-            "ports": ports, "volumeMounts": mounts,
-            "livenessProbe": probe("/healthz"), "readinessProbe": probe("/readyz"),
-            "securityContext": {"allowPrivilegeEscalation": false},
-        });
-        let pod = json!({
-            "serviceAccountName": self.name, "containers": [container], "volumes": volumes,
-            "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
-        });
-        let spec = json!({"selector": {"matchLabels": self.labels()}, "template": {"metadata": {"labels": self.labels()}, "spec": pod}});
-        self.object(("apps/v1", "Deployment"), "", json!({"spec": spec}))
     }
+    let probe = |path| json!({"httpGet": {"path": path, "port": "metrics"}});
+    let container = json!({
+        "name": "trimtab", "image": image, "command": ["trimtab"], "args": arguments,
+        "env": [{"name": "TRIMTAB_CACHE_DIR", "value": CACHE}],
+        "ports": ports, "volumeMounts": mounts,
+        "livenessProbe": probe("/healthz"), "readinessProbe": probe("/readyz"),
+        "securityContext": {"allowPrivilegeEscalation": false},
+    });
+    let pod = json!({
+        "serviceAccountName": host.name, "containers": [container], "volumes": volumes,
+        "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
+    });
+    let spec = json!({"selector": {"matchLabels": host.labels()}, "template": {"metadata": {"labels": host.labels()}, "spec": pod}});
+    host.object(("apps/v1", "Deployment"), "", json!({"spec": spec}))
 }

@@ -7,7 +7,8 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use tokio::time::sleep;
 
-use super::{Project, RECONCILER, written_files};
+use super::files::written_files;
+use super::folder::{Project, RECONCILER};
 
 const POLL: Duration = Duration::from_millis(200);
 

@@ -8,7 +8,7 @@ use toml::Table;
 use trimtab_cluster::guess_plural;
 use trimtab_spec::is_dns_label;
 
-use super::Language;
+use super::language::Language;
 
 /// Leaves room for the plural and the group in the CRD's names.
 const MAX_NAME: usize = 50;

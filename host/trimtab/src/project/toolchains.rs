@@ -10,7 +10,8 @@ use tokio::process::Command;
 use trimtab_local::find_program;
 use trimtab_plan::Object;
 
-use super::{Language, Project, hooks};
+use super::hooks;
+use super::language::Language;
 
 const RUST_TARGET: &str = "wasm32-unknown-unknown";
 const GET_RUST: &str = "install Rust 1.95 or later with rustup, and run `rustup target add wasm32-unknown-unknown`";
@@ -19,9 +20,9 @@ const GET_NODE: &str = "install Node.js 20.19 or later, with npm";
 const GET_GO: &str = "install Go 1.21 or later";
 
 /// Returns the module, which may be in `scratch`.
-pub async fn compile(project: &Project, scratch: &Path) -> Result<PathBuf> {
-    let build = Build { project, scratch, module: scratch.join("built.wasm") };
-    match project.language {
+pub async fn compile(folder: &Path, language: Language, scratch: &Path) -> Result<PathBuf> {
+    let build = Build { folder, language, scratch, module: scratch.join("built.wasm") };
+    match language {
         Language::Rust => return build.rust().await,
         Language::Python => build.python().await?,
         Language::Typescript => build.typescript().await?,
@@ -31,7 +32,8 @@ pub async fn compile(project: &Project, scratch: &Path) -> Result<PathBuf> {
 }
 
 struct Build<'b> {
-    project: &'b Project,
+    folder: &'b Path,
+    language: Language,
     scratch: &'b Path,
     module: PathBuf,
 }
@@ -133,7 +135,7 @@ impl Build<'_> {
     /// The project's copy of the contract, with a world of the hooks that it defines.
     fn contract(&self) -> Result<(PathBuf, Vec<(&'static str, &'static str)>)> {
         let read = |name| fs::read(self.path(name)).with_context(|| format!("cannot read {name}"));
-        let hooks = hooks::defined(&String::from_utf8_lossy(&read(self.project.language.files().1)?));
+        let hooks = hooks::defined(&String::from_utf8_lossy(&read(self.language.files().1)?));
         let exports = String::from_iter(hooks.iter().map(|(_, interface)| format!(" export {interface};")));
         let file = self.scratch.join("project.wit");
         fs::write(
@@ -144,13 +146,13 @@ impl Build<'_> {
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.project.folder.join(name)
+        self.folder.join(name)
     }
 
     fn tool(&self, name: &str, advice: &str) -> Result<Command> {
         let program = find_program(name, &[self.path(".venv/bin"), self.path("node_modules/.bin")]);
         let mut command = Command::new(program.with_context(|| format!("{name} is not installed; {advice}"))?);
-        command.current_dir(&self.project.folder).stdin(Stdio::null()).kill_on_drop(true);
+        command.current_dir(self.folder).stdin(Stdio::null()).kill_on_drop(true);
         Ok(command)
     }
 }

@@ -26,7 +26,7 @@ pub async fn serve_probes(supervisor: Arc<Supervisor>, listener: TcpListener) {
     let serve_one = |stream| {
         let supervisor = supervisor.clone();
         let service = service_fn(move |request| {
-            std::future::ready(Ok::<_, Infallible>(answer(&supervisor, request.uri().path())))
+            std::future::ready(Ok::<_, Infallible>(route(&supervisor, request.uri().path())))
         });
         let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
         async { drop(tokio::time::timeout(DEADLINE, connection).await) }
@@ -34,15 +34,15 @@ pub async fn serve_probes(supervisor: Arc<Supervisor>, listener: TcpListener) {
     accept(listener, MAX_CONNECTIONS, serve_one).await;
 }
 
-fn answer(supervisor: &Supervisor, path: &str) -> Response<String> {
-    let verdict = |fault: Option<String>| match fault {
+fn route(supervisor: &Supervisor, path: &str) -> Response<String> {
+    let probe = |fault: Option<String>| match fault {
         Some(fault) => plain(StatusCode::SERVICE_UNAVAILABLE, &fault),
         None => plain(StatusCode::OK, "ok"),
     };
     match path {
         "/metrics" => respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", scrape(supervisor)),
-        "/readyz" => verdict(why_unready(supervisor)),
-        "/healthz" => verdict(why_unhealthy(supervisor)),
+        "/readyz" => probe(why_unready(supervisor)),
+        "/healthz" => probe(why_unhealthy(supervisor)),
         _ => plain(StatusCode::NOT_FOUND, "not found"),
     }
 }
@@ -61,7 +61,7 @@ fn why_unready(supervisor: &Supervisor) -> Option<String> {
     Some(match (untried, lease_trouble) {
         _ if supervisor.shared.stop.is_cancelled() => "stopping".into(),
         _ if !watch_healths.is_empty()
-            && watch_healths.iter().all(|pulse| pulse.cut_off.is_some_and(|since| since.elapsed() > OUTAGE)) =>
+            && watch_healths.iter().all(|health| health.cut_off.is_some_and(|since| since.elapsed() > OUTAGE)) =>
         {
             "no watch reaches the API server".into()
         }
@@ -80,7 +80,7 @@ fn why_unready(supervisor: &Supervisor) -> Option<String> {
 /// Only what a restart would mend.
 fn why_unhealthy(supervisor: &Supervisor) -> Option<String> {
     let has_died = supervisor.handles.lock().values().any(|handle| handle.has_died());
-    let is_stuck = supervisor.shared.cluster.watch_healths().iter().any(|pulse| pulse.tried.elapsed() > STUCK);
+    let is_stuck = supervisor.shared.cluster.watch_healths().iter().any(|health| health.tried.elapsed() > STUCK);
     (!supervisor.shared.stop.is_cancelled() && (has_died || is_stuck))
         .then(|| "a Reconciler or a watch has stopped working".into())
 }

@@ -8,7 +8,7 @@ use super::readiness::{ReadyReason, State};
 use super::rollout_driver::RolloutDriver;
 
 /// `stored` is its name, if it is in the cluster.
-pub fn assess(driver: &RolloutDriver, stored: Option<&str>, missing: &[Right]) -> State {
+pub fn assess(driver: &RolloutDriver, name_in_cluster: Option<&str>, missing: &[Right]) -> State {
     let RolloutDriver { status, fault, outage, stalled, .. } = driver;
     let active = driver.active();
     let runs_on = match &active {
@@ -17,14 +17,14 @@ pub fn assess(driver: &RolloutDriver, stored: Option<&str>, missing: &[Right]) -
         _ => "",
     };
     let bound = active.as_ref().map(|active| &active.bound);
-    let unwatchable = bound.iter().flat_map(|bound| bound.watches()).find_map(|watches| watches.failure(None));
+    let watch_error = bound.iter().flat_map(|bound| bound.watches()).find_map(|watches| watches.failure(None));
     let candidate =
         status.candidate.as_ref().map(|candidate| (candidate.phase, &candidate.module.digest, &candidate.message));
-    let promote = |digest: &str| match stored {
+    let promote = |digest: &str| match name_in_cluster {
         Some(name) => format!("`trimtab promote {name}` lets it take over"),
         None => format!("the annotation trimtab.dev/promote: {digest} lets it take over"),
     };
-    let (reason, mut parts) = match (fault, candidate, unwatchable) {
+    let (reason, mut parts) = match (fault, candidate, watch_error) {
         (Some(fault), ..) => (fault.reason, vec![format!("{}{runs_on}", fault.message)]),
         (_, Some((Phase::Held, digest, why)), _) => {
             (ReadyReason::Held, vec![format!("{digest} is held: {why}{runs_on}"), promote(digest)])

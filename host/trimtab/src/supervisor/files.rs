@@ -10,9 +10,9 @@ use serde_json::Value;
 use trimtab_plugins::FileWatch;
 use trimtab_spec::{Reconciler, read_file};
 
+use super::handle::ReconcilerHandle;
 use super::reconcilers::Supervisor;
 use super::status_writer::reconciler_url;
-use super::task::ReconcilerHandle;
 use super::wanted::Wanted;
 use super::writers::Writers;
 use crate::whitebox::Config;

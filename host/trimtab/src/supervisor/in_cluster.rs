@@ -12,8 +12,8 @@ use trimtab_cluster::{Filter, Listener, WatchSet};
 use trimtab_plan::{KindInfo, Object};
 use trimtab_spec::API_VERSION;
 
+use super::handle::ReconcilerHandle;
 use super::reconcilers::Supervisor;
-use super::task::ReconcilerHandle;
 use super::wanted::Wanted;
 
 pub const NO_CRD: &str = "the cluster has no Reconciler CRD; `trimtab manifests | kubectl apply -f -` installs it";

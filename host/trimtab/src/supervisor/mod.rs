@@ -3,6 +3,7 @@
 mod active_config;
 mod assess;
 mod files;
+mod handle;
 mod in_cluster;
 mod permissions;
 mod readiness;

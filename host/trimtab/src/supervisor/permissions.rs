@@ -57,10 +57,10 @@ impl Permissions {
         }
         // After one denial, check every right, so that the status lists all that are missing.
         let doubted = if self.missing.is_empty() { needs().collect() } else { doubted };
-        let answers = try_join_all(doubted.iter().map(|(api, right)| is_granted(api, right)));
-        let Ok(Ok(answers)) = tokio::time::timeout(DEADLINE, answers).await else { return false };
+        let reviews = try_join_all(doubted.iter().map(|(api, right)| is_granted(api, right)));
+        let Ok(Ok(reviews)) = tokio::time::timeout(DEADLINE, reviews).await else { return false };
         let missing = Vec::from_iter(
-            doubted.iter().zip(answers).filter(|(_, granted)| !granted).map(|((_, right), _)| (*right).clone()),
+            doubted.iter().zip(reviews).filter(|(_, granted)| !granted).map(|((_, right), _)| (*right).clone()),
         );
         (self.asked, self.is_due) = (started, false);
         std::mem::replace(&mut self.missing, missing).len() > self.missing.len()
@@ -75,6 +75,6 @@ async fn is_granted(api: &Api, Right { namespace, group, resource, name, verb }:
     match api.write(url, "trimtab", WriteRequest::Create { body: &body, dry_run: false }).await {
         // An account that may not ask is not held to lack anything.
         Err(error) if error.code() == Some(403) => Ok(true),
-        answer => Ok(answer?.object()?["status"]["allowed"] == true),
+        response => Ok(response?.object()?["status"]["allowed"] == true),
     }
 }

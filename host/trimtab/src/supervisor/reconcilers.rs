@@ -8,8 +8,8 @@ use trimtab_cluster::Cluster;
 use trimtab_plugins::Loader;
 
 use super::active_config::ActiveConfig;
+use super::handle::ReconcilerHandle;
 use super::shared::{Options, Shared};
-use super::task::ReconcilerHandle;
 
 pub struct Supervisor {
     pub shared: Arc<Shared>,

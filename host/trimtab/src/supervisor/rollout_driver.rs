@@ -31,7 +31,7 @@ pub struct RolloutDriver {
     /// Why the last good one does not run either.
     pub stalled: Option<NotReady>,
     /// The wanted spec, while a watch that its trial needs is failing. Keeping it keeps the watch trying.
-    pub unwatchable: Option<Arc<BoundSpec>>,
+    pub awaiting_watches: Option<Arc<BoundSpec>>,
     /// A promotion covers the spec that was held with the module.
     promoted: Option<String>,
 }
@@ -49,7 +49,7 @@ impl RolloutDriver {
             fault: None,
             outage: None,
             stalled: None,
-            unwatchable: None,
+            awaiting_watches: None,
             promoted: None,
         }
     }
@@ -75,14 +75,14 @@ impl RolloutDriver {
         (self.status, self.accepted)
     }
 
-    pub async fn obey(&mut self, request: &Request) {
+    pub async fn apply_request(&mut self, request: &Request) {
         let mut status = self.status.clone();
         match request.action {
             Action::Promote => status.promote(&request.digest),
             Action::Rollback => status.roll_back(&request.digest),
         }
         // Giving up a module that runs for one that cannot be had would leave none.
-        match self.vouch_for(status.plugin.as_ref()).await {
+        match self.check_usable(status.plugin.as_ref()).await {
             Ok(()) => {
                 self.promoted = (request.action == Action::Promote).then(|| request.digest.clone());
                 self.status = status;
@@ -93,7 +93,7 @@ impl RolloutDriver {
     }
 
     /// An earlier module must meet today's demand for a signature.
-    async fn vouch_for(&self, record: Option<&Record>) -> Result<(), NotReady> {
+    async fn check_usable(&self, record: Option<&Record>) -> Result<(), NotReady> {
         let demanded = self.accepted.as_ref().and_then(|accepted| accepted.spec.plugin.verify.as_ref());
         // A candidate has been checked against the wanted spec, which is newer than the accepted one.
         let is_candidate = record == self.status.candidate.as_ref().map(|candidate| &candidate.module);
@@ -109,14 +109,14 @@ impl RolloutDriver {
 
     /// Runs what another host has decided.
     pub async fn adopt(&mut self, status: Status, accepted: Option<Arc<Reconciler>>) {
-        (self.status, self.accepted, self.outage, self.stalled, self.unwatchable) =
+        (self.status, self.accepted, self.outage, self.stalled, self.awaiting_watches) =
             (status, accepted, None, None, None);
         self.fault = self.keep_accepted().await.err();
     }
 
     pub async fn converge(&mut self, wanted: Result<Arc<Reconciler>, NotReady>) {
         (self.outage, self.stalled) = (None, None);
-        let _keeps_its_watches = self.unwatchable.take();
+        let _keeps_its_watches = self.awaiting_watches.take();
         let keeps_more = wanted.as_ref().is_ok_and(|wanted| self.accept_retention(wanted));
         // The last good one goes first, since a fetch or a trial may take long.
         if (keeps_more || self.active().is_none()) && self.status.plugin.is_some() {
@@ -132,13 +132,13 @@ impl RolloutDriver {
     /// A wish to keep dependents counts at once, whatever becomes of the rest of the spec. Returns whether it had one.
     fn accept_retention(&mut self, wanted: &Reconciler) -> bool {
         let Some(accepted) = &self.accepted else { return false };
-        let mut careful = Reconciler::clone(accepted);
-        for entry in &mut careful.spec.dependents {
+        let mut retaining = Reconciler::clone(accepted);
+        for entry in &mut retaining.spec.dependents {
             wanted.spec.dependents.iter().for_each(|wanted| entry.keep_as_much_as(wanted));
         }
-        let has_changed = careful.spec != accepted.spec;
+        let has_changed = retaining.spec != accepted.spec;
         if has_changed {
-            (self.status.accepted_spec, self.accepted) = (Some(careful.spec.clone()), Some(careful.into()));
+            (self.status.accepted_spec, self.accepted) = (Some(retaining.spec.clone()), Some(retaining.into()));
         }
         has_changed
     }
@@ -173,7 +173,7 @@ impl RolloutDriver {
             approvals.any(|digest| record.digest.trim_start_matches("sha256:") == digest.trim_start_matches("sha256:"));
         let mut status = self.status.clone();
         if status.offer(&record, spec, promoted) {
-            let objection = self.try_out(&bound, &module, status.runs(&record)).await?;
+            let objection = self.run_trial(&bound, &module, status.runs(&record)).await?;
             status.tried(&record, spec, objection);
         }
         self.status = status;
@@ -206,7 +206,7 @@ impl RolloutDriver {
         Some(())
     }
 
-    async fn try_out(
+    async fn run_trial(
         &mut self,
         bound: &Arc<BoundSpec>,
         module: &Module,
@@ -214,7 +214,7 @@ impl RolloutDriver {
     ) -> Result<Option<String>, NotReady> {
         // A trial over caches that are empty for lack of rights would pass anything.
         if let Some(error) = bound.watch_error() {
-            self.unwatchable = Some(bound.clone());
+            self.awaiting_watches = Some(bound.clone());
             return Err(BindError::Api(error).into());
         }
         let old = self.active().filter(|old| !old.only_finalizers);
@@ -293,10 +293,10 @@ impl RolloutDriver {
         self.stable.clone_from(&active.stable);
 
         let old = self.active();
-        if let Some(news) = news(old.as_ref(), &active) {
+        if let Some(change) = describe_change(old.as_ref(), &active) {
             self.activate(Some(active.clone()));
             let reconciler = active.bound.name();
-            info!(reconciler, "{news}");
+            info!(reconciler, "{change}");
             if let Some(fault) = dependents_fault(&active.bound.policy.dependents) {
                 error!(reconciler, "{fault}; outputs with that kind are not written");
             }
@@ -313,7 +313,7 @@ impl RolloutDriver {
 }
 
 /// The main difference between two setups, if they have one.
-fn news(old: Option<&ActiveConfig>, new: &ActiveConfig) -> Option<String> {
+fn describe_change(old: Option<&ActiveConfig>, new: &ActiveConfig) -> Option<String> {
     let digest = |active: &ActiveConfig| active.stable.as_ref().map(|module| module.digest().to_owned());
     Some(match (old, old.filter(|old| !old.only_finalizers).and_then(digest), digest(new)) {
         (_, None, Some(new)) => format!("running plugin {new}"),

@@ -27,53 +27,6 @@ use super::wanted::Wanted;
 /// How soon a watch that fails or recovers shows in the status. The check makes no request.
 const HEALTH_CHECK: Duration = Duration::from_secs(1);
 
-pub struct ReconcilerHandle {
-    pub wanted: watch::Sender<Wanted>,
-    /// `None` while it starts.
-    pub state: watch::Receiver<Option<State>>,
-    /// The whole object in the cluster, for a host that follows what another decides.
-    pub object: watch::Sender<Arc<Value>>,
-    pub metrics: Arc<Metrics>,
-    active: Weak<Mutex<Option<ActiveConfig>>>,
-}
-
-impl ReconcilerHandle {
-    /// `stored` is the object as the cluster has it, if that is where the Reconciler is from.
-    /// With `quiet_start`, a first refusal is the caller's to report.
-    pub fn start(shared: &Arc<Shared>, name: &str, wanted: Wanted, stored: Option<&Value>, quiet_start: bool) -> Self {
-        let metrics = Arc::new(Metrics::default());
-        let ((wanted, specs), (state, states)) = (watch::channel(wanted), watch::channel(None));
-        let (status, accepted) = stored.map(|object| resume(name, object)).unwrap_or_default();
-        let object = watch::Sender::new(Arc::new(stored.cloned().unwrap_or_default()));
-        let task = ReconcilerTask {
-            object: object.subscribe(),
-            permissions: Permissions::new(),
-            shared: shared.clone(),
-            name: name.to_owned(),
-            stored: stored.map(|object| StatusWriter::new(shared, object)),
-            driver: RolloutDriver::new(shared.clone(), metrics.clone(), status, accepted),
-            state,
-            quiet_start,
-        };
-        let active = task.driver.share_active();
-        shared.tasks.spawn(task.run(specs));
-        Self { wanted, state: states, object, metrics, active }
-    }
-
-    pub fn active(&self) -> Option<ActiveConfig> {
-        self.active.upgrade()?.lock().clone()
-    }
-
-    /// Its task has ended although it is still wanted.
-    pub fn has_died(&self) -> bool {
-        self.wanted.is_closed() && !self.wanted.borrow().is_end()
-    }
-
-    pub fn want(&self, wanted: Wanted) {
-        self.wanted.send_if_modified(|known| std::mem::replace(known, wanted.clone()) != wanted);
-    }
-}
-
 fn resume(name: &str, object: &Value) -> (Status, Option<Arc<Reconciler>>) {
     let status = Status::of(object)
         .inspect_err(|error| warn!(reconciler = name, "starting afresh: {error}"))
@@ -81,10 +34,11 @@ fn resume(name: &str, object: &Value) -> (Status, Option<Arc<Reconciler>>) {
     (status, Reconciler::from_object(object, &Status::json_of(object)["acceptedSpec"]).ok().map(Arc::new))
 }
 
-struct ReconcilerTask {
+pub struct ReconcilerTask {
     shared: Arc<Shared>,
     name: String,
-    stored: Option<StatusWriter>,
+    /// Absent for a Reconciler from a file.
+    status_writer: Option<StatusWriter>,
     object: watch::Receiver<Arc<Value>>,
     driver: RolloutDriver,
     permissions: Permissions,
@@ -94,7 +48,33 @@ struct ReconcilerTask {
 
 // Short-lived steps are boxed, or the task would keep memory for the largest of them for as long as it lives.
 impl ReconcilerTask {
-    async fn run(mut self, mut specs: watch::Receiver<Wanted>) {
+    pub fn new(
+        shared: &Arc<Shared>,
+        name: &str,
+        in_cluster: Option<&Value>,
+        object: watch::Receiver<Arc<Value>>,
+        metrics: Arc<Metrics>,
+        state: watch::Sender<Option<State>>,
+        quiet_start: bool,
+    ) -> Self {
+        let (status, accepted) = in_cluster.map(|object| resume(name, object)).unwrap_or_default();
+        Self {
+            shared: shared.clone(),
+            name: name.to_owned(),
+            status_writer: in_cluster.map(|object| StatusWriter::new(shared, object)),
+            object,
+            driver: RolloutDriver::new(shared.clone(), metrics, status, accepted),
+            permissions: Permissions::new(),
+            state,
+            quiet_start,
+        }
+    }
+
+    pub fn share_active(&self) -> Weak<Mutex<Option<ActiveConfig>>> {
+        self.driver.share_active()
+    }
+
+    pub async fn run(mut self, mut specs: watch::Receiver<Wanted>) {
         let stop = self.shared.stop.clone();
         let mut ends = specs.clone();
         // A removal does not wait for a download or a trial.
@@ -104,9 +84,9 @@ impl ReconcilerTask {
             _ = ends.wait_for(Wanted::is_end) => {}
             () = self.serve(&mut specs) => {}
         }
-        let Self { shared, name, stored, driver, .. } = self;
+        let Self { shared, name, status_writer, driver, .. } = self;
         let (status, accepted) = driver.stop().await;
-        let teardown = Teardown { shared: &shared, name: &name, stored, status, accepted };
+        let teardown = Teardown { shared: &shared, name: &name, status_writer, status, accepted };
         Box::pin(stop.run_until_cancelled(teardown.carry_out(specs))).await;
     }
 
@@ -121,7 +101,7 @@ impl ReconcilerTask {
                     Box::pin(self.catch_up(term)).await;
                 }
                 self.driver.controller.work_during(term);
-                match self.stored.is_some() && !(term.is_some() && cluster.shard.is_first()) {
+                match self.status_writer.is_some() && !(term.is_some() && cluster.shard.is_first()) {
                     true => Box::pin(self.mirror()).await,
                     false => self.follow(specs).await,
                 }
@@ -133,8 +113,8 @@ impl ReconcilerTask {
 
     /// A new leader must know all that the last one did.
     async fn catch_up(&mut self, Term(since): Term) {
-        if let Some(stored) = &mut self.stored {
-            let (status, accepted) = resume(&self.name, &stored.reload().await);
+        if let Some(status_writer) = &mut self.status_writer {
+            let (status, accepted) = resume(&self.name, &status_writer.reload().await);
             self.driver.adopt(status, accepted).await;
         }
         for active in self.driver.active().iter() {
@@ -186,8 +166,8 @@ impl ReconcilerTask {
             };
             Box::pin(self.driver.converge(reconciler)).await;
 
-            let RolloutDriver { fault, outage, stalled, unwatchable, .. } = &self.driver;
-            let unwatchable = unwatchable.clone();
+            let RolloutDriver { fault, outage, stalled, awaiting_watches, .. } = &self.driver;
+            let awaiting_watches = awaiting_watches.clone();
             let is_file = matches!(source, SourceWatch::File(_));
             let may_pass = |fault: &NotReady| {
                 fault.reason == ReadyReason::WatchFailed || (fault.reason == ReadyReason::PluginUnavailable && !is_file)
@@ -199,7 +179,7 @@ impl ReconcilerTask {
                 loop {
                     Box::pin(self.report(true)).await;
                     tokio::time::sleep(HEALTH_CHECK).await;
-                    if unwatchable.as_ref().is_some_and(|bound| bound.watch_error().is_none()) {
+                    if awaiting_watches.as_ref().is_some_and(|bound| bound.watch_error().is_none()) {
                         return;
                     }
                 }
@@ -216,16 +196,16 @@ impl ReconcilerTask {
     }
 
     async fn read(&mut self, wanted: &Wanted) -> Result<Arc<Reconciler>, NotReady> {
-        match (wanted, &self.stored) {
-            (Wanted::FromCluster(object), Some(stored)) => {
+        match (wanted, &self.status_writer) {
+            (Wanted::FromCluster(object), Some(status_writer)) => {
                 self.driver.status.observed_generation = object.metadata()["generation"].as_i64();
                 let request = Status::of(object).ok().and_then(|status| status.request);
                 if let Some(request) =
                     request.filter(|request| self.driver.status.handled_request.as_ref() != Some(&request.id))
                 {
-                    self.driver.obey(&request).await;
+                    self.driver.apply_request(&request).await;
                 }
-                let held = stored.set_finalizer(true).await;
+                let held = status_writer.set_finalizer(true).await;
                 held.map_err(|error| NotReady {
                     reason: ReadyReason::WatchFailed,
                     message: format!("cannot add its finalizer: {error}"),
@@ -241,25 +221,27 @@ impl ReconcilerTask {
 
     async fn review_permissions(&mut self) {
         let active = self.driver.active();
-        let RolloutDriver { controller, unwatchable, .. } = &mut self.driver;
-        let Some(bound) =
-            unwatchable.as_ref().or(active.as_ref().map(|active| &active.bound)).filter(|_| controller.is_active())
+        let RolloutDriver { controller, awaiting_watches, .. } = &mut self.driver;
+        let Some(bound) = awaiting_watches
+            .as_ref()
+            .or(active.as_ref().map(|active| &active.bound))
+            .filter(|_| controller.is_active())
         else {
             return self.permissions.missing.clear();
         };
         let finalizes = active.as_ref().is_some_and(|active| active.finalizes);
         // A file has no status to keep true, so its rights are doubted only after a denial.
-        if self.permissions.review(&self.shared.cluster.api, bound, finalizes, self.stored.is_some()).await {
+        if self.permissions.review(&self.shared.cluster.api, bound, finalizes, self.status_writer.is_some()).await {
             controller.requeue_all();
         }
     }
 
     async fn report(&mut self, publishes: bool) {
         self.review_permissions().await;
-        let state = assess(&self.driver, self.stored.as_ref().map(|_| &*self.name), &self.permissions.missing);
+        let state = assess(&self.driver, self.status_writer.as_ref().map(|_| &*self.name), &self.permissions.missing);
         let before = self.state.send_replace(Some(state.clone()));
         let (reconciler, State { reason, message }) = (&self.name, &state);
-        let logged_by_watch = self.driver.fault.is_none() || self.driver.unwatchable.is_some();
+        let logged_by_watch = self.driver.fault.is_none() || self.driver.awaiting_watches.is_some();
         match before {
             Some(before) if before == state => {}
             None if self.quiet_start && reason.is_refusal() && self.driver.active().is_none() => {}
@@ -269,8 +251,8 @@ impl ReconcilerTask {
             _ if reason.is_ready() && self.driver.outage.is_none() => info!(reconciler, "{reason}: {message}"),
             _ => warn!(reconciler, "{reason}: {message}"),
         }
-        if let Some(stored) = self.stored.as_mut().filter(|_| publishes) {
-            stored.publish(&self.driver.status, &state).await;
+        if let Some(status_writer) = self.status_writer.as_mut().filter(|_| publishes) {
+            status_writer.publish(&self.driver.status, &state).await;
         }
     }
 }

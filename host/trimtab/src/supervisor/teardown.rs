@@ -15,7 +15,7 @@ use super::wanted::Wanted;
 pub struct Teardown<'d> {
     pub shared: &'d Shared,
     pub name: &'d str,
-    pub stored: Option<StatusWriter>,
+    pub status_writer: Option<StatusWriter>,
     pub status: Status,
     pub accepted: Option<Arc<Reconciler>>,
 }
@@ -44,8 +44,10 @@ impl Teardown<'_> {
     }
 
     async fn release(&mut self, last: &Wanted) {
-        match (last, self.stored.as_mut().filter(|_| self.shared.cluster.shard.is_first()), &self.accepted) {
-            (Wanted::FromCluster(object), Some(stored), _) => stored.tear_down(object, &self.status).await,
+        match (last, self.status_writer.as_mut().filter(|_| self.shared.cluster.shard.is_first()), &self.accepted) {
+            (Wanted::FromCluster(object), Some(status_writer), _) => {
+                status_writer.tear_down(object, &self.status).await
+            }
             (_, _, Some(accepted)) => {
                 let released = release_parents(self.shared, accepted, &[]).await;
                 released

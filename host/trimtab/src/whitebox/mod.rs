@@ -1,102 +1,10 @@
 //! Reads a Whitebox Controller configuration, and translates it into Reconcilers and webhooks.
 
+mod config;
 mod handler;
 mod resource;
 mod section;
+mod webhook;
 
-use std::cell::RefCell;
-use std::path::{Path, PathBuf};
-
-use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
-use trimtab_contract::Limits;
-use trimtab_spec::{PluginSpec, Reconciler, read_documents};
-
-use self::section::Section;
-
-const MAX_RESOURCES: usize = 100;
-
-#[derive(Default)]
-pub struct Config {
-    pub path: PathBuf,
-    pub reconcilers: Vec<Reconciler>,
-    pub hooks: Vec<Webhook>,
-    /// Absent unless there are hooks.
-    pub server: Option<Server>,
-    /// The `apiVersion` and `kind` of every resource, with or without handlers.
-    pub kinds: Vec<(String, String)>,
-}
-
-#[derive(Clone)]
-pub struct Webhook {
-    pub purpose: Purpose,
-    pub api_version: String,
-    pub kind: String,
-    pub namespaces: Option<Vec<String>>,
-    pub handler: PluginSpec,
-    pub limits: Limits,
-}
-
-#[derive(Clone, PartialEq)]
-pub enum Purpose {
-    Validate,
-    Mutate,
-    Inject { verify_key_file: PathBuf },
-}
-
-pub struct Server {
-    pub host: String,
-    pub port: u16,
-    pub cert_file: PathBuf,
-    pub key_file: PathBuf,
-}
-
-impl Webhook {
-    pub fn path(&self) -> String {
-        let verb = match self.purpose {
-            Purpose::Validate => "validate",
-            Purpose::Mutate => "mutate",
-            Purpose::Inject { .. } => "inject",
-        };
-        format!("/{}/{}/{verb}", self.api_version, self.kind.to_lowercase())
-    }
-}
-
-impl Config {
-    /// Logs a warning for each key that has no effect.
-    pub fn read(path: &Path) -> Result<Self> {
-        let (documents, warnings) = (read_documents(path)?, RefCell::default());
-        let config = Self::translate(documents, &warnings).with_context(|| path.display().to_string())?;
-        warnings.take().iter().for_each(|warning| tracing::warn!("{}: {warning}", path.display()));
-        Ok(Self { path: path.to_owned(), ..config })
-    }
-
-    fn translate(documents: Vec<Value>, warnings: &RefCell<Vec<String>>) -> Result<Self> {
-        let mut documents = documents.into_iter().filter(|document| !document.is_null());
-        let mut root = Section::open(String::new(), documents.next().context("the file is empty")?, warnings)?;
-        warnings.borrow_mut().extend(documents.next().map(|_| "only the first document is read".into()));
-        root.value("name");
-        let resources = root.sections("resources")?;
-        ensure!((1..=MAX_RESOURCES).contains(&resources.len()), "resources needs 1 to {MAX_RESOURCES} entries");
-        let mut config = Self::default();
-        resources.into_iter().try_for_each(|resource| config.add_resource(resource))?;
-        let server = root.section("webhook")?.map(read_server).transpose()?.flatten();
-        if !config.hooks.is_empty() {
-            config.server = Some(server.context("a validator, mutator or injector needs webhook, with port and tls")?);
-        }
-        Ok(config)
-    }
-}
-
-/// `None` without a certificate.
-fn read_server(mut webhook: Section<'_>) -> Result<Option<Server>> {
-    let host = webhook.text("host")?.unwrap_or_default();
-    let port = webhook.required("port")?.parse().ok().filter(|port| *port != 0);
-    let port = port.context("webhook.port must be from 1 to 65535")?;
-    let tls = handler::read_tls(&mut webhook)?;
-    match (tls.cert_file, tls.key_file) {
-        (Some(cert_file), Some(key_file)) => Ok(Some(Server { host, port, cert_file, key_file })),
-        (None, None) => Ok(None),
-        _ => bail!("webhook.tls needs certFile and keyFile together"),
-    }
-}
+pub use config::{Config, Server};
+pub use webhook::{Purpose, Webhook};

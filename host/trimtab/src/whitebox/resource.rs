@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use serde_json::{Value, json};
-use trimtab_plan::{GroupKind, PolicyOptions};
+use trimtab_plan::PolicyOptions;
 use trimtab_spec::Reconciler;
 
 use super::handler::read_handler;
 use super::section::Section;
-use super::{Config, Purpose, Webhook};
+use super::webhook::{Purpose, Webhook};
 
 /// The field manager that the server made of Whitebox's user agent.
 const MANAGER: &str = "whitebox-controller";
@@ -28,98 +28,91 @@ const FIELD_RULES: [&str; 11] = [
     "onImmutable",
 ];
 
-impl Config {
-    pub(super) fn add_resource(&mut self, mut entry: Section<'_>) -> Result<()> {
-        let mut resource = read_kind(&mut entry)?;
-        resource["writable"] = json!(["*"]);
-        copy(&mut entry, &["namespaces", "ignorable"], &mut resource);
-        let mut dependents =
-            entry.sections("dependents")?.into_iter().map(read_dependent).collect::<Result<Vec<_>>>()?;
-        dependents.dedup();
-        let references = entry.sections("references")?.into_iter().map(read_reference).collect::<Result<Vec<_>>>()?;
-        // The plugin stands in for the handler, which has more to it than a Reconciler's file can say.
-        let mut spec =
-            json!({"resource": resource, "plugin": {"file": ""}, "dependents": dependents, "references": references});
-        copy(&mut entry, &["concurrency", "limits"], &mut spec);
-        if let Some(period) = read_resync(&mut entry)? {
-            spec["resyncPeriod"] = format!("{}ms", period.as_millis()).into();
-        }
-        let checked = Reconciler::from_object(&json!({"metadata": {"name": "unnamed"}}), &spec);
-        let in_own_terms = |error| {
-            format!("{error:#}").replace("spec.resource: ", "").replace("spec.resource.", "").replace("spec.", "")
+pub struct Resource {
+    /// Its `apiVersion` and `kind`.
+    pub kind: (String, String),
+    pub hooks: Vec<Webhook>,
+    /// Not named yet. Absent if the entry has no `reconciler`.
+    pub reconciler: Option<Reconciler>,
+}
+
+/// `earlier` are the hooks of the entries before it, since two hooks cannot share a path.
+pub fn read_resource(mut entry: Section<'_>, earlier: &[Webhook]) -> Result<Resource> {
+    let mut resource = read_kind(&mut entry)?;
+    resource["writable"] = json!(["*"]);
+    copy(&mut entry, &["namespaces", "ignorable"], &mut resource);
+    let mut dependents = entry.sections("dependents")?.into_iter().map(read_dependent).collect::<Result<Vec<_>>>()?;
+    dependents.dedup();
+    let references = entry.sections("references")?.into_iter().map(read_reference).collect::<Result<Vec<_>>>()?;
+    // The plugin stands in for the handler, which has more to it than a Reconciler's file can say.
+    let mut spec =
+        json!({"resource": resource, "plugin": {"file": ""}, "dependents": dependents, "references": references});
+    copy(&mut entry, &["concurrency", "limits"], &mut spec);
+    if let Some(period) = read_resync(&mut entry)? {
+        spec["resyncPeriod"] = format!("{}ms", period.as_millis()).into();
+    }
+    let checked = Reconciler::from_object(&json!({"metadata": {"name": "unnamed"}}), &spec);
+    let in_own_terms =
+        |error| format!("{error:#}").replace("spec.resource: ", "").replace("spec.resource.", "").replace("spec.", "");
+    let mut reconciler = checked.map_err(|error| anyhow!("{}: {}", entry.path, in_own_terms(error)))?;
+
+    let hooks = read_hooks(&mut entry, &reconciler, earlier)?;
+    let spec = &mut reconciler.spec;
+    let kind = (spec.resource.api_version.clone(), spec.resource.kind.clone());
+    let finalizer = entry.section("finalizer")?.map(|mut handler| read_handler(&mut handler)).transpose()?;
+    let Some(mut handler) = entry.section("reconciler")? else { return Ok(Resource { kind, hooks, reconciler: None }) };
+    (spec.plugin, spec.observe) = (read_handler(&mut handler)?, handler.flag("observe")?);
+    let requeue_after = handler.duration("requeueAfter")?.filter(|delay| !delay.is_zero());
+    let allows_parent_deletion = handler.flag("allowParentDeletion")?;
+    if spec.observe {
+        (spec.dependents, spec.references) = (Vec::new(), Vec::new());
+    } else {
+        let options = spec.plugin.whitebox.get_or_insert_default();
+        (options.finalizer, options.requeue_after) = (finalizer, requeue_after);
+    }
+    let parent = spec.resource.group_kind();
+    spec.options = PolicyOptions {
+        adopts_unmarked: true,
+        former_finalizer: Some(format!("{}-controller.{}", parent.kind.to_lowercase(), parent.group)),
+        forces_parent_fields: true,
+        drops_declared_owners: true,
+        reaches_all_namespaces: true,
+        may_delete_parent: Some(allows_parent_deletion),
+    };
+    // A configuration has no way to promote what is held.
+    spec.rollout.max_deletions = Some(usize::MAX);
+    Ok(Resource { kind, hooks, reconciler: Some(reconciler) })
+}
+
+fn read_hooks(
+    entry: &mut Section<'_>,
+    Reconciler { spec, .. }: &Reconciler,
+    earlier: &[Webhook],
+) -> Result<Vec<Webhook>> {
+    let mut hooks = Vec::new();
+    for key in ["validator", "mutator", "injector"] {
+        let Some(mut handler) = entry.section(key)? else { continue };
+        let hook = Webhook {
+            purpose: match key {
+                "validator" => Purpose::Validate,
+                "mutator" => Purpose::Mutate,
+                _ => Purpose::Inject { verify_key_file: handler.required("verifyKeyFile")?.into() },
+            },
+            api_version: spec.resource.api_version.clone(),
+            kind: spec.resource.kind.clone(),
+            namespaces: spec.resource.namespaces.clone(),
+            handler: read_handler(&mut handler)?,
+            limits: spec.limits(),
         };
-        let mut reconciler = checked.map_err(|error| anyhow!("{}: {}", entry.path, in_own_terms(error)))?;
-
-        self.add_hooks(&mut entry, &reconciler)?;
-        let spec = &mut reconciler.spec;
-        self.kinds.push((spec.resource.api_version.clone(), spec.resource.kind.clone()));
-        let finalizer = entry.section("finalizer")?.map(|mut handler| read_handler(&mut handler)).transpose()?;
-        let Some(mut handler) = entry.section("reconciler")? else { return Ok(()) };
-        (spec.plugin, spec.observe) = (read_handler(&mut handler)?, handler.flag("observe")?);
-        let requeue_after = handler.duration("requeueAfter")?.filter(|delay| !delay.is_zero());
-        let allows_parent_deletion = handler.flag("allowParentDeletion")?;
-        if spec.observe {
-            (spec.dependents, spec.references) = (Vec::new(), Vec::new());
-        } else {
-            let options = spec.plugin.whitebox.get_or_insert_default();
-            (options.finalizer, options.requeue_after) = (finalizer, requeue_after);
-        }
-        let kind = spec.resource.group_kind();
-        spec.options = PolicyOptions {
-            adopts_unmarked: true,
-            former_finalizer: Some(format!("{}-controller.{}", kind.kind.to_lowercase(), kind.group)),
-            forces_parent_fields: true,
-            drops_declared_owners: true,
-            reaches_all_namespaces: true,
-            may_delete_parent: Some(allows_parent_deletion),
-        };
-        // A configuration has no way to promote what is held.
-        spec.rollout.max_deletions = Some(usize::MAX);
-        reconciler.metadata.name = self.free_name(&kind, spec.observe);
-        self.reconcilers.push(reconciler);
-        Ok(())
+        ensure!(
+            earlier.iter().all(|known| known.path() != hook.path()),
+            "{}: {} has a {key} already",
+            handler.path,
+            hook.kind
+        );
+        hooks.push(hook);
     }
-
-    fn add_hooks(&mut self, entry: &mut Section<'_>, Reconciler { spec, .. }: &Reconciler) -> Result<()> {
-        for key in ["validator", "mutator", "injector"] {
-            let Some(mut handler) = entry.section(key)? else { continue };
-            let hook = Webhook {
-                purpose: match key {
-                    "validator" => Purpose::Validate,
-                    "mutator" => Purpose::Mutate,
-                    _ => Purpose::Inject { verify_key_file: handler.required("verifyKeyFile")?.into() },
-                },
-                api_version: spec.resource.api_version.clone(),
-                kind: spec.resource.kind.clone(),
-                namespaces: spec.resource.namespaces.clone(),
-                handler: read_handler(&mut handler)?,
-                limits: spec.limits(),
-            };
-            ensure!(
-                self.hooks.iter().all(|known| known.path() != hook.path()),
-                "{}: {} has a {key} already",
-                handler.path,
-                hook.kind
-            );
-            self.hooks.push(hook);
-        }
-        Ok(())
-    }
-
-    /// Dependents are marked with it, so it depends on nothing that an edit of the file is likely to change.
-    fn free_name(&self, kind: &GroupKind, observes: bool) -> String {
-        let stem = format!("{}-{kind}", if observes { "observer" } else { "whitebox" }).to_lowercase();
-        let numbered = (1..).map(|number| if number == 1 { stem.clone() } else { format!("{stem}-{number}") });
-        let mut names = numbered.map(|name| match name.len() {
-            0..=63 => name,
-            _ => format!(
-                "{}-{}",
-                name[..54].trim_end_matches(['.', '-']),
-                &trimtab_contract::digest(name.as_bytes())[7..15]
-            ),
-        });
-        names.find(|name| self.reconcilers.iter().all(|known| known.name() != name)).unwrap_or_default()
-    }
+    Ok(hooks)
 }
 
 fn copy(section: &mut Section<'_>, keys: &[&'static str], target: &mut Value) {

@@ -90,17 +90,17 @@ impl AdmissionResponse {
             .map(serde_path_to_error::deserialize)
         {
             // The server refuses a patch from a validator.
-            Some(Ok(verdict)) if step == Step::Validate => {
-                Self { patch: String::new(), patches: Vec::new(), ..verdict }
+            Some(Ok(decision)) if step == Step::Validate => {
+                Self { patch: String::new(), patches: Vec::new(), ..decision }
             }
-            Some(Ok(verdict)) => verdict,
+            Some(Ok(decision)) => decision,
             Some(Err(error)) => step.failure(&format!("its output has a wrong {}", error.path())),
             None => step.failure("its output is not a JSON object"),
         }
     }
 
     pub fn of_plugin(step: Step, request: &Value, reply: Result<Reply, Problem>, warnings: Vec<String>) -> Self {
-        let verdict = match reply {
+        let decision = match reply {
             Err(problem) => step.failure(&problem.message),
             Ok(Reply::Failed(failure)) => Self::deny(403, &failure.message),
             Ok(Reply::Json(merge)) => match serde_json::from_str::<Value>(&merge) {
@@ -117,7 +117,7 @@ impl AdmissionResponse {
             },
             Ok(_) => Self::allow(),
         };
-        Self { warnings, ..verdict }
+        Self { warnings, ..decision }
     }
 }
 
@@ -139,21 +139,21 @@ impl Review {
         }
     }
 
-    pub fn answer(&self, mut verdict: AdmissionResponse) -> Value {
-        verdict.status.entry("code").or_insert(if verdict.allowed { 200 } else { 403 }.into());
+    pub fn respond_with(&self, mut decision: AdmissionResponse) -> Value {
+        decision.status.entry("code").or_insert(if decision.allowed { 200 } else { 403 }.into());
         let mut response = json!({
             "uid": self.request.as_ref().map_or("", |request| request["uid"].text()),
-            "allowed": verdict.allowed,
-            "status": verdict.status,
-            "warnings": verdict.warnings,
-            "auditAnnotations": verdict.audit_annotations,
+            "allowed": decision.allowed,
+            "status": decision.status,
+            "warnings": decision.warnings,
+            "auditAnnotations": decision.audit_annotations,
         });
-        let patch = if verdict.patches.is_empty() {
-            verdict.patch
+        let patch = if decision.patches.is_empty() {
+            decision.patch
         } else {
-            STANDARD.encode(json!(verdict.patches).to_string())
+            STANDARD.encode(json!(decision.patches).to_string())
         };
-        if verdict.allowed && !patch.is_empty() {
+        if decision.allowed && !patch.is_empty() {
             (response["patch"], response["patchType"]) = (patch.into(), "JSONPatch".into());
         }
         json!({"apiVersion": self.api_version, "kind": "AdmissionReview", "response": response})

@@ -31,10 +31,10 @@ pub async fn check(supervisor: &Supervisor, request: &Value) -> AdmissionRespons
     // Another Reconciler of the same parent may allow what this one does not.
     let (denials, warnings): (Vec<_>, Vec<_>) =
         problems.into_iter().partition(|problem| problem.reason == Reason::InvalidPath);
-    let mut verdict =
+    let mut decision =
         denials.first().map_or_else(AdmissionResponse::allow, |problem| AdmissionResponse::deny(422, &problem.message));
-    verdict.warnings = warnings.into_iter().map(|problem| problem.message).collect();
-    verdict
+    decision.warnings = warnings.into_iter().map(|problem| problem.message).collect();
+    decision
 }
 
 async fn check_reconciler(supervisor: &Supervisor, object: &Value, old: &Value) -> Result<(), String> {

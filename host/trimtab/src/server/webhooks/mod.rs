@@ -74,7 +74,7 @@ impl Webhooks {
             let server = self.clone();
             async move {
                 let Ok(Ok(stream)) = tokio::time::timeout(PATIENCE, server.tls.accept(stream)).await else { return };
-                let service = service_fn(|request| async { Ok::<_, Infallible>(server.answer(request).await) });
+                let service = service_fn(|request| async { Ok::<_, Infallible>(server.route(request).await) });
                 let mut http = http1::Builder::new();
                 // Longer than the 90 seconds for which the API server keeps an idle connection.
                 http.timer(TokioTimer::new()).header_read_timeout(Duration::from_secs(120)).max_buf_size(64 << 10);
@@ -84,7 +84,7 @@ impl Webhooks {
         accept(listener, MAX_CONNECTIONS, serve_one).await;
     }
 
-    async fn answer(&self, request: Request<Incoming>) -> Response<String> {
+    async fn route(&self, request: Request<Incoming>) -> Response<String> {
         let path = request.uri().path().to_owned();
         let of_plugin = path.strip_prefix("/reconcilers/").and_then(|rest| rest.split_once('/'));
         let of_plugin =
@@ -114,13 +114,13 @@ impl Webhooks {
             return injector::inject(&self.supervisor, hook, &namespace, &request).await;
         }
         let review = Review::read(&request);
-        let verdict = match (&review.request, configured, of_plugin) {
+        let decision = match (&review.request, configured, of_plugin) {
             (Err(denial), ..) => denial.clone(),
             (Ok(request), Some(hook), _) => hook.review(request).await,
             (Ok(request), _, Some((active, step))) => admission::ask_reconciler(active, step, request).await,
             (Ok(request), ..) => check::check(&self.supervisor, request).await,
         };
-        respond(StatusCode::OK, "application/json", review.answer(verdict).to_string())
+        respond(StatusCode::OK, "application/json", review.respond_with(decision).to_string())
     }
 }
 

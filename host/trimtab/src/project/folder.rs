@@ -1,0 +1,77 @@
+//! A project's folder, and the build of its module.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use trimtab_plugins::{load_file, read_module};
+use trimtab_spec::read_file;
+
+use super::language::Language;
+use super::toolchains;
+
+pub const RECONCILER: &str = "reconciler.yaml";
+/// Beside a Reconciler's file, the definition of its parents.
+pub const CRD: &str = "crd.yaml";
+pub struct Project {
+    pub folder: PathBuf,
+    language: Language,
+}
+
+impl Project {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let folder = folder.canonicalize().with_context(|| format!("cannot open {}", folder.display()))?;
+        let language = Language::ALL.into_iter().find(|language| folder.join(language.files().0).is_file());
+        let language = language.with_context(|| {
+            let markers = Language::ALL.map(|language| language.files().0).join(", ");
+            format!(
+                "{} is no plugin project, since it has none of {markers}; `trimtab plugin new` makes one",
+                folder.display()
+            )
+        })?;
+        Ok(Self { folder, language })
+    }
+
+    /// The file that its Reconciler names.
+    pub fn module(&self) -> Result<PathBuf> {
+        let file = self.folder.join(RECONCILER);
+        let mut modules: Vec<PathBuf> = read_file(&file)?.into_iter().filter_map(|one| one.spec.plugin.file).collect();
+        modules.dedup();
+        ensure!(modules.len() == 1, "{} must name one module, in spec.plugin.file", file.display());
+        Ok(modules.remove(0))
+    }
+
+    /// `crd.yaml`, `parent.yaml` and all in `samples/`.
+    pub fn is_sample(&self, file: &Path) -> bool {
+        let place = file.strip_prefix(&self.folder).unwrap_or(file);
+        place == CRD || place == "parent.yaml" || place.starts_with("samples")
+    }
+
+    /// For what the commands make on the way.
+    pub fn workshop(&self) -> Result<PathBuf> {
+        let folder = self.folder.join(".trimtab");
+        fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        Ok(folder)
+    }
+
+    /// Replaces the module in one step, and only with one that loads.
+    pub async fn build(&self) -> Result<PathBuf> {
+        let module = self.module()?;
+        let scratch = tempfile::Builder::new().prefix("build-").tempdir_in(self.workshop()?)?;
+        let built = toolchains::compile(&self.folder, self.language, scratch.path()).await?;
+        let wasm = trimtab_sandbox::in_stable_form(read_module(&built)?).context("cannot use the built module")?;
+        let staged = scratch.path().join("staged.wasm");
+        fs::write(&staged, &wasm)?;
+        load_file(&staged).await?;
+
+        let place = || {
+            let folder = module.parent().unwrap_or(&self.folder);
+            fs::create_dir_all(folder)?;
+            let beside = tempfile::NamedTempFile::new_in(folder)?;
+            fs::copy(&staged, &beside)?;
+            anyhow::Ok(beside.persist(&module).map(drop)?)
+        };
+        place().with_context(|| format!("cannot write {}", module.display()))?;
+        Ok(module)
+    }
+}

@@ -1,0 +1,23 @@
+//! The languages that have an SDK and a template.
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Language {
+    Rust,
+    Python,
+    Typescript,
+    Go,
+}
+
+impl Language {
+    pub const ALL: [Self; 4] = [Self::Rust, Self::Go, Self::Typescript, Self::Python];
+
+    /// The file that tells a project's language, and the one with its hooks.
+    pub fn files(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Rust => ("Cargo.toml", "src/lib.rs"),
+            Self::Python => ("plugin.py", "plugin.py"),
+            Self::Typescript => ("plugin.ts", "plugin.ts"),
+            Self::Go => ("go.mod", "main.go"),
+        }
+    }
+}
