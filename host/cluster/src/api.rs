@@ -31,7 +31,7 @@ pub enum WriteRequest<'b> {
         body: &'b Value,
         force: bool,
     },
-    /// A forced apply that stores nothing.
+    /// A server-side apply with force, as a dry run.
     TryApply(&'b Value),
     MergePatch(&'b Value),
     JsonPatch(&'b Value),
@@ -39,7 +39,7 @@ pub enum WriteRequest<'b> {
         body: &'b Value,
         dry_run: bool,
     },
-    /// Of this very version. With `orphan`, what it owns stays.
+    /// Deletes only this version of the object. With `orphan`, its dependents are kept.
     Delete {
         live: &'b Value,
         orphan: bool,
@@ -47,7 +47,7 @@ pub enum WriteRequest<'b> {
 }
 
 impl<'b> WriteRequest<'b> {
-    /// A JSON patch or a merge patch, by its shape.
+    /// A JSON patch if it is an array, and otherwise a merge patch.
     pub fn patch(patch: &'b Value) -> Self {
         if patch.is_array() { Self::JsonPatch(patch) } else { Self::MergePatch(patch) }
     }
@@ -140,12 +140,12 @@ impl Api {
         tokio::task::block_in_place(|| Self::with(config))
     }
 
-    /// The same, with connections of its own on the current runtime.
+    /// A client with the same settings, and with its own connections on the current runtime.
     pub fn apart(&self) -> anyhow::Result<Self> {
         Ok(Self { notices: self.notices.clone(), ..Self::with((*self.config).clone())? })
     }
 
-    /// Lists page by page, and keeps what `keep` makes of each item.
+    /// Lists page by page, and collects what `keep` returns for each item.
     pub async fn list<T>(
         &self,
         url: &Url,
@@ -162,7 +162,7 @@ impl Api {
         self.pages(url, metadata_only, take).await.map(|_| kept)
     }
 
-    /// Returns the version of the list.
+    /// Returns the list's resource version.
     pub(crate) async fn pages(
         &self,
         url: &Url,
@@ -269,7 +269,7 @@ impl Api {
         retry_on_conflict(known, attempt).await?.ok_or_else(gave_up)
     }
 
-    /// kube itself tries again after 429, 503 and 504, and obeys `Retry-After`.
+    /// kube itself retries after 429, 503 and 504, and obeys `Retry-After`.
     async fn send(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Body, ApiError> {
         let request = request.body(Body::from(body)).map_err(|error| self.unreachable(&error))?;
         let (client, uri) = match &self.server {

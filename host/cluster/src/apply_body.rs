@@ -15,12 +15,12 @@ pub(crate) fn for_yaml_parser(body: &Value) -> String {
 struct ForYaml;
 
 impl Formatter for ForYaml {
-    /// A map on one line might be a key, so the server's parser would hold back all its tokens.
+    /// In YAML a map on one line might be a key, so the server's parser would buffer all of its tokens.
     fn begin_object<W: io::Write + ?Sized>(&mut self, json: &mut W) -> io::Result<()> {
         json.write_all(b"{\n")
     }
 
-    /// YAML refuses or folds some characters that JSON leaves bare.
+    /// YAML rejects or folds some characters that JSON leaves unescaped.
     fn write_string_fragment<W: io::Write + ?Sized>(&mut self, json: &mut W, text: &str) -> io::Result<()> {
         if text.bytes().all(|byte| byte < 0x7f) {
             return json.write_all(text.as_bytes());

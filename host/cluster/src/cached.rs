@@ -38,7 +38,7 @@ impl fmt::Display for Key {
     }
 }
 
-/// Names one version of an object, or its deletion.
+/// Identifies one version of an object, or its deletion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Stamp(u64);
 
@@ -70,7 +70,7 @@ pub struct Cached {
     /// The key of its claim on a resource outside the cluster.
     pub claim: Option<u64>,
     labels: Box<[(Box<str>, Box<str>)]>,
-    /// Absent in a cache of metadata, since annotations may repeat a Secret's data.
+    /// Absent in a metadata-only cache, since annotations may repeat a Secret's data.
     json: Option<Box<str>>,
 }
 
@@ -116,7 +116,7 @@ struct Annotations {
 impl Cached {
     pub(crate) fn parse(json: &str, info: &KindInfo, keep_body: bool) -> serde_json::Result<Self> {
         let head = Head::parse(json)?;
-        // Items in a list of a built-in kind do not say what they are.
+        // The items in a list of a built-in kind have no `apiVersion` or `kind`.
         let whole = || match (head.kind, json.trim_start().strip_prefix('{')) {
             (None, Some(rest)) => {
                 format!(r#"{{"apiVersion":"{}","kind":"{}",{rest}"#, info.api_version, info.kind.kind).into()
@@ -153,7 +153,7 @@ impl Cached {
         self.label(marks::RECONCILER)
     }
 
-    /// `None` in a cache of metadata, or if the object is nested more than 128 levels deep.
+    /// `None` in a metadata-only cache, or if the object is nested more than 128 levels deep.
     pub fn value(&self) -> Option<Value> {
         serde_json::from_str(self.json.as_ref()?).ok()
     }

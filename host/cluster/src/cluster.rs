@@ -47,7 +47,7 @@ impl Cluster {
         response.object().map(Some)
     }
 
-    /// Those of every identity.
+    /// The health of all watches, including those of impersonated service accounts.
     pub fn watch_healths(&self) -> Vec<WatchHealth> {
         let accounts = Vec::from_iter(self.accounts.lock().values().filter_map(Weak::upgrade));
         accounts
@@ -58,7 +58,8 @@ impl Cluster {
             .collect()
     }
 
-    /// The cluster as another user sees it, or with none as the host does. Only discovery, which anyone may read, is shared.
+    /// The cluster as `user` sees it, or with `None` as the host does. Only discovery, which anyone may read, is
+    /// shared.
     pub fn impersonating(self: &Arc<Self>, user: Option<String>) -> anyhow::Result<Arc<Self>> {
         let Some(user) = user else { return Ok(self.clone()) };
         let mut accounts = self.accounts.lock();

@@ -1,4 +1,4 @@
-//! Tries a write again when the object has changed under it.
+//! Retries a write after a conflict.
 
 /// How often a write is tried before its caller gives up.
 pub const MAX_ATTEMPTS: usize = 8;

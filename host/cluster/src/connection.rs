@@ -52,7 +52,7 @@ impl Connection {
     }
 }
 
-/// kube renews tokens by the clock. This covers a revoked token, and a certificate that has run out.
+/// kube renews tokens when they expire. This also reloads after a token is revoked or a certificate expires.
 pub(crate) struct Client {
     config: kube::Config,
     current: Mutex<(kube::Client, Instant)>,
@@ -76,7 +76,7 @@ impl Client {
         self.current.lock().0.clone()
     }
 
-    /// A credential program may be slow, so it holds neither the lock nor a thread that others need.
+    /// A credential plugin may be slow, so it runs without the lock and on a thread of its own.
     pub async fn reload(self: &Arc<Self>) {
         {
             let reloaded = &mut self.current.lock().1;

@@ -11,7 +11,7 @@ use trimtab_plan::{Backoff, GroupKind, KindInfo, Object, OpenApi, Schema};
 
 use crate::{Api, ApiError, Url};
 
-/// A schema is published a little after its CRD changes, so a nudge starts quick checks that slow down.
+/// A schema is published shortly after its CRD changes, so a nudge starts frequent checks that then back off.
 const FIRST_CHECK: Duration = Duration::from_millis(250);
 const WHILE_MISSING: Duration = Duration::from_secs(3);
 const AT_REST: Duration = Duration::from_secs(60);
@@ -30,7 +30,7 @@ pub struct Discovery {
 
 #[derive(Default)]
 struct Group {
-    /// Where its OpenAPI document was when last checked. The address holds the document's hash.
+    /// The URL of its OpenAPI document at the last check. The URL contains the document's hash.
     address: Option<Value>,
     /// The served versions of its API group, which matter while a kind is missing in this one.
     versions: Option<Vec<String>>,
@@ -69,17 +69,17 @@ impl Discovery {
         discovery
     }
 
-    /// Fires when a kind that was asked for appears, changes or goes.
+    /// Fires when a kind that was looked up is added, changed or removed.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
     }
 
-    /// Something suggests that a kind has changed.
+    /// Checks again soon, because a kind may have changed.
     pub fn nudge(&self) {
         self.nudged.notify_one();
     }
 
-    /// Looks up `(apiVersion, kind)` pairs, and keeps an eye on those that are not served yet.
+    /// Looks up `(apiVersion, kind)` pairs, and keeps checking for those that are not served yet.
     pub async fn kinds(&self, wanted: &[(&str, &str)]) -> Result<Vec<Option<Arc<KindInfo>>>, ApiError> {
         let mut groups = self.groups.lock().await;
         let mut found = Vec::new();
@@ -99,7 +99,7 @@ impl Discovery {
         Ok(found)
     }
 
-    /// Looks up a kind that a plugin or a user named. A miss is not remembered, since there is no end to those.
+    /// Looks up a kind that a plugin or a user named. Misses are not cached, since their number is unbounded.
     pub async fn kind_if_served(&self, api_version: &str, kind: &str) -> Result<Option<Arc<KindInfo>>, ApiError> {
         let known = self.groups.lock().await.get(api_version).and_then(|group| group.kinds.get(kind).cloned());
         if let Some(known) = known {
@@ -145,7 +145,7 @@ impl Discovery {
         Ok(self.kinds(&wanted).await?.into_iter().flatten().last())
     }
 
-    /// Asks the server, whatever is known.
+    /// Asks the server, bypassing the cache.
     pub async fn is_served_now(&self, api_version: &str, kind: &str) -> Result<bool, ApiError> {
         Ok(self.discover(api_version).await?.has(kind))
     }

@@ -11,11 +11,11 @@ use trimtab_plan::Object;
 use crate::{Api, ApiError, Leadership, Url, WriteRequest};
 
 const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
-/// The longest that another holder's word on its duration is taken for.
+/// The longest `leaseDurationSeconds` of another holder that is honoured.
 const MAX_DURATION: u64 = 3600;
 
 pub struct Election {
-    /// `run` belongs here: on a thread of its own, so that no amount of other work costs the Lease.
+    /// Spawn `run` here. It has a thread of its own, so that other work cannot delay a renewal.
     pub runtime: Handle,
     api: Api,
     leadership: Leadership,
@@ -23,14 +23,14 @@ pub struct Election {
     name: String,
     identity: String,
     duration: Duration,
-    /// The Lease as last seen, and since when it has been so.
+    /// The Lease as last seen, and when it last changed.
     seen: Mutex<Option<(Value, Instant)>>,
     /// Why the Lease can be neither read nor written.
     pub trouble: Mutex<Option<ApiError>>,
 }
 
 impl Election {
-    /// From here on, nothing is written until the Lease is won.
+    /// From here on, the host writes nothing until it holds the Lease.
     pub fn new(
         api: &Api,
         leadership: Leadership,
@@ -69,7 +69,7 @@ impl Election {
             let late = || Err(ApiError::Unavailable("the API server does not answer in time".into()));
             let claimed = tokio::time::timeout(self.duration / 3, self.claim()).await.unwrap_or_else(|_| late());
             match &claimed {
-                // Others wait the whole duration from when they see this write. The last third is for writes on their way.
+                // Others wait the whole duration after they see this renewal. The last third is for writes in flight.
                 Ok(true) => self.leadership.extend(started + self.duration * 2 / 3),
                 Ok(false) => self.leadership.close(),
                 Err(_) => {}
@@ -93,7 +93,7 @@ impl Election {
         }
     }
 
-    /// Takes or renews it, unless another host has it.
+    /// Acquires or renews the Lease, unless another host holds it.
     async fn claim(&self) -> Result<bool, ApiError> {
         let now = format!("{:.6}", jiff::Timestamp::now());
         let mut spec =
@@ -118,7 +118,7 @@ impl Election {
         self.change(&lease, spec).await.map(|()| true)
     }
 
-    /// Call it once `run` has been dropped. A standby then need not wait.
+    /// Releases the Lease, so that a standby need not wait. Call it after `run` has been dropped.
     pub async fn resign(&self) {
         self.leadership.close();
         let release = async {
@@ -132,7 +132,7 @@ impl Election {
                 None => Ok(()),
             }
         };
-        // A renewal that was on its way may get in between.
+        // A renewal still in flight may conflict with the release.
         let released = tokio::time::timeout(RELEASE_DEADLINE, async {
             match release.await {
                 Err(error) if error.is_conflict() => Box::pin(self.resign()).await,

@@ -11,7 +11,7 @@ use trimtab_plan::{Object, text};
 use crate::{Api, Leadership, Url, WriteRequest};
 
 const QUEUE: usize = 1024;
-/// After each Event.
+/// The pause after each Event, which limits their rate.
 const PAUSE: Duration = Duration::from_millis(20);
 const MAX_MESSAGE_BYTES: usize = 1024;
 

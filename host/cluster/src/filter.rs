@@ -8,7 +8,8 @@ use crate::{Cached, Key, Shard};
 pub enum Filter {
     /// The objects whose own name is in the shard.
     Share(Shard),
-    /// Objects with the label of any Reconciler, so that one watch serves them all, but for those of other shards' parents.
+    /// Objects with any Reconciler's label, so that one watch serves all. Dependents of other shards' parents are
+    /// dropped.
     Dependents(Shard),
     /// Every object, but only its name, labels and version.
     Metadata,

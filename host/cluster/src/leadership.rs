@@ -1,4 +1,4 @@
-//! Whether this host may write. Work that writes runs inside a term, and is dropped the moment that ends.
+//! Whether this host may write. Work that writes runs within a term of leadership, and is dropped when that ends.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use tokio::sync::watch;
 
-/// An unbroken time of leadership, by when it began.
+/// An unbroken period of leadership, identified by its start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Term(pub Instant);
 
@@ -36,10 +36,10 @@ impl Leadership {
         self.0.send_replace(None);
     }
 
-    /// Runs the work for as long as `term` is the present one; `None` is the time between two.
+    /// Runs the work until `term` ends. `None` stands for the time between two terms.
     pub async fn during<T>(&self, term: Option<Term>, work: impl Future<Output = T>) -> Option<T> {
         let (mut work, mut ended) = (pin!(work), pin!(self.end_of(term)));
-        // The clock is read before each step, because after a freeze the work may wake before any timer does.
+        // Check the clock before each poll: after the process was paused, the work may wake before the timer does.
         poll_fn(|cx| match self.term() != term || ended.as_mut().poll(cx).is_ready() {
             true => Poll::Ready(None),
             false => work.as_mut().poll(cx).map(Some),

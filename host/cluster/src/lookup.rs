@@ -1,4 +1,4 @@
-//! One question about a kind, which a cache can answer quickly and the server with certainty.
+//! A query for objects of one kind, answered from a cache or, when it must be current, by the API server.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::{Api, ApiError, Cached, Url};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Lookup {
-    /// `None` is all that are watched.
+    /// `None` means all watched namespaces.
     pub namespace: Option<String>,
     pub name: Option<String>,
     pub selector: Selector,
@@ -32,7 +32,7 @@ impl Lookup {
             && self.selector.matches(|key| object.label(key))
     }
 
-    /// A list even for one name, since whoever may watch may list.
+    /// Uses a list even for one name, since an account that may watch may also list.
     pub(crate) async fn ask(
         &self,
         api: &Api,
@@ -53,7 +53,7 @@ impl Lookup {
         };
         let selected = url.clone().query("labelSelector", &self.selector.to_text().unwrap_or_default());
         let version = match api.pages(&selected, !bodies, &mut take).await {
-            // The server refuses a selector with a value that no label can have, where a cache finds nothing.
+            // The server rejects a selector with an invalid label value, for which a cache just finds nothing.
             Err(error) if error.code() == Some(400) => api.pages(&url, !bodies, &mut take).await?,
             version => version?,
         };

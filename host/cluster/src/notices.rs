@@ -1,4 +1,4 @@
-//! What the server's answers say in passing: its warnings, and which resources it has denied.
+//! Records the warnings in the API server's responses, and the resources that it has denied access to.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Instant;
@@ -7,7 +7,7 @@ use http::HeaderMap;
 use parking_lot::Mutex;
 use trimtab_plan::{ApiStatus, text};
 
-/// Of each; further ones are dropped.
+/// How many warnings, and how many denials, are kept. Further ones are dropped.
 const MAX_REMEMBERED: usize = 256;
 
 #[derive(Default)]

@@ -1,4 +1,4 @@
-//! An object in a response. Most are only cached and glanced at, so they stay text until more is asked for.
+//! An object in a response. Most are only cached, so each stays JSON text until its fields are needed.
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ pub struct Response {
     pub cached: Arc<Cached>,
     pub generation: Option<i64>,
     pub is_terminating: bool,
-    /// A finalizer or a grace period keeps it from going.
+    /// A finalizer or a grace period delays its deletion.
     pub lingers: bool,
 }
 

@@ -18,12 +18,12 @@ pub struct Shard {
 impl Shard {
     pub const WHOLE: Self = Self { index: 0, count: 1 };
 
-    /// The first shard also speaks for the Reconciler as a whole.
+    /// The first shard also decides rollouts and writes the Reconciler's status.
     pub fn is_first(self) -> bool {
         self.index == 0
     }
 
-    /// Hosts of different releases must agree on this: the start of the SHA-256 of `namespace/name`.
+    /// Hashes `namespace/name` with SHA-256. Hosts of different releases must agree on the result.
     pub fn has(self, parent: &Key) -> bool {
         let hash = || {
             let digest = Sha256::digest(parent.to_string());

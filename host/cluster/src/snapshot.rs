@@ -33,7 +33,7 @@ struct Kind {
     schema: String,
 }
 
-/// The name that a kind's resource most likely has.
+/// The likely resource name of a kind.
 pub fn guess_plural(kind: &str) -> String {
     let kind = kind.to_lowercase();
     match kind.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'i', 'o', 'u'])) {

@@ -1,4 +1,4 @@
-//! The objects of one watch. Our own writes enter it at once, ahead of their echo.
+//! The cache of one watch. The host's own writes enter it at once, before the watch reports them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Weak};
@@ -35,7 +35,7 @@ struct Contents {
     by_parent: HashMap<Arc<str>, BTreeSet<Key>>,
     /// The watch has reported everything up to this version.
     watched: u64,
-    /// Changes that listeners have heard of, and the watch has yet to report.
+    /// Changes that listeners know of from responses, and that the watch has not reported yet.
     ahead: HashSet<Stamp>,
 }
 
@@ -50,7 +50,7 @@ impl Store {
         self.contents.read().objects.get(key).cloned()
     }
 
-    /// With no namespace, all of them.
+    /// With no namespace, the objects of all namespaces.
     pub fn list(&self, namespace: Option<&str>) -> Vec<Arc<Cached>> {
         let contents = self.contents.read();
         let from = contents.objects.range(Key::new(namespace.unwrap_or_default(), "")..);
@@ -70,7 +70,7 @@ impl Store {
             .collect()
     }
 
-    /// A response holds this version.
+    /// Records an object from a response.
     pub fn learned(&self, object: Arc<Cached>) {
         self.change(|contents| {
             let known = contents.objects.get(&object.key).map_or(0, |known| known.version);
@@ -88,7 +88,7 @@ impl Store {
         });
     }
 
-    /// A response says that this object is gone.
+    /// Records a deletion that a response has shown.
     pub fn learned_gone(&self, key: &Key, uid: &str) {
         self.change(|contents| {
             contents.objects.get(key).filter(|known| *known.uid == *uid)?;
@@ -105,7 +105,7 @@ impl Store {
             let outdated = known.is_some_and(|known| object.version != 0 && known.version >= object.version)
                 || contents.ahead.contains(&Stamp::deleted(&object.uid));
             let before = if outdated { None } else { contents.insert(object.clone()) };
-            // An outdated version may still be someone else's change that a write of ours overtook.
+            // Report an outdated version too: it may be someone else's change, made just before a write of ours.
             (!heard).then(|| Change { before, stamp: object.stamp, after: Some(object), from_watch: true })
         });
     }
@@ -122,7 +122,7 @@ impl Store {
         });
     }
 
-    /// The object is another shard's, and may have been ours until now.
+    /// Drops an object that now belongs to another shard.
     pub fn watched_elsewhere(&self, object: &Cached) {
         self.change(|contents| {
             contents.watched = contents.watched.max(object.version);
@@ -139,8 +139,8 @@ impl Store {
         self.contents.read().watched
     }
 
-    /// Call it before a list is asked for. That list has the last word on all that responses have told so far,
-    /// whatever their versions, which go back when etcd is restored.
+    /// Call it before requesting a list. That list overrides everything learned from responses so far,
+    /// whatever the resource versions, since those go backwards when etcd is restored.
     pub fn before_list(&self) -> HashSet<Stamp> {
         self.contents.read().ahead.clone()
     }

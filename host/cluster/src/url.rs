@@ -34,7 +34,7 @@ impl Url {
         self.with(&["/"], segment)
     }
 
-    /// An empty value adds nothing.
+    /// Adds a query parameter, unless the value is empty.
     pub fn query(self, name: &str, value: &str) -> Self {
         let separator = if self.0.contains('?') { "&" } else { "?" };
         self.with(&[separator, name, "="], value)

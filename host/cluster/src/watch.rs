@@ -1,6 +1,6 @@
-//! Keeps one store current: list, watch, and list again unless the watch ran its whole time.
+//! Keeps one store current: lists, watches, and lists again unless the watch lasted until its timeout.
 //!
-//! A server whose etcd was restored takes any version to resume from, and says nothing of what it then skips.
+//! After etcd is restored, the server resumes from any resource version and silently skips changes.
 
 use std::io::BufRead;
 use std::sync::Arc;
@@ -18,26 +18,26 @@ use crate::api::{JSON, Position};
 use crate::store::Store;
 use crate::{Api, ApiError, Cached, Discovery, Filter, Url};
 
-/// How long the server is asked to keep a watch open, and how much longer a silent one is believed.
+/// The watch's `timeoutSeconds`. A connection that stays open for `GRACE` beyond that counts as dead.
 const WATCH_SECONDS: std::ops::Range<u64> = 45..60;
 const GRACE: Duration = Duration::from_secs(10);
 const BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(12) };
 const MAX_EVENT_BYTES: usize = 64 << 20;
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 
-/// `None` until the first list has ended, one way or the other.
+/// Whether the cache is usable. `None` until the first list has succeeded or failed.
 pub(crate) type Outcome = Option<Result<(), ApiError>>;
 
-/// When a watch last did what.
+/// The times of a watch's latest activity, for probes and metrics.
 #[derive(Clone, Copy)]
 pub struct WatchHealth {
-    /// The server sent something.
+    /// When the server last sent anything.
     pub alive: Instant,
-    /// It made a request, whatever came of that.
+    /// When the last attempt to list or watch began.
     pub tried: Instant,
-    /// It has had no answer since then. A refusal of the kind counts as an answer.
+    /// Since when the server has been unreachable or failing. A 403, 404 or 410 does not count.
     pub cut_off: Option<Instant>,
-    /// The start of the last list that ended.
+    /// When the last completed list began.
     pub(crate) listed: Instant,
 }
 
@@ -50,7 +50,7 @@ impl Default for WatchHealth {
 
 pub(crate) struct Watcher {
     pub health: Arc<Mutex<WatchHealth>>,
-    /// The store is to hold all that was written before this.
+    /// Asks for a new list, unless one has begun since this time.
     pub demand: watch::Receiver<Instant>,
     pub api: Api,
     pub discovery: Arc<Discovery>,
@@ -63,7 +63,7 @@ pub(crate) struct Watcher {
 
 struct Resume {
     version: String,
-    /// A longer gap could hide a restore.
+    /// The deadline for resuming. A longer gap could hide a restore of etcd.
     until: Option<Instant>,
 }
 
@@ -108,8 +108,8 @@ impl Watcher {
                     if reported.replace(error.code()) != Some(error.code()) {
                         error!("cannot watch {}: {error}; trying again until it works", self.subject());
                     }
-                    // Through an outage the last known state serves, since writes have preconditions and
-                    // deletions are confirmed.
+                    // During an outage the cache stays in use, since writes have preconditions and
+                    // deletions are confirmed with the server.
                     let lasting = matches!(error.code(), Some(401 | 403 | 404));
                     if lasting || self.outcome.borrow().is_none() {
                         self.outcome.send_replace(Some(Err(error)));
@@ -121,7 +121,7 @@ impl Watcher {
         }
     }
 
-    /// Leaves in `resumed` the version to go on from, if there is one to trust.
+    /// Leaves in `resumed` the resource version to resume from, if resuming is safe.
     async fn follow(&self, resumed: &mut Option<Resume>, reported: &mut Option<Option<u16>>) -> Result<(), ApiError> {
         let Resume { mut version, until } = match resumed.take() {
             Some(resume) => resume,
@@ -137,7 +137,7 @@ impl Watcher {
         let url = url.query("timeoutSeconds", &seconds.to_string());
         let asked = Instant::now();
         let opened = self.api.open(&url, if self.filter.keeps_bodies() { JSON } else { METADATA }).await;
-        // A list is the last thing that a busy server needs.
+        // After a 429, resume later, since a new list would add to the server's load.
         let is_busy = |error: &ApiError| error.code() == Some(429);
         let mut body = opened
             .inspect_err(|error| *resumed = is_busy(error).then(|| Resume { version: version.clone(), until }))?;
@@ -150,7 +150,7 @@ impl Watcher {
             info!("watching {} again", self.subject());
         }
 
-        // The server ends the watch on time, so silence past that is a dead connection.
+        // The server ends the watch at its timeout, so silence after that means a dead connection.
         let due = asked + Duration::from_secs(seconds);
         let deadline = (due + GRACE).into();
         let mut line = Vec::new();

@@ -15,7 +15,7 @@ use crate::{Api, ApiError, Cached, Discovery, Filter, Key, Listed, Listener, Loo
 
 struct Watch {
     api_version: String,
-    /// Empty for all.
+    /// Empty for all namespaces.
     namespace: String,
     filter: Filter,
     store: Arc<Store>,
@@ -142,7 +142,7 @@ impl WatchSet {
         }
     }
 
-    /// Waits until the cache holds all that was written before then, or has failed. A watch alone cannot tell that.
+    /// Waits until the cache holds every write made before `since`, or has failed. Only a new list can prove that.
     pub async fn catch_up(&self, since: Instant) {
         for watch in &self.watches {
             watch.demand.send_if_modified(|demand| since > std::mem::replace(demand, since.max(*demand)));
@@ -152,7 +152,7 @@ impl WatchSet {
         }
     }
 
-    /// How long the most silent of its watches has been so.
+    /// The longest time for which one of its watches has received nothing.
     pub fn age(&self) -> Duration {
         self.watches.iter().map(|watch| watch.health.lock().alive.elapsed()).max().unwrap_or_default()
     }
@@ -161,7 +161,7 @@ impl WatchSet {
         self.watches.iter().map(|watch| watch.store.len()).sum()
     }
 
-    /// Why the cache cannot answer for a namespace, or with none, for all of them.
+    /// Why the cache is unusable for this namespace, or with `None` for any namespace.
     pub fn failure(&self, namespace: Option<&str>) -> Option<ApiError> {
         self.within(namespace).find_map(|watch| watch.outcome.borrow().clone()?.err())
     }
@@ -180,7 +180,7 @@ impl WatchSet {
         self.within(namespace).map(|watch| Self { info: self.info.clone(), watches: vec![watch.clone()] })
     }
 
-    /// Equal for sets of the same watches, for as long as one of the sets lives.
+    /// Identifies its watches. The IDs are only valid while the set lives.
     pub fn ids(&self) -> Vec<usize> {
         self.watches.iter().map(|watch| Arc::as_ptr(watch).addr()).collect()
     }
@@ -196,7 +196,7 @@ impl WatchSet {
     }
 
     pub fn find(&self, lookup: &Lookup) -> Listed {
-        // Read first, so that it never claims more than the objects show.
+        // Read the version first, so that it is never newer than the objects.
         let version = self.version();
         let mut objects = match (&lookup.namespace, &lookup.name) {
             (Some(namespace), Some(name)) => Vec::from_iter(self.get(&Key::new(namespace, name))),
@@ -206,7 +206,7 @@ impl WatchSet {
         Listed { objects, version }
     }
 
-    /// Asks the server in place of the cache, whatever the shard. Without `bodies` it gets only metadata.
+    /// Asks the server instead of the cache, across all shards. Without `bodies` it gets only metadata.
     pub async fn fetch(&self, api: &Api, lookup: &Lookup, bodies: bool) -> Result<Listed, ApiError> {
         let mut all = Listed::default();
         for watch in self.within(lookup.namespace.as_deref()) {

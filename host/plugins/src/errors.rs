@@ -1,4 +1,4 @@
-//! A plugin's failures, as problems of its parent.
+//! Turns a plugin's failures into problems to report on its parent.
 
 use trimtab_contract::{CallError, Failure};
 use trimtab_controller::Context;

@@ -1,10 +1,10 @@
-//! What the HTTP clients share that reach anything but the API server.
+//! Shared by the HTTP clients for everything but the API server.
 
 use anyhow::{Result, anyhow};
 use reqwest::{Client, ClientBuilder, Response};
 
 pub fn client() -> ClientBuilder {
-    // reqwest takes the process's default.
+    // reqwest uses the process-wide default provider.
     let _ = cryptography().install_default();
     Client::builder().user_agent(concat!("trimtab/", env!("CARGO_PKG_VERSION"))).referer(false)
 }
@@ -18,7 +18,7 @@ pub fn build(client: ClientBuilder) -> Result<Client> {
     client.build().map_err(|error| anyhow!("cannot set up HTTP: {}", cause(&error)))
 }
 
-/// `None` as soon as it is past the limit.
+/// Reads the body, or returns `None` as soon as it exceeds the limit.
 pub async fn body(mut response: Response, limit: u64) -> reqwest::Result<Option<Vec<u8>>> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
@@ -30,7 +30,7 @@ pub async fn body(mut response: Response, limit: u64) -> reqwest::Result<Option<
     Ok(Some(body))
 }
 
-/// The outer errors only say that a request failed.
+/// The innermost error, since the outer ones only say that a request failed.
 pub fn cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

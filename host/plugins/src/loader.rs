@@ -24,7 +24,7 @@ use crate::transports::{Handler, Service};
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(300);
 const NO_EXEC: &str = "spec.plugin.exec works only in a file";
 
-/// Where a Reconciler was written, which decides what it may name.
+/// Where a Reconciler is defined, which decides the sources that it may use.
 #[derive(Clone, Debug)]
 pub enum Origin {
     File,
@@ -44,7 +44,7 @@ impl Loader {
         Ok(Self { cache: ModuleCache::new(sandbox.cache_folder()), sandbox, cluster, origin })
     }
 
-    /// Whoever can change an unpinned source chooses the code, so a Reconciler in the cluster may name few.
+    /// Whoever can change an unpinned source chooses the code, so a Reconciler in the cluster is restricted.
     pub fn check(&self, spec: &PluginSpec) -> Result<()> {
         let Origin::Cluster { plugin_dir, host_namespace } = &self.origin else { return Ok(()) };
         match spec.source()? {
@@ -77,7 +77,7 @@ impl Loader {
         Ok((record, module))
     }
 
-    /// The module, and a source that will not move on from it.
+    /// Returns the module, and its source pinned to this version.
     async fn load(&self, spec: &PluginSpec, source: &Source<'_>) -> Result<(Module, PluginSpec)> {
         let unconfined = |handler| {
             let digest = digest(&serde_json::to_vec(&(&spec.exec, &spec.http))?);
@@ -85,7 +85,7 @@ impl Loader {
         };
         let mut pinned = spec.clone();
         let wasm = match source {
-            // A status names sources too, and has passed no check.
+            // A source may also come from a status, which `check` has not seen.
             Source::Exec(_) if !matches!(self.origin, Origin::File) => bail!(NO_EXEC),
             Source::Exec(exec) => return unconfined(Handler::Process(Arc::new((*exec).clone()))),
             Source::Http(http) => {
@@ -114,7 +114,7 @@ impl Loader {
         let digest = digest(&wasm);
         ensure!(spec.pin().is_none_or(|pin| pin == digest), "its digest is {digest}, which is not spec.plugin.sha256");
         let module = Module::new(self.sandbox.load(&wasm).await?.into(), &digest, spec)?;
-        // A file's own Reconciler never needs an earlier version of it.
+        // A Reconciler from a file never needs an earlier version of a module file, so that is not cached.
         if !matches!((&self.origin, source), (Origin::File, Source::File(_))) {
             self.cache.keep(
                 spec,
@@ -125,7 +125,7 @@ impl Loader {
         Ok((module, pinned))
     }
 
-    /// A module that was offered earlier: from the cache, or else from its source if that still has it.
+    /// Loads a module that was offered earlier, from the cache or else from its source.
     pub async fn recall(&self, record: &Record) -> Result<Module> {
         match self.cache.module(&record.digest).filter(|_| record.source.whitebox.is_none()) {
             Some(wasm) => Module::new(self.sandbox.load(&wasm).await?.into(), &record.digest, &record.source),
@@ -133,12 +133,12 @@ impl Loader {
         }
     }
 
-    /// What this source offered when it last answered.
+    /// What this source offered when it was last reachable.
     pub fn last_offered(&self, spec: &PluginSpec) -> Option<Record> {
         self.cache.last_offered(spec)
     }
 
-    /// Call it before reading the source, so that no change falls between the two.
+    /// Call it before reading the source, so that no change is missed.
     pub async fn watch(&self, spec: &PluginSpec) -> SourceWatch {
         let interval = spec.interval.map_or(DEFAULT_INTERVAL, |interval| interval.0);
         let polled = SourceWatch::Until(Instant::now() + interval.mul_f64(0.9 + fastrand::f64() / 10.0));
@@ -181,7 +181,7 @@ impl Loader {
         let Origin::Cluster { plugin_dir, .. } = &self.origin else { return Ok(file.to_owned()) };
         let folder =
             plugin_dir.as_ref().context("it needs --plugin-dir")?.canonicalize().context("cannot open --plugin-dir")?;
-        // One answer for both, so that a Reconciler cannot learn which other files exist.
+        // Both cases give the same error, so that a Reconciler cannot learn which other files exist.
         self.place(file)
             .canonicalize()
             .ok()

@@ -51,7 +51,7 @@ impl Module {
         Ok(Self { code, digest: digest.into(), source: Arc::new(source.clone()), finalizer: None, external })
     }
 
-    /// The same with the Reconciler's endpoints, if it suits that Reconciler.
+    /// Checks that the module suits the Reconciler, and grants it the Reconciler's endpoints.
     pub fn fitted_to(self, bound: &BoundSpec) -> Result<Self, String> {
         match (&self.external, &bound.policy.external) {
             (Some(hooks), Some(_)) => hooks
@@ -83,7 +83,7 @@ impl Module {
         Self { source: Arc::new(source.clone()), external, ..self.clone() }
     }
 
-    /// For `exec` and `http` it is that of their spec.
+    /// For `exec` and `http`, the digest of their spec.
     pub fn digest(&self) -> &str {
         &self.digest
     }

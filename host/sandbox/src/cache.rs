@@ -56,7 +56,7 @@ impl Cache {
         fs::metadata(&path).ok().filter(|file| file.is_file() && file.len() <= MAX_BYTES)?;
         let mut code = fs::read(&path).ok()?;
         let sum = code.split_off(code.len().checked_sub(Sha256::output_size())?);
-        // The time orders eviction.
+        // Eviction goes by modification time.
         File::open(&path).ok()?.set_modified(SystemTime::now()).ok();
         (*Sha256::digest(&code) == *sum).then_some(code)
     }
@@ -78,7 +78,8 @@ impl Cache {
         })
     }
 
-    /// Maps a nameless copy, so that nothing that befalls the folder reaches running code. With no room for one, it stays in memory.
+    /// Maps an unlinked copy, so that changes to the folder cannot affect running code. If the disk is full, uses
+    /// memory.
     #[expect(unsafe_code)]
     pub fn map(&self, engine: &Engine, code: &[u8]) -> Result<Compiled> {
         let is_core = matches!(Engine::detect_precompiled(code), Some(Precompiled::Module));
@@ -99,7 +100,7 @@ impl Cache {
         Ok(file)
     }
 
-    /// Machine code can be made again, unlike a module whose source has moved on.
+    /// Evicts machine code, which can be compiled again. A module may no longer be available from its source.
     fn trim_compiled(&self) {
         let files = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
         files
@@ -107,7 +108,7 @@ impl Cache {
             .for_each(|file| _ = fs::remove_file(file));
     }
 
-    /// Removes the files used longest ago.
+    /// Removes the least recently used files.
     fn trim(&self) {
         let describe = |entry: fs::DirEntry| {
             let metadata = entry

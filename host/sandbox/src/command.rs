@@ -19,7 +19,7 @@ use crate::workers::{fault, store};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CommandLine {
-    /// Those after the program's name.
+    /// The arguments after the program's name.
     pub arguments: Vec<String>,
     pub environment: BTreeMap<String, String>,
 }
@@ -74,7 +74,7 @@ impl Command {
     }
 
     pub async fn run(&self, line: &CommandLine, stdin: Vec<u8>, limits: Limits, determinism: Determinism) -> Ran {
-        // One byte more than is allowed tells a full output from one that is too large.
+        // One extra byte tells output that is exactly at the limit from output that exceeds it.
         let stdout = MemoryOutputPipe::new(usize::try_from(limits.output).unwrap_or(usize::MAX).saturating_add(1));
         let stderr = MemoryOutputPipe::new(MAX_CAPTURED_BYTES);
         let mut wasi = confined(&stdout, &stderr, determinism);

@@ -1,4 +1,4 @@
-//! Compiles in a child process, so that the compiler's memory, crashes and time are not the host's.
+//! Compiles in a child process, so that the compiler cannot crash, block or bloat the host.
 
 use std::io::{Read, Write};
 use std::process::Stdio;
@@ -28,7 +28,7 @@ pub fn compile_stdin() -> Result<()> {
     Ok(std::io::stdout().write_all(&compiled).and_then(|()| std::io::stdout().flush())?)
 }
 
-/// A command or a component as it is, and any other core module as a component.
+/// Wraps a core module as a component. WASI commands and components are returned unchanged.
 pub fn in_stable_form(wasm: Vec<u8>) -> Result<Vec<u8>> {
     if is_preview1_command(&wasm) { Ok(wasm) } else { as_component(wasm) }
 }

@@ -90,13 +90,13 @@ impl Hooks {
             Ok(Ok(reply)) => Ok(reply),
         };
         if result.is_err() {
-            // What a call asked for before it crashed may be half done.
+            // Keep only the logs, since a call that crashed may have made only some of its requests.
             effects = Effects { logs: effects.logs, ..Effects::default() };
         }
         Call { result, effects }
     }
 
-    /// A hook that the plugin lacks has nothing to do.
+    /// Calling a hook that the plugin does not export does nothing.
     async fn enter(&self, store: &mut Store<State>, entry: Entry) -> wasmtime::Result<Reply> {
         let instance = self.linked.instantiate_async(&mut *store).await?;
         macro_rules! load {

@@ -26,7 +26,7 @@ impl Determinism {
         Ok(if self == Self::Fixed { FIXED_TIME } else { SystemTime::UNIX_EPOCH.elapsed()? })
     }
 
-    /// `drawn` bytes have been given out in this call.
+    /// `drawn` is how many bytes this call has received so far.
     pub(crate) fn random(self, drawn: usize, count: usize) -> Result<Vec<u8>> {
         if self == Self::Fixed {
             return Ok(NOISE.iter().copied().cycle().skip(drawn % NOISE.len()).take(count).collect());

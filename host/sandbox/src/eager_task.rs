@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker};
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
-/// Work that has begun. Dropping it ends the work.
+/// A running future. Dropping the task cancels it.
 pub struct EagerTask<T>(Stage<T>);
 
 enum Stage<T> {
@@ -15,7 +15,8 @@ enum Stage<T> {
 }
 
 impl<T: Send + 'static> EagerTask<T> {
-    /// Runs the work on this thread until it first waits. Its timers, its connections and the rest of it are the runtime's.
+    /// Polls the work on this thread until it first waits, then moves it to `runtime`, which owns its timers and
+    /// sockets.
     pub fn here(runtime: &Handle, work: impl Future<Output = T> + Send + 'static) -> Self {
         let (mut work, _entered) = (Box::pin(work), runtime.enter());
         match catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(&mut Context::from_waker(Waker::noop())))) {

@@ -15,9 +15,9 @@ pub(crate) const SLOTS: u32 = 256;
 const MEMORIES_PER_CALL: u32 = 4;
 const TABLES_PER_CALL: u32 = 8;
 const INSTANCES_PER_CALL: u32 = 128;
-/// How much of what a call has written is wiped in place. The rest goes back to the kernel, and is faulted in again.
+/// How much of an instance's memory is zeroed in place after a call. The rest is returned to the kernel.
 const RESIDENT_BYTES: usize = 512 << 10;
-/// How long a plugin runs before others get a turn.
+/// How long a plugin runs before it yields to others.
 const TIME_SLICE: Duration = Duration::from_millis(5);
 
 fn config() -> Config {
@@ -48,7 +48,7 @@ pub(crate) fn for_running() -> Result<Engine> {
         .total_tables(SLOTS * TABLES_PER_CALL)
         .table_elements(MAX_TABLE_ELEMENTS)
         .max_component_instance_size(8 << 20);
-    // Without the scan it is the first pages that stay, and those are a stack that most calls hardly touch.
+    // Without the scan, the first pages stay resident, and those hold a stack that most calls hardly touch.
     if PoolingAllocationConfig::is_pagemap_scan_available() {
         pool.pagemap_scan(Enabled::Auto)
             .linear_memory_keep_resident(RESIDENT_BYTES)

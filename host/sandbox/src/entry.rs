@@ -1,11 +1,11 @@
-//! The ways into a component.
+//! What a component can be called for.
 
 use std::sync::Arc;
 
 use trimtab_contract::{Hook, Inputs, Operation, Outside};
 
 pub(crate) enum Entry {
-    /// Only makes an instance, which shows whether the exports have the right types, and asks for a description.
+    /// Instantiates it, which checks the types of its exports, and asks for its description.
     Load,
     Hook(Hook, Arc<dyn Inputs>),
     Operation(Operation, Arc<dyn Outside>),

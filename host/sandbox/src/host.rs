@@ -29,7 +29,7 @@ pub(crate) struct State {
     random_bytes: usize,
     host_calls: usize,
     bytes_read: usize,
-    /// The last thing that the plugin did, if that was to log an error, as a panic hook does.
+    /// The error that the plugin logged, if that was its last action. A panic hook does this.
     last_error: Option<String>,
     /// Made on first use: most plugins never call WASI.
     wasi: Option<Wasi>,
@@ -64,7 +64,7 @@ impl State {
         }
     }
 
-    /// Turns captured output into log lines, and returns what a crashing plugin said last.
+    /// Turns captured output into log lines, and returns the plugin's last message, which may explain a crash.
     pub fn finish(&mut self) -> Option<String> {
         let Some(wasi) = self.wasi.take() else { return self.last_error.take() };
         let [stdout, stderr] =

@@ -25,7 +25,7 @@ impl MemoryBudget {
         Self { limits, used: 0 }
     }
 
-    /// Traps instead of refusing, because a guest reports a failed allocation as some other crash.
+    /// Traps at the limit, because a guest would report a refused allocation as some other crash.
     fn spend(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         self.used = self.used.saturating_add(bytes as u64);
         if self.used > self.limits.memory {

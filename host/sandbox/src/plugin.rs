@@ -168,7 +168,7 @@ impl CompiledPlugin {
         self.enter(Entry::Hook(hook, inputs), limits).await
     }
 
-    /// What its `external` export says of its resource.
+    /// The description of the external resource, from its `external` export.
     pub fn description(&self) -> Option<&str> {
         self.description.get().map(String::as_str)
     }

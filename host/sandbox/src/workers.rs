@@ -1,4 +1,4 @@
-//! Where plugin code runs: on threads of its own, unless it is too brief to hold up the caller's.
+//! Runs plugin code on worker threads. A call that is expected to be brief starts on the caller's thread.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -29,7 +29,7 @@ pub(crate) struct Workers {
 
 impl Workers {
     pub fn start(engine: &Engine) -> Result<Arc<Self>> {
-        // Looking at new work and timers between any two time slices keeps a spinning plugin from delaying them.
+        // Poll for new tasks and timers after every time slice, so that a plugin in a busy loop cannot delay them.
         let mut runtime = runtime::Builder::new_multi_thread();
         let runtime = runtime.thread_name("plugin").event_interval(1).global_queue_interval(2).enable_all().build()?;
         let (slots, ticker) = (Semaphore::new(SLOTS as usize), Ticker::start(engine)?);
@@ -67,7 +67,7 @@ impl Drop for Workers {
     }
 }
 
-/// Its code yields at every epoch, so one timer around a call covers it and waiting host calls alike.
+/// The plugin yields at every epoch, so one timeout around a call covers both its code and its host calls.
 pub(crate) fn store<T>(engine: &Engine, state: T, limits: &Limits) -> Store<T> {
     let mut store = Store::new(engine, state);
     // Stops the copying of an oversized value before it is done; the exact check comes afterwards.

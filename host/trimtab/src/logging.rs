@@ -21,7 +21,7 @@ pub enum Style {
 }
 
 pub fn start(level: Level, style: Style) {
-    // Libraries stay silent: they repeat what the host reports, and may quote what it would not.
+    // Drop the libraries' logs: they repeat what the host reports, and may quote data that it would redact.
     let targets = Targets::new().with_target("trimtab", level);
     tracing_subscriber::registry().with(targets).with(style).init();
 }

@@ -1,4 +1,4 @@
-//! Signature Version 4, with credentials from the usual chain. reqsign does both; this gives it the means.
+//! AWS Signature Version 4, with the default credential chain. reqsign does both, and this module gives it I/O.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -43,7 +43,7 @@ impl HttpSend for Machine {
     async fn http_send(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>> {
         let client =
             crate::http_client::client().connect_timeout(Duration::from_secs(2)).timeout(Duration::from_secs(10));
-        // The services without TLS are on the machine's own link, where a proxy would answer for another machine.
+        // The credential services without TLS are link-local. Through a proxy, another machine's would respond.
         let client = if request.uri().scheme_str() == Some("http") { client.no_proxy() } else { client };
         let response =
             crate::http_client::build(client).map_err(failed)?.execute(request.try_into().map_err(failed)?).await;
@@ -67,7 +67,7 @@ impl CommandExecute for Machine {
 }
 
 impl CryptoProvider for Machine {
-    /// It names the files in the cache of single sign-on.
+    /// The files in the SSO cache are named by a SHA-1.
     fn sha1(&self, input: &[u8]) -> Result<[u8; 20]> {
         digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, input).as_ref().try_into().map_err(failed)
     }

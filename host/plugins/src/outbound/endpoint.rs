@@ -9,11 +9,11 @@ use trimtab_contract::Request;
 use trimtab_spec::{Endpoint, is_loopback};
 
 const MAX_BODY_BYTES: usize = 4 << 20;
-/// Of the path and the headers together.
+/// The limit on the path and the headers together.
 const MAX_HEAD_BYTES: usize = 64 << 10;
-/// `TRACE` would echo the credentials, and `CONNECT` lead elsewhere.
+/// `TRACE` would echo the credentials, and `CONNECT` could reach another host.
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
-/// The starts of the names of headers that route, frame or authenticate a request.
+/// Prefixes of the headers that route, frame or authenticate a request.
 const RESERVED: [&str; 15] = [
     "authorization",
     "connection",
@@ -80,7 +80,7 @@ impl Granted {
     }
 }
 
-/// Servers differ in how often they decode a path and where they split it, so `..` is refused in any disguise.
+/// Servers differ in how they decode and split a path, so `..` is refused however it is encoded.
 fn within(base: &Url, path: &str) -> Option<Url> {
     let mut decoded = path.split('?').next()?.to_owned();
     for _ in 0..3 {

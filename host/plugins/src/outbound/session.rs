@@ -26,18 +26,18 @@ const MAX_RESPONSE_BYTES: u64 = 16 << 20;
 
 pub struct Session {
     endpoints: Arc<[Granted]>,
-    /// Beside the endpoints. A token is read once for each call.
+    /// One for each endpoint. A token is read once for each call.
     tokens: Vec<OnceCell<String>>,
     api: Api,
     leadership: Leadership,
-    /// In which the call began. A standby has none, and only observes.
+    /// The term of leadership in which the call began. A standby has none, and only observes.
     term: Option<Term>,
     config: String,
     runtime: Handle,
     requests: AtomicUsize,
-    /// Those that were sent and not plainly refused.
+    /// How many requests may have had an effect: those that were sent and not clearly rejected.
     effective: AtomicUsize,
-    /// Those of them that were answered with a server's error.
+    /// How many of those got a server error.
     failed: AtomicUsize,
     first: OnceLock<String>,
 }
@@ -48,9 +48,9 @@ impl Outside for Session {
     }
 
     fn send(self: Arc<Self>, request: Request) -> Sending {
-        // Connections belong on the host's runtime, where no plugin can delay them.
+        // Connect on the host's runtime, where a busy plugin cannot delay the request.
         let sending = EagerTask::on(&self.runtime.clone(), async move {
-            // The task may wake before the reconcile that began it is dropped.
+            // Check leadership here too, since this task may wake before its reconcile is dropped.
             let answered = self.leadership.during(self.term, self.exchange(request)).await;
             answered.unwrap_or_else(|| Err(failure("Unreachable", "the leader has changed".into())))
         });
@@ -169,7 +169,7 @@ impl Session {
     }
 }
 
-/// Services quote a request in their errors, AWS among them. Short tokens are left, or they would garble data.
+/// Redacts secrets, since services such as AWS quote requests in errors. Short ones are kept, or data would be garbled.
 fn without(mut bytes: Vec<u8>, secrets: &[String]) -> Vec<u8> {
     for secret in secrets.iter().filter(|secret| secret.len() >= 8) {
         if let Some(text) = str::from_utf8(&bytes).ok().filter(|text| text.contains(secret)) {

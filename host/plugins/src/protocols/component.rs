@@ -12,7 +12,7 @@ use trimtab_sandbox::{CompiledPlugin, EagerTask};
 
 use crate::errors::{call_problem, failure_problem};
 
-/// Its texts have no Secret values in them.
+/// Secret values are redacted from the messages in the result.
 pub async fn call(
     plugin: &Arc<CompiledPlugin>,
     config: String,
@@ -85,7 +85,7 @@ struct ContextInputs {
     context: Arc<Context>,
     cause: Cause,
     config: String,
-    /// Requests belong on the host's runtime, where no plugin can delay their connections.
+    /// Requests run on the host's runtime, where a busy plugin cannot delay them.
     runtime: Handle,
 }
 
@@ -116,7 +116,7 @@ impl Inputs for ContextInputs {
     }
 }
 
-/// `managedFields` is often half of an object, and is the host's business.
+/// Leaves out `managedFields`, which is often half of an object and which only the host needs.
 fn shown(object: &Value) -> String {
     struct Without<'v>(&'v Value, &'static [&'static str]);
 

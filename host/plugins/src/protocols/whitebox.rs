@@ -52,7 +52,7 @@ async fn surroundings(context: &Context) -> Result<(ByType, ByType), Problem> {
     let references = spec.references.iter().map(|entry| (&entry.api_version, &entry.kind)).collect();
     let mut dependents = read_all(context, dependents, Query::Dependents).await?;
     if context.parent.object.is_terminating() {
-        // A finalizer may wait for its dependents to go, which these never will.
+        // Hide the dependents that are kept, since a finalizer may wait until it sees none.
         let (policy, parent) = (context.policy(), &context.parent);
         let stays = |live: &Value| {
             is_orphaned(policy, parent, live) || is_removable(policy, parent, live) == Some(DeletionPolicy::Retain)
@@ -79,7 +79,7 @@ async fn read_all(context: &Context, kinds: Vec<(&String, &String)>, query: Quer
     Ok(all)
 }
 
-/// Nothing but a handler's output tells whose an orphan of Whitebox's is.
+/// Only the handler's output shows which parent an object that Whitebox orphaned belongs to.
 async fn with_orphans_named(context: &Context, shown: &ByType, desired: &[Desired]) -> Result<Option<ByType>, Problem> {
     let (policy, mut widened) = (context.policy(), None::<ByType>);
     let is_new_orphan = |desired: &&Desired| {
@@ -113,7 +113,8 @@ async fn read_answer(context: &Context, shown: &ByType, output: &[u8]) -> Result
     desired.iter_mut().zip(echoed).for_each(|(desired, echoed)| desired.echoed = echoed);
 
     if let Some(with_orphans) = with_orphans_named(context, shown, &desired).await? {
-        // The handler has not seen them, and may have made up a new password. It is asked again once they are ours.
+        // The handler has not seen these objects, and may have generated a new password. Adopt them, then call it
+        // again.
         return Ok(Evaluation {
             followup: Followup { retry: true, ..Followup::default() },
             ..Box::pin(read_answer(context, &with_orphans, b"")).await?

@@ -19,7 +19,7 @@ impl ModuleCache {
 
     pub fn module(&self, wanted: &str) -> Option<Vec<u8>> {
         let path = is_digest(wanted).then(|| self.path(wanted, "wasm"))?;
-        // The time orders eviction.
+        // Eviction goes by modification time.
         File::open(&path).ok()?.set_modified(SystemTime::now()).ok();
         read_module(&path).ok().filter(|wasm| digest(wasm) == wanted)
     }
@@ -30,7 +30,7 @@ impl ModuleCache {
         Some(record)
     }
 
-    /// The module is in use whether or not this works.
+    /// Best effort: the module is used even if it cannot be stored.
     pub fn keep(&self, spec: &PluginSpec, record: &Record, wasm: &[u8]) {
         let write = |path: PathBuf, contents: &[u8]| {
             if fs::read(&path).is_ok_and(|present| present == contents) {
@@ -40,7 +40,7 @@ impl ModuleCache {
             file.write_all(contents)?;
             file.persist(path).map(drop).map_err(std::io::Error::from)
         };
-        // An address or a `config` may hold credentials, and the spec supplies them again.
+        // Do not store the address or `config`: they may hold credentials, and the spec supplies them again.
         let note =
             Record { source: PluginSpec { oci: record.source.oci.clone(), ..PluginSpec::default() }, ..record.clone() };
         let written = write(self.path(&record.digest, "wasm"), wasm)
@@ -50,7 +50,7 @@ impl ModuleCache {
         }
     }
 
-    /// The name covers the keys too, so a note never vouches for a check that was not made.
+    /// The file name depends on the verification keys too, so a module is never taken as verified by other keys.
     fn note(&self, spec: &PluginSpec) -> PathBuf {
         self.path(&digest(&serde_json::to_vec(&spec.demands()).unwrap_or_default()), "json")
     }

@@ -11,11 +11,11 @@ use trimtab_spec::PublicKey;
 use super::download::is_outage;
 use super::registry::{MAX_DOCUMENT_BYTES, Registry};
 
-/// In each of the two forms.
+/// The limit for each of the two signature formats.
 const MAX_SIGNATURES: usize = 64;
 const BUNDLE: &str = "application/vnd.dev.sigstore.bundle";
 const STATEMENT: &str = "application/vnd.in-toto+json";
-/// An attestation by the same key, such as a failed scan, has another type and is no approval.
+/// Only this type counts. An attestation by the same key, such as a failed scan, is not an approval.
 const SIGNATURE_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
 
 pub async fn verify(registry: &Registry, manifest: &str, keys: &[PublicKey]) -> Result<()> {
@@ -57,7 +57,7 @@ pub async fn verify(registry: &Registry, manifest: &str, keys: &[PublicKey]) -> 
     }
 }
 
-/// A damaged signature must not hide a good one after it.
+/// Ignores every error but an outage, so that a damaged signature cannot hide a good one.
 fn unless_outage<T: Default>(result: Result<T>) -> Result<T> {
     result.or_else(|error| if is_outage(&error) { Err(error) } else { Ok(T::default()) })
 }

@@ -20,7 +20,8 @@ pub async fn pull_secrets(api: &Api, secrets: &[ObjectName]) -> Result<Vec<Strin
             let configuration: Value = decoded
                 .and_then(|json| serde_json::from_slice(&json).ok())
                 .context("it has no valid .dockerconfigjson")?;
-            // Its other keys could name a helper program, and nothing from the cluster may start one.
+            // Keep only `auths`. Other keys could name a credential helper, and nothing from the cluster may start a
+            // program.
             anyhow::Ok(json!({"auths": configuration["auths"]}).to_string())
         };
         configurations.push(read.await.with_context(|| format!("the pull secret {name} in {namespace}"))?);
@@ -29,7 +30,7 @@ pub async fn pull_secrets(api: &Api, secrets: &[ObjectName]) -> Result<Vec<Strin
 }
 
 pub async fn find(registry: &str, pull_secrets: &[String]) -> Result<Option<DockerCredential>> {
-    // Docker files its own registry under this key.
+    // Docker stores the credentials for Docker Hub under this key.
     let server = if registry == "docker.io" { "https://index.docker.io/v1/" } else { registry }.to_owned();
     if let Some(found) =
         pull_secrets.iter().find_map(|secret| get_credential_from_reader(secret.as_bytes(), &server).ok())

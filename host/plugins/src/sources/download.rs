@@ -13,7 +13,7 @@ const DEADLINE: Duration = Duration::from_secs(300);
 const SILENCE: Duration = Duration::from_secs(20);
 const MAX_REDIRECTS: usize = 5;
 
-/// The source did not answer, which says nothing against what it offered before.
+/// The source is unreachable, so the module that it last offered may still be used.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct Outage(String);
@@ -38,7 +38,7 @@ pub fn client() -> Result<Client> {
     CLIENT.get_or_init(build).clone().map_err(|error| anyhow!(error))
 }
 
-/// Any answer, whatever its status.
+/// Returns the response, whatever its status.
 pub async fn send(request: RequestBuilder) -> Result<Response> {
     let (client, request) = request.build_split();
     let request = request.map_err(|error| anyhow!("{}", cause(&error)))?;

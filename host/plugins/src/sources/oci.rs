@@ -37,7 +37,7 @@ pub async fn pull(
     Ok((wasm, manifest_digest))
 }
 
-/// Returns the digest of the manifest. The module goes as it is, so its `sha256` is that of its file.
+/// Returns the digest of the manifest. The module is pushed unchanged, so the layer has the file's `sha256`.
 pub async fn push(
     registry: &Registry,
     tag: &str,

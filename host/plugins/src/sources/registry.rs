@@ -1,5 +1,5 @@
 //! The few calls of the OCI distribution API that trimtab needs. The `oci-client` crate reads
-//! manifests of any size; here every answer is bounded, and checked against its digest.
+//! manifests of any size; here every response is bounded, and checked against its digest.
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;

@@ -38,7 +38,7 @@ pub struct FileWatch {
 type Version = Option<(u64, u64, i64, i64)>;
 
 impl FileWatch {
-    /// Make it before reading the file, so that no change falls between the two.
+    /// Create it before reading the files, so that no change is missed.
     pub fn new(paths: impl IntoIterator<Item = PathBuf>) -> Self {
         let paths: Vec<PathBuf> = paths.into_iter().collect();
         Self { seen: paths.iter().map(|path| version(path)).collect(), paths }

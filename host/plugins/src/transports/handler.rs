@@ -22,7 +22,7 @@ pub enum Handler {
 
 pub struct Exchange {
     pub output: Result<Vec<u8>, Problem>,
-    /// Secrets in them are the caller's to hide.
+    /// The caller must redact Secret values from these.
     pub logs: Vec<(Level, String)>,
 }
 
@@ -56,7 +56,7 @@ impl Handler {
     }
 }
 
-/// Without Secrets, without what could hold one in disguise, and without the bulk of `managedFields`.
+/// The document for the log: without Secrets, fields that could contain one, or `managedFields`.
 fn presentable(mut document: Value) -> Value {
     fn strip(value: &mut Value) {
         if let Value::Object(map) = value {

@@ -11,7 +11,7 @@ use trimtab_contract::{CallError, Limits, MAX_CAPTURED_BYTES};
 use trimtab_sandbox::Ran;
 use trimtab_spec::Exec;
 
-/// Kills the handler and all that it started, unless the call came to its end.
+/// Kills the handler's process group when dropped, unless the handler has exited.
 struct Group(Option<Pid>);
 
 impl Drop for Group {
@@ -22,7 +22,7 @@ impl Drop for Group {
 
 pub async fn run(exec: &Exec, inherits_environment: bool, input: &[u8], limits: Limits) -> io::Result<Ran> {
     let mut child = command(exec, inherits_environment)?.spawn()?;
-    // Declared after the child, it is dropped before it, while no other process can have the id.
+    // Declared after the child so that it is dropped first, before the process ID can be reused.
     let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
     let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
     let ((mut input_pipe, output_pipe), mut error_pipe) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;

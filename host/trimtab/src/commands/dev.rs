@@ -20,7 +20,7 @@ use crate::project::{Project, RECONCILER, Saved, written_files};
 use crate::supervisor::{Files, Options, Supervisor};
 
 const POLL: Duration = Duration::from_millis(200);
-/// How many polls a new kind may take to be served.
+/// How many times to poll for a new kind to be served.
 const KIND_PATIENCE: usize = 100;
 
 #[derive(clap::Args)]
@@ -31,7 +31,7 @@ pub struct Arguments {
     /// For samples that name none [default: the context's]
     #[arg(short, long)]
     namespace: Option<String>,
-    // With none of these, the cluster is a local one, whatever KUBECONFIG says.
+    // Without any of these flags, `dev` starts a local cluster and ignores KUBECONFIG.
     #[command(flatten)]
     connection: Connection,
 }
@@ -66,7 +66,7 @@ async fn develop(Arguments { folder, namespace, mut connection }: Arguments, opt
 
     let supervisor = Supervisor::new(cluster.clone(), Loader::new(cluster.clone(), Origin::File)?, options);
     let run = async {
-        // With no module yet, the first good build starts it.
+        // If there is no module yet, wait for the first successful build.
         while project.module().is_ok_and(|module| !module.exists()) {
             sleep(POLL).await;
         }
@@ -109,7 +109,7 @@ struct Local {
     settings: Settings,
 }
 
-/// A file for a shell to source. It goes with the cluster.
+/// A file of variables for a shell to source. It is removed with the cluster.
 struct Settings(PathBuf);
 
 impl Drop for Settings {
@@ -128,7 +128,7 @@ impl Local {
         tokio::task::spawn_blocking(start).await?
     }
 
-    /// Started after the CRD, the garbage collector knows its kind at once.
+    /// The garbage collector starts after the CRD is applied, so that it knows the kind at once.
     fn open(mut self) -> Result<Self> {
         if self.programs.controllers.is_some() {
             self.plane = self.plane.with_controllers()?;

@@ -14,7 +14,7 @@ pub fn translate(arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
         }
     };
     let mut arguments: Vec<OsString> = arguments.map(respell).collect();
-    // Whitebox has no subcommands, so an image need only have its program replaced.
+    // Whitebox has no subcommands. Accepting its flags alone lets an image replace just the binary.
     let first = arguments.get(1).and_then(|first| first.to_str()?.split('=').next());
     if matches!(first, Some("-c" | "--kubeconfig" | "--master"))
         && arguments.iter().any(|flag| flag.as_encoded_bytes().starts_with(b"-c"))

@@ -182,7 +182,7 @@ impl Arguments {
     }
 }
 
-/// Its rights, and webhook rules for its parents and then its dependents.
+/// The Reconciler's RBAC rights, and the webhook rules for its parents and for its dependents.
 async fn needs(cluster: &Cluster, reconciler: &Reconciler, finalizes: bool) -> Result<(Rights, Vec<Value>)> {
     let (spec, named) = (&reconciler.spec, || format!("Reconciler {}", reconciler.name()));
     let policy = bind_policy(reconciler, &cluster.discovery, false).await.with_context(named)?;

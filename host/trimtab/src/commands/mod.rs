@@ -162,7 +162,7 @@ fn fail(error: &anyhow::Error, code: u8) -> ExitCode {
 }
 
 fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
-    // One thread keeps up with an API server, and more of them mostly wake each other. Slow plugins have their own.
+    // One thread keeps up with an API server, and more mostly wake each other. Slow plugins run on separate threads.
     let threads = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
     let result = runtime.block_on(command);

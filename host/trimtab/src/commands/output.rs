@@ -27,7 +27,7 @@ impl Format {
 
     pub fn render(self, data: &impl Serialize) -> Result<String> {
         let yaml = matches!(self, Self::Yaml).then(|| serde_saphyr::to_string(data)).transpose()?;
-        // The YAML writer leaves bidirectional controls bare, and JSON is YAML too.
+        // The YAML writer does not escape bidirectional controls. JSON does, and is valid YAML.
         match yaml.filter(|yaml| text::escape_json(yaml) == *yaml) {
             Some(yaml) => Ok(yaml),
             None => Ok(text::escape_json(&serde_json::to_string_pretty(data)?) + "\n"),
@@ -44,7 +44,7 @@ pub fn wants_colour(choice: clap::ColorChoice) -> bool {
     }
 }
 
-/// A reader that has had enough, as `head` does, is no error.
+/// Ignores a closed pipe, such as after `head`.
 pub fn print(text: &str) -> Result<()> {
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),

@@ -26,7 +26,7 @@ impl InFiles {
         !self.files.is_empty() || self.config.is_some()
     }
 
-    /// Waits until nobody is writing them.
+    /// Waits until no process has the files open for writing.
     pub async fn closed(&self) {
         Writers::new().closed(&Vec::from_iter(self.files.iter().chain(&self.config).cloned())).await;
     }

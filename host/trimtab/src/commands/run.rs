@@ -148,13 +148,13 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
     if let Some((election, campaign)) = campaign {
         campaign.abort();
         let _ = campaign.await;
-        // With writes on their way, the Lease has to run out.
+        // If writes may still be in flight, let the Lease expire instead of releasing it.
         if drained { election.resign().await } else { cluster.leadership.close() }
     }
     result
 }
 
-/// The flags go before a configuration's `webhook`.
+/// The flags take precedence over a configuration's `webhook`.
 async fn serve_webhooks(supervisor: &Arc<Supervisor>, arguments: &Arguments, config: Config) -> Result<()> {
     let flags = arguments.webhook_listen.clone().zip(arguments.webhook_cert.clone().zip(arguments.webhook_key.clone()));
     let configured =
@@ -169,7 +169,7 @@ async fn serve_webhooks(supervisor: &Arc<Supervisor>, arguments: &Arguments, con
 
 async fn bind(address: &str) -> Result<TcpListener> {
     let bound = match address.strip_prefix(':').and_then(|port| port.parse::<u16>().ok()) {
-        // The first takes IPv4 too, where the kernel has IPv6 at all.
+        // The IPv6 address accepts IPv4 too. The second one is for kernels without IPv6.
         Some(port) => {
             TcpListener::bind(
                 &[(Ipv6Addr::UNSPECIFIED, port).into(), SocketAddr::from((Ipv4Addr::UNSPECIFIED, port))][..],

@@ -32,7 +32,7 @@ struct Row {
     previous: Option<String>,
     candidate: Option<String>,
     phase: Option<Phase>,
-    /// Absent if they cannot be listed.
+    /// Absent if the parents cannot be listed.
     parents: Option<usize>,
     /// Absent for a Decorator or an observer, which sets no conditions.
     unsynced: Option<Vec<Unsynced>>,

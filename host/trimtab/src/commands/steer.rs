@@ -1,4 +1,4 @@
-//! `trimtab promote` and `trimtab rollback`: leave a request in the status, and wait for the host's answer.
+//! `trimtab promote` and `trimtab rollback`: put a request in the status, and wait until a host has handled it.
 
 use std::time::{Duration, Instant};
 

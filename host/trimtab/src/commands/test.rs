@@ -45,7 +45,7 @@ pub async fn test(arguments: Arguments) -> Result<()> {
 }
 
 impl Arguments {
-    /// A word for how it went, and the details.
+    /// Returns the outcome in one word, and the details.
     async fn run(&self, input: &Path) -> Result<(&'static str, String)> {
         let absolute = input.parent().unwrap_or(input).canonicalize()?;
         let reconciler = absolute.ancestors().map(|folder| folder.join(RECONCILER)).find(|file| file.is_file());
@@ -79,7 +79,7 @@ impl Arguments {
     }
 }
 
-/// YAML does not keep `1.0` apart from `1`.
+/// Compares numbers by value, since YAML does not distinguish `1.0` from `1`.
 fn is_same(one: &Value, other: &Value) -> bool {
     match (one, other) {
         (Value::Number(one), Value::Number(other)) if one.is_f64() || other.is_f64() => one.as_f64() == other.as_f64(),

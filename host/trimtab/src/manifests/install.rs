@@ -1,4 +1,4 @@
-//! A host that runs the Reconcilers in the cluster. The chart in `deploy/` makes the same, and a test holds them to that.
+//! A host that runs the Reconcilers in the cluster. A test checks that the chart in `deploy/` makes the same objects.
 
 use serde_json::{Value, json};
 use trimtab_spec::{Rights, crd};
@@ -35,7 +35,7 @@ fn own_rights(host: &Installation) -> Rights {
     let mut rights = Rights::default();
     rights.add("", ("trimtab.dev", "reconcilers"), "", &["get", "list", "watch", "patch"]);
     rights.add("", ("trimtab.dev", "reconcilers/status"), "", &["patch"]);
-    // The Events of a cluster-scoped object go there.
+    // Events about cluster-scoped objects go to the `default` namespace.
     rights.add("default", ("", "events"), "", &["create"]);
     rights.add(&host.namespace, ("coordination.k8s.io", "leases"), "", &["get", "create", "patch"]);
     rights

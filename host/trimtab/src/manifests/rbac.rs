@@ -11,7 +11,7 @@ const RBAC: &str = "rbac.authorization.k8s.io/v1";
 /// Its value is the host's `<namespace>.<name>`, so that two hosts do not share their rights.
 pub const AGGREGATE: &str = "trimtab.dev/aggregate-to";
 
-/// How the rights that hold in the whole cluster reach the account.
+/// How cluster-wide rights are granted to the service account.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Through {
     Aggregation,
@@ -22,7 +22,7 @@ pub fn aggregation_label(host: &Installation) -> Value {
     json!({AGGREGATE: format!("{}.{}", host.namespace, host.name)})
 }
 
-/// Gives the rights to the service account of this name.
+/// Roles and bindings that grant the rights to the host's service account.
 pub fn grant(host: &Installation, role: &str, rights: &Rights, through: Through) -> Vec<Value> {
     let mut rules = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
     for Right { namespace, group, resource, name, verb } in &rights.0 {

@@ -33,7 +33,7 @@ fn rule_for(api_version: &str, plural: &str) -> Value {
 }
 
 impl Hook {
-    /// Nothing that it refuses could do harm, so a host that is down blocks no write.
+    /// These checks only catch mistakes early, so they fail open: a host that is down blocks no write.
     fn check(rules: Vec<Value>, mut rest: Value) -> Self {
         (rest["failurePolicy"], rest["timeoutSeconds"]) = ("Ignore".into(), 5.into());
         Self { mutates: false, path: CHECK_PATH.into(), rules, namespaces: None, rest }
@@ -92,7 +92,7 @@ impl Address {
     }
 }
 
-/// The Service, and a certificate in the Secret `<name>-tls`. It has an authority of its own, so that a
+/// The Service, and a certificate in the Secret `<name>-tls`. The certificate has its own CA, so that a
 /// renewal does not change what the API server trusts.
 pub fn serving(host: &Installation) -> Vec<Value> {
     let (name, namespace) = (&host.name, &host.namespace);

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-/// What is fetched, copied or built, and no source.
+/// Folders of downloads and build output.
 const GENERATED: [&str; 3] = ["target", "node_modules", "__pycache__"];
 const MAX_DEPTH: usize = 16;
 const MAX_FILES: usize = 20_000;
 
-/// The files under a folder that people write, in order. Links to folders are not followed.
+/// The source files under a folder, sorted. Links to folders are not followed.
 pub fn written_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let (mut files, mut folders) = (Vec::new(), vec![(folder.to_owned(), 0)]);
     while let Some((next, depth)) = folders.pop() {

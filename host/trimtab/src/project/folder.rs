@@ -11,7 +11,7 @@ use super::language::Language;
 use super::toolchains;
 
 pub const RECONCILER: &str = "reconciler.yaml";
-/// Beside a Reconciler's file, the definition of its parents.
+/// The CRD of the parents, in the same folder as the Reconciler.
 pub const CRD: &str = "crd.yaml";
 pub struct Project {
     pub folder: PathBuf,
@@ -32,7 +32,7 @@ impl Project {
         Ok(Self { folder, language })
     }
 
-    /// The file that its Reconciler names.
+    /// The module file that its Reconciler names.
     pub fn module(&self) -> Result<PathBuf> {
         let file = self.folder.join(RECONCILER);
         let mut modules: Vec<PathBuf> = read_file(&file)?.into_iter().filter_map(|one| one.spec.plugin.file).collect();
@@ -47,14 +47,14 @@ impl Project {
         place == CRD || place == "parent.yaml" || place.starts_with("samples")
     }
 
-    /// For what the commands make on the way.
+    /// The folder for the commands' intermediate files.
     pub fn workshop(&self) -> Result<PathBuf> {
         let folder = self.folder.join(".trimtab");
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
         Ok(folder)
     }
 
-    /// Replaces the module in one step, and only with one that loads.
+    /// Replaces the module atomically, and only with one that loads.
     pub async fn build(&self) -> Result<PathBuf> {
         let module = self.module()?;
         let scratch = tempfile::Builder::new().prefix("build-").tempdir_in(self.workshop()?)?;

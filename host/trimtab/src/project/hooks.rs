@@ -2,7 +2,7 @@
 
 const OPTIONAL: [(&str, &str); 3] = [("finalize", "finalizer"), ("validate", "validator"), ("mutate", "mutator")];
 
-/// Each hook with its interface. The SDKs fail the build over one that this has missed.
+/// Each hook with its interface. If this misses a hook, the SDK fails the build.
 pub fn defined(source: &str) -> Vec<(&'static str, &'static str)> {
     let heads = source.trim_start_matches('\u{feff}').lines().filter_map(|line| {
         let rest = ["def ", "export "].iter().find_map(|start| line.strip_prefix(start));

@@ -11,7 +11,7 @@ pub enum Language {
 impl Language {
     pub const ALL: [Self; 4] = [Self::Rust, Self::Go, Self::Typescript, Self::Python];
 
-    /// The file that tells a project's language, and the one with its hooks.
+    /// The file that identifies a project's language, and the file with its hooks.
     pub fn files(self) -> (&'static str, &'static str) {
         match self {
             Self::Rust => ("Cargo.toml", "src/lib.rs"),

@@ -25,7 +25,7 @@ impl Saved {
         let has = |file: &Path, endings: &str| {
             endings.split(' ').any(|ending| file.extension().is_some_and(|found| found == ending))
         };
-        // Builds write lock files, and people keep logs here.
+        // Ignore lock files, which builds write, and logs.
         let counts = |file: &PathBuf| {
             let is_made = has(file, "wasm lock log out sum md") || file.ends_with("package-lock.json");
             !(is_made || file.starts_with(project.folder.join("tests")))
@@ -51,7 +51,7 @@ impl Saved {
     }
 }
 
-/// A build prints, so a file that takes what we print would set off builds for ever.
+/// If our output is redirected into the project, each build would otherwise trigger the next.
 fn is_our_output(file: &Path) -> bool {
     ["/proc/self/fd/1", "/proc/self/fd/2"].iter().any(|stream| fs::read_link(stream).is_ok_and(|target| target == file))
 }

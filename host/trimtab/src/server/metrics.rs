@@ -15,7 +15,7 @@ pub struct Snapshot<'m> {
     pub name: &'m str,
     pub metrics: &'m Metrics,
     pub ready: bool,
-    /// The kind, how long it has been silent, and how many objects it holds.
+    /// For each watch: the kind, the time since it last received anything, and the number of objects.
     pub watches: Vec<(String, Duration, usize)>,
 }
 
@@ -59,10 +59,10 @@ fn group_families(text: &str) -> String {
     families.into_iter().map(family).collect()
 }
 
-/// Under the names that every Prometheus client gives them.
+/// The standard `process_*` metrics of Prometheus clients.
 fn process_figures() -> Option<String> {
     let stat = std::fs::read_to_string("/proc/self/stat").ok()?;
-    // By their numbers in proc(5). The third is the first after the program's name.
+    // Fields are numbered as in proc(5), where the one after the program's name is the third.
     let fields: Vec<&str> = stat.rsplit(')').next()?.split_whitespace().collect();
     let field = |number: usize| fields.get(number - 3)?.parse::<f64>().ok();
     let ticks = rustix::param::clock_ticks_per_second() as f64;

@@ -47,7 +47,7 @@ fn route(supervisor: &Supervisor, path: &str) -> Response<String> {
     }
 }
 
-/// One Reconciler's trouble does not count, since it would stop the others' admission hooks.
+/// A single failing Reconciler does not count, since an unready pod serves no Reconciler's admission hooks.
 fn why_unready(supervisor: &Supervisor) -> Option<String> {
     let watch_healths = supervisor.shared.cluster.watch_healths();
     let untried = supervisor
@@ -77,7 +77,7 @@ fn why_unready(supervisor: &Supervisor) -> Option<String> {
     })
 }
 
-/// Only what a restart would mend.
+/// Reports only what a restart would fix.
 fn why_unhealthy(supervisor: &Supervisor) -> Option<String> {
     let has_died = supervisor.handles.lock().values().any(|handle| handle.has_died());
     let is_stuck = supervisor.shared.cluster.watch_healths().iter().any(|health| health.tried.elapsed() > STUCK);

@@ -12,7 +12,7 @@ pub struct ActiveConfig {
     pub stable: Option<Module>,
     /// For the parents that the spec's `rollout.canary` covers.
     pub canary: Option<Module>,
-    /// Whether the stable module has a `finalize` hook, known also while it is absent.
+    /// Whether the stable module has a `finalize` hook. This is known even if the module is not loaded.
     pub finalizes: bool,
     /// Its preview gate is off, so parents are finalized and not synced.
     pub only_finalizers: bool,

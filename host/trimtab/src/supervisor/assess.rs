@@ -1,4 +1,4 @@
-//! How a Reconciler is doing, in the words of its `Ready` condition. There is no I/O here.
+//! Computes a Reconciler's `Ready` condition, with no I/O.
 
 use trimtab_plan::{annotations, text};
 use trimtab_spec::{Phase, Right};
@@ -7,7 +7,7 @@ use super::active_config::ActiveConfig;
 use super::readiness::{ReadyReason, State};
 use super::rollout_driver::RolloutDriver;
 
-/// `stored` is its name, if it is in the cluster.
+/// `name_in_cluster` is `None` for a Reconciler from a file.
 pub fn assess(driver: &RolloutDriver, name_in_cluster: Option<&str>, missing: &[Right]) -> State {
     let RolloutDriver { status, fault, outage, stalled, .. } = driver;
     let active = driver.active();

@@ -21,11 +21,11 @@ use crate::whitebox::Config;
 const AFTER_SHRINKING: Duration = Duration::from_secs(5);
 
 pub struct Files {
-    /// Those of Reconcilers, then that of a Whitebox configuration, which is read only once.
+    /// The files of Reconcilers, then the Whitebox configuration, which is read only once.
     paths: Vec<PathBuf>,
     followed: usize,
     watch: FileWatch,
-    /// The last good contents of each.
+    /// The last valid contents of each file.
     contents: Vec<Vec<Reconciler>>,
 }
 
@@ -91,7 +91,7 @@ impl Files {
         }
     }
 
-    /// Reads them all, since a Reconciler may be moving from one to another.
+    /// Reads all the files, since a Reconciler may be moving from one to another.
     async fn reread(&self, supervisor: &Supervisor) -> Result<Vec<Vec<Reconciler>>> {
         let mut contents = self.contents.clone();
         // Stdin and pipes can be read only once.
@@ -158,7 +158,7 @@ impl Files {
         for (path, reconciler) in self.each(contents) {
             let url = reconciler_url(reconciler.name());
             let is_new = !supervisor.handles.lock().contains_key(reconciler.name());
-            // A host that may not look cannot know, and should not need that right.
+            // Errors are ignored, so that a host that runs files needs no right to read Reconcilers.
             if is_new && let Ok(Some(_)) = supervisor.shared.cluster.api.get::<Value>(&url).await {
                 bail!(
                     "{}: the cluster has a Reconciler named {} too, and the two would prune each other's objects",

@@ -17,7 +17,7 @@ pub struct ReconcilerHandle {
     pub wanted: watch::Sender<Wanted>,
     /// `None` while it starts.
     pub state: watch::Receiver<Option<State>>,
-    /// The whole object in the cluster, for a host that follows what another decides.
+    /// The whole object in the cluster, for a host that follows another host's rollout decisions.
     pub object: watch::Sender<Arc<Value>>,
     pub metrics: Arc<Metrics>,
     active: Weak<Mutex<Option<ActiveConfig>>>,
@@ -25,7 +25,7 @@ pub struct ReconcilerHandle {
 
 impl ReconcilerHandle {
     /// `in_cluster` is the object as the cluster has it, if that is where the Reconciler is from.
-    /// With `quiet_start`, a first refusal is the caller's to report.
+    /// With `quiet_start`, the caller reports it if the Reconciler is refused at the start.
     pub fn start(
         shared: &Arc<Shared>,
         name: &str,

@@ -9,13 +9,13 @@ use trimtab_cluster::{Api, ApiError, Url, WriteRequest};
 use trimtab_controller::BoundSpec;
 use trimtab_spec::{Right, Rights};
 
-/// Between two rounds of questions.
+/// The pause between two rounds of access reviews.
 const PAUSE: Duration = Duration::from_secs(3);
 const DEADLINE: Duration = Duration::from_secs(5);
 
 pub struct Permissions {
     of: Weak<BoundSpec>,
-    /// Those of the identity that it runs as, and the host's own.
+    /// The rights that the Reconciler's identity needs, and those that the host needs.
     needed: [Vec<Right>; 2],
     asked: Instant,
     is_due: bool,
@@ -27,7 +27,8 @@ impl Permissions {
         Self { of: Weak::new(), needed: Default::default(), asked: Instant::now(), is_due: false, missing: Vec::new() }
     }
 
-    /// Asks after a denial and while one is missing; if `eager`, also when the needs change. Returns whether one has come.
+    /// Checks after a denial and while a right is missing; if `eager`, also when the needed rights change.
+    /// Returns whether a missing right has been granted.
     pub async fn review(&mut self, host: &Api, bound: &Arc<BoundSpec>, finalizes: bool, eager: bool) -> bool {
         if !self.of.ptr_eq(&Arc::downgrade(bound)) {
             let references =
@@ -73,7 +74,7 @@ async fn is_granted(api: &Api, Right { namespace, group, resource, name, verb }:
     let body = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": asked}});
     let url = Url::group("authorization.k8s.io/v1").segment("selfsubjectaccessreviews");
     match api.write(url, "trimtab", WriteRequest::Create { body: &body, dry_run: false }).await {
-        // An account that may not ask is not held to lack anything.
+        // If the account may not create access reviews, assume that it has the right.
         Err(error) if error.code() == Some(403) => Ok(true),
         response => Ok(response?.object()?["status"]["allowed"] == true),
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use trimtab_controller::BindError;
 
-/// Programs read these names.
+/// The variants' names are the condition's `reason`, so they are public API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReadyReason {
     Running,

@@ -10,7 +10,7 @@ use trimtab_spec::{ObjectName, Reconciler};
 
 use super::shared::Shared;
 
-/// Releases its parents, but for those in the `kept` namespaces.
+/// Releases its parents, except those in the `kept` namespaces.
 pub async fn release_parents(shared: &Shared, reconciler: &Reconciler, kept: &[String]) -> Result<()> {
     release_parents_of(shared, reconciler.name(), &serde_json::to_value(&reconciler.spec)?, kept).await
 }

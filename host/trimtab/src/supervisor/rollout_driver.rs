@@ -23,16 +23,16 @@ pub struct RolloutDriver {
     pub status: Status,
     /// The last good Reconciler.
     pub accepted: Option<Arc<Reconciler>>,
-    /// Keeps the module of a file, which no cache has, while its kind is not served.
+    /// Keeps the module loaded while the parent kind is not served, since a module from a file is not cached.
     stable: Option<Module>,
     pub fault: Option<NotReady>,
-    /// Why the source could not be asked, while its last offer stands in.
+    /// Why the source is unreachable, while the module that it last offered is used.
     pub outage: Option<String>,
-    /// Why the last good one does not run either.
+    /// Why the last good Reconciler cannot run either.
     pub stalled: Option<NotReady>,
-    /// The wanted spec, while a watch that its trial needs is failing. Keeping it keeps the watch trying.
+    /// The wanted spec, while a watch that its trial needs is failing. Holding it keeps that watch retrying.
     pub awaiting_watches: Option<Arc<BoundSpec>>,
-    /// A promotion covers the spec that was held with the module.
+    /// The digest that was just promoted. The promotion also accepts the spec that was held with that module.
     promoted: Option<String>,
 }
 
@@ -58,7 +58,7 @@ impl RolloutDriver {
         self.active.lock().clone()
     }
 
-    /// Shows what is active for as long as the driver runs.
+    /// A view of the active configuration, valid while the driver lives.
     pub fn share_active(&self) -> Weak<Mutex<Option<ActiveConfig>>> {
         Arc::downgrade(&self.active)
     }
@@ -81,7 +81,7 @@ impl RolloutDriver {
             Action::Promote => status.promote(&request.digest),
             Action::Rollback => status.roll_back(&request.digest),
         }
-        // Giving up a module that runs for one that cannot be had would leave none.
+        // Switch only if the other module can be loaded, or no module would be left running.
         match self.check_usable(status.plugin.as_ref()).await {
             Ok(()) => {
                 self.promoted = (request.action == Action::Promote).then(|| request.digest.clone());
@@ -92,7 +92,7 @@ impl RolloutDriver {
         self.status.handled_request = Some(request.id.clone());
     }
 
-    /// An earlier module must meet today's demand for a signature.
+    /// Checks that an earlier module can be loaded, and passes the signature check that the spec now requires.
     async fn check_usable(&self, record: Option<&Record>) -> Result<(), NotReady> {
         let demanded = self.accepted.as_ref().and_then(|accepted| accepted.spec.plugin.verify.as_ref());
         // A candidate has been checked against the wanted spec, which is newer than the accepted one.
@@ -118,7 +118,7 @@ impl RolloutDriver {
         (self.outage, self.stalled) = (None, None);
         let _keeps_its_watches = self.awaiting_watches.take();
         let keeps_more = wanted.as_ref().is_ok_and(|wanted| self.accept_retention(wanted));
-        // The last good one goes first, since a fetch or a trial may take long.
+        // Start the last good Reconciler first, since a download or a trial may take long.
         if (keeps_more || self.active().is_none()) && self.status.plugin.is_some() {
             let _ = self.keep_accepted().await;
         }
@@ -129,7 +129,8 @@ impl RolloutDriver {
         }
     }
 
-    /// A wish to keep dependents counts at once, whatever becomes of the rest of the spec. Returns whether it had one.
+    /// Accepts at once any change that keeps more dependents, even if the rest of the spec is refused.
+    /// Returns whether there was one.
     fn accept_retention(&mut self, wanted: &Reconciler) -> bool {
         let Some(accepted) = &self.accepted else { return false };
         let mut retaining = Reconciler::clone(accepted);
@@ -178,14 +179,14 @@ impl RolloutDriver {
         }
         self.status = status;
         if self.status.is_held() && self.status.plugin.is_some() {
-            // The spec may suit only the module that came with it.
+            // Keep the accepted spec too, since the new one may only work with the held module.
             return self.keep_accepted().await;
         }
         (self.status.accepted_spec, self.accepted) = (Some(spec.clone()), Some(wanted));
         self.install(bound, Some(module)).await
     }
 
-    /// Finalizes the parents that still hold resources from a time when the gate was on.
+    /// Finalizes the parents that still have external resources from when the preview gate was on.
     async fn wind_down(&mut self, wanted: Arc<Reconciler>) -> Option<()> {
         let bound = BoundSpec::bind(wanted, &self.shared.cluster, false).await.ok()?;
         bound
@@ -212,7 +213,7 @@ impl RolloutDriver {
         module: &Module,
         is_running: bool,
     ) -> Result<Option<String>, NotReady> {
-        // A trial over caches that are empty for lack of rights would pass anything.
+        // A trial would pass any module if its caches were empty for lack of rights.
         if let Some(error) = bound.watch_error() {
             self.awaiting_watches = Some(bound.clone());
             return Err(BindError::Api(error).into());
@@ -234,7 +235,7 @@ impl RolloutDriver {
             Err(error) if is_outage(&error) => error,
             Err(error) => return Err(NotReady::unavailable(&error)),
         };
-        // The status goes before the cache, which may be older than what another host has rolled out.
+        // Prefer the status to the cache, which may be older than what another host has rolled out.
         let same_source =
             self.accepted.as_ref().is_some_and(|accepted| accepted.spec.plugin.demands() == spec.demands());
         let known = self.status.candidate.as_ref().map(|candidate| &candidate.module).or(self.status.plugin.as_ref());
@@ -246,7 +247,7 @@ impl RolloutDriver {
         Ok((record, module))
     }
 
-    /// The accepted spec still has to follow changes to its kinds.
+    /// Keeps running the accepted spec, bound again in case its kinds have changed.
     async fn keep_accepted(&mut self) -> Result<(), NotReady> {
         let Some(accepted) = self.accepted.clone() else { return Ok(()) };
         let bound = BoundSpec::bind(accepted, &self.shared.cluster, true).await;
@@ -312,7 +313,7 @@ impl RolloutDriver {
     }
 }
 
-/// The main difference between two setups, if they have one.
+/// A log message about the main difference between two configurations, if there is one.
 fn describe_change(old: Option<&ActiveConfig>, new: &ActiveConfig) -> Option<String> {
     let digest = |active: &ActiveConfig| active.stable.as_ref().map(|module| module.digest().to_owned());
     Some(match (old, old.filter(|old| !old.only_finalizers).and_then(digest), digest(new)) {

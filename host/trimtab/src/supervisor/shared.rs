@@ -10,7 +10,7 @@ use trimtab_plan::{Backoff, Selector};
 use trimtab_plugins::Loader;
 use trimtab_spec::Gates;
 
-/// For all that the supervisor tries again.
+/// The back-off for all of the supervisor's retries.
 pub const RETRIES: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
 
 pub struct Shared {
@@ -23,7 +23,8 @@ pub struct Shared {
 
 pub struct Options {
     pub gates: Gates,
-    /// A module that fails takes over all the same, so that its author sees the failure. Deletions still hold it.
+    /// A module that fails its trial still takes over, so that its author sees the failure. Too many deletions still
+    /// hold it.
     pub developing: bool,
     /// The log has one line for each reconcile, in place of one for each write.
     pub summarizes: bool,

@@ -54,7 +54,7 @@ impl StatusWriter {
         self.identity.metadata()["name"].text()
     }
 
-    /// The object as it is now. Another host may have written its status.
+    /// Reads the object again, since another host may have written its status.
     pub async fn reload(&mut self) -> Value {
         loop {
             if let Ok(Some(live)) = self.shared.cluster.api.get::<Value>(&reconciler_url(self.name())).await {
@@ -69,7 +69,7 @@ impl StatusWriter {
         set_reconciler_finalizer(&self.shared.cluster.api, &self.identity, wanted).await
     }
 
-    /// Writes the status if it has changed. A failure is made up for by the next call.
+    /// Writes the status if it has changed. After a failure, the next call tries again.
     pub async fn publish(&mut self, status: &Status, state: &State) {
         let (ready, reason) = (state.reason.is_ready(), state.reason.to_string());
         let holds = if ready { "True" } else { "False" };
@@ -99,7 +99,7 @@ impl StatusWriter {
         }
     }
 
-    /// Replaces the status whole, but for a request that a command may have just put there.
+    /// Replaces the whole status except `request`, which a command may have just set.
     async fn write(&self, status: &Status) -> Result<(), ApiError> {
         let patch = |live: &Value| {
             let mut stored = status.to_stored();
@@ -116,7 +116,7 @@ impl StatusWriter {
 
     /// Releases the parents and then the Reconciler, trying until it works.
     pub async fn tear_down(&mut self, object: &Value, status: &Status) {
-        // One that never ran has put its finalizer on nothing, and may lack the rights to look.
+        // A Reconciler that never ran has added no finalizers, and may lack the rights to list its parents.
         let accepted = status.accepted_spec.as_ref().and_then(|spec| serde_json::to_value(spec).ok());
         for failures in 0.. {
             let attempt = async {

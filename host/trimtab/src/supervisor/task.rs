@@ -90,7 +90,7 @@ impl ReconcilerTask {
         Box::pin(stop.run_until_cancelled(teardown.carry_out(specs))).await;
     }
 
-    /// Starts over whenever the host gains or loses the lead.
+    /// Starts over whenever the host gains or loses leadership.
     async fn serve(&mut self, specs: &mut watch::Receiver<Wanted>) {
         let (cluster, mut is_fresh) = (self.shared.cluster.clone(), true);
         loop {
@@ -111,7 +111,7 @@ impl ReconcilerTask {
         }
     }
 
-    /// A new leader must know all that the last one did.
+    /// Reloads the status and the caches, so that a new leader sees every write of the previous one.
     async fn catch_up(&mut self, Term(since): Term) {
         if let Some(status_writer) = &mut self.status_writer {
             let (status, accepted) = resume(&self.name, &status_writer.reload().await);
@@ -122,7 +122,7 @@ impl ReconcilerTask {
         }
     }
 
-    /// Runs what the status says, which is for the leader of the first shard to decide.
+    /// Runs what the status says. Only the leader of the first shard decides that.
     async fn mirror(&mut self) {
         let (mut objects, mut kinds) = (self.object.clone(), self.shared.cluster.discovery.changes());
         let mut failures = 0;
@@ -150,7 +150,7 @@ impl ReconcilerTask {
     async fn follow(&mut self, specs: &mut watch::Receiver<Wanted>) {
         let mut kinds = self.shared.cluster.discovery.changes();
         let mut failures = 0;
-        // It outlasts each turn, so that the next one finds its watch open.
+        // Declared outside the loop, so that the source's watch stays open between iterations.
         let mut source;
         loop {
             // The last leader may have seen a newer spec than our watch has.
@@ -230,7 +230,7 @@ impl ReconcilerTask {
             return self.permissions.missing.clear();
         };
         let finalizes = active.as_ref().is_some_and(|active| active.finalizes);
-        // A file has no status to keep true, so its rights are doubted only after a denial.
+        // A Reconciler from a file has no status to keep current, so its rights are checked only after a denial.
         if self.permissions.review(&self.shared.cluster.api, bound, finalizes, self.status_writer.is_some()).await {
             controller.requeue_all();
         }

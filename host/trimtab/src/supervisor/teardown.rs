@@ -29,7 +29,7 @@ impl Teardown<'_> {
                 (Wanted::Elsewhere, _) => {
                     return info!(reconciler = self.name, "left to another host, since --selector no longer matches");
                 }
-                // The leader may die before it is done.
+                // A standby waits, and takes over if the leader dies before the clean-up is done.
                 (Wanted::FromCluster(_), None) => tokio::select! {
                     _ = leadership.next_term() => {}
                     _ = specs.wait_for(|wanted| !matches!(wanted, Wanted::FromCluster(_))) => return,

@@ -1,4 +1,4 @@
-//! What its source says that a Reconciler should be.
+//! The desired state of a Reconciler, from a file or from the cluster.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use trimtab_spec::Reconciler;
 #[derive(Clone, PartialEq)]
 pub enum Wanted {
     FromFile(Arc<Reconciler>),
-    /// The object, with nothing in its status but the request, so that the host's own writes are no news.
+    /// The object with only `request` left in its status, so that the host's own status writes are not seen as changes.
     FromCluster(Arc<Value>),
     Removed,
     /// It no longer matches `--selector`, so another host may go on with it.

@@ -1,4 +1,4 @@
-//! Tells whether a file is open for writing. The first half of a Reconciler is often valid, and lacks its rules.
+//! Tells whether a file is open for writing. A half-written Reconciler is often valid, but lacks its field rules.
 
 use std::collections::HashSet;
 use std::mem::MaybeUninit;
@@ -11,7 +11,7 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
 const POLL: Duration = Duration::from_millis(200);
 
-/// inotify reports writers of any user and container, but only from the first look on. `/proc` shows earlier ones.
+/// inotify sees writers of any user or container, but only after the watch is added. `/proc` shows earlier ones.
 pub struct Writers {
     inotify: Option<OwnedFd>,
     /// The watches of files that have been written and not closed.

@@ -69,7 +69,7 @@ impl Config {
         Ok(())
     }
 
-    /// Dependents are marked with it, so it depends on nothing that an edit of the file is likely to change.
+    /// An unused name. Dependents are labelled with it, so it must survive ordinary edits of the file.
     fn free_name(&self, kind: &GroupKind, observes: bool) -> String {
         let stem = format!("{}-{kind}", if observes { "observer" } else { "whitebox" }).to_lowercase();
         let numbered = (1..).map(|number| if number == 1 { stem.clone() } else { format!("{stem}-{number}") });

@@ -11,9 +11,9 @@ use super::handler::read_handler;
 use super::section::Section;
 use super::webhook::{Purpose, Webhook};
 
-/// The field manager that the server made of Whitebox's user agent.
+/// The field manager that the API server derived from Whitebox's user agent.
 const MANAGER: &str = "whitebox-controller";
-/// What Whitebox lacks, and a configuration may have as a Reconciler does.
+/// Keys that Whitebox lacks. A configuration may use them as a Reconciler does.
 const FIELD_RULES: [&str; 11] = [
     "ignoreFieldDrift",
     "ignoreFields",
@@ -44,7 +44,8 @@ pub fn read_resource(mut entry: Section<'_>, earlier: &[Webhook]) -> Result<Reso
     let mut dependents = entry.sections("dependents")?.into_iter().map(read_dependent).collect::<Result<Vec<_>>>()?;
     dependents.dedup();
     let references = entry.sections("references")?.into_iter().map(read_reference).collect::<Result<Vec<_>>>()?;
-    // The plugin stands in for the handler, which has more to it than a Reconciler's file can say.
+    // `plugin` is a placeholder until the handler is read, since a handler has settings that a Reconciler cannot
+    // express.
     let mut spec =
         json!({"resource": resource, "plugin": {"file": ""}, "dependents": dependents, "references": references});
     copy(&mut entry, &["concurrency", "limits"], &mut spec);
@@ -79,7 +80,7 @@ pub fn read_resource(mut entry: Section<'_>, earlier: &[Webhook]) -> Result<Reso
         reaches_all_namespaces: true,
         may_delete_parent: Some(allows_parent_deletion),
     };
-    // A configuration has no way to promote what is held.
+    // Never hold a rollout, since a configuration has no way to promote it.
     spec.rollout.max_deletions = Some(usize::MAX);
     Ok(Resource { kind, hooks, reconciler: Some(reconciler) })
 }

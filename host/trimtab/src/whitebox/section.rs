@@ -1,4 +1,4 @@
-//! Reads a map as Whitebox does: keys in any case, scalars as text, and unknown keys passed over.
+//! Reads a map as Whitebox does: keys in any case, scalars as strings, and unknown keys ignored.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -40,7 +40,7 @@ impl<'w> Section<'w> {
         self.unread.remove(&spelt).filter(|value| !value.is_null())
     }
 
-    /// An empty text counts as none.
+    /// An empty string counts as absent.
     pub fn text(&mut self, key: &'static str) -> Result<Option<String>> {
         let text = self.value(key).map(|value| scalar(&self.at(key), value)).transpose()?;
         Ok(text.filter(|text| !text.is_empty()))
@@ -58,7 +58,7 @@ impl<'w> Section<'w> {
         }
     }
 
-    /// A negative one reads as zero.
+    /// A negative duration reads as zero.
     pub fn duration(&mut self, key: &'static str) -> Result<Option<Duration>> {
         let Some(text) = self.text(key)? else { return Ok(None) };
         go_duration(&text)
@@ -115,7 +115,7 @@ fn scalar(path: &str, value: Value) -> Result<String> {
     }
 }
 
-/// Go takes its units in any order, with a fraction on each.
+/// Parses as Go does: units in any order, each with an optional fraction.
 fn go_duration(text: &str) -> Option<Duration> {
     let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
     let (mut total, is_number) = (SignedDuration::ZERO, |c: char| c.is_ascii_digit() || c == '.');

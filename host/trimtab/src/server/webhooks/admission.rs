@@ -1,4 +1,4 @@
-//! Admission reviews, and the answers of plugins and handlers to them.
+//! AdmissionReviews, and the responses of plugins and handlers to them.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -36,7 +36,7 @@ impl Step {
         }
     }
 
-    /// The hook gave no answer.
+    /// The response when the hook itself has failed.
     pub fn failure(self, message: &str) -> AdmissionResponse {
         let message = format!("handler error: {message}");
         match self {
@@ -89,7 +89,7 @@ impl AdmissionResponse {
             .map(respelt)
             .map(serde_path_to_error::deserialize)
         {
-            // The server refuses a patch from a validator.
+            // The API server rejects a patch from a validating webhook.
             Some(Ok(decision)) if step == Step::Validate => {
                 Self { patch: String::new(), patches: Vec::new(), ..decision }
             }

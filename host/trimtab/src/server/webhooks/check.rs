@@ -10,7 +10,7 @@ use trimtab_spec::Reconciler;
 use super::admission::AdmissionResponse;
 use crate::supervisor::Supervisor;
 
-/// Only what a request changes is checked, so that an old fault never blocks another edit, or a deletion.
+/// Checks only what a request changes, so that an existing mistake never blocks another edit or a deletion.
 pub async fn check(supervisor: &Supervisor, request: &Value) -> AdmissionResponse {
     let (object, old) = (&request["object"], &request["oldObject"]);
     if GroupKind::of(object).is("trimtab.dev", "Reconciler") && object["spec"] != old["spec"] {
@@ -44,7 +44,7 @@ async fn check_reconciler(supervisor: &Supervisor, object: &Value, old: &Value) 
     supervisor.shared.loader.check(&reconciler.spec.plugin).map_err(|error| error.to_string())?;
     match bind_policy(&reconciler, &supervisor.shared.cluster.discovery, false).await {
         Err(BindError::Invalid(fault)) => Err(fault),
-        // Its CRD may be next in the same apply.
+        // The kind's CRD may come later in the same `kubectl apply`.
         _ => Ok(()),
     }
 }

@@ -20,7 +20,7 @@ use crate::whitebox::{Purpose, Webhook};
 pub struct Configured {
     pub hook: Webhook,
     module: Mutex<Module>,
-    /// An injector's.
+    /// Only an injector has one.
     key: Option<VerifyingKey>,
 }
 
@@ -83,7 +83,7 @@ impl Configured {
         self.tell(input, exchange.logs, exchange.output)
     }
 
-    /// Logs what a call said, and hides the Secrets of the request in all of it.
+    /// Logs the call's output, and redacts the request's Secret values from the logs and the result.
     fn tell<T>(&self, request: &Value, logs: Vec<(Level, String)>, result: Result<T, Problem>) -> Result<T, Problem> {
         let mut secrets = Redactor::default();
         ["object", "oldObject"].iter().for_each(|version| secrets.learn(&request[version]));

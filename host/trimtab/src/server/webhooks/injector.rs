@@ -28,7 +28,7 @@ pub async fn inject(
         Ok(true) => plain(StatusCode::CREATED, "created"),
         Ok(false) => plain(StatusCode::OK, "nothing to create"),
         Err(error) => {
-            // The caller is outside the cluster, and learns nothing of it.
+            // The details go only to the log, since the caller is outside the cluster.
             injector.log(Level::Warning, &format!("nothing is injected: {error:#}"));
             plain(StatusCode::INTERNAL_SERVER_ERROR, "nothing is injected; the host's log says why")
         }
@@ -73,7 +73,7 @@ async fn create(
     created.map(|_| true).map_err(|error| anyhow!(secrets.hide(&error.to_string())))
 }
 
-/// As Go spells it: `X-Github-Event`.
+/// A header name in Go's canonical form, such as `X-Github-Event`.
 fn canonical(name: &str) -> String {
     let words = name.split_inclusive('-').map(|word| word[..1].to_ascii_uppercase() + &word[1..]);
     words.collect()

@@ -39,7 +39,7 @@ pub const CHECK_PATH: &str = "/check";
 const MAX_BODY_BYTES: usize = 8 << 20;
 const MAX_CONNECTIONS: usize = 1024;
 const MAX_REQUESTS: usize = 64;
-/// For a handshake, the head of a request, its body, and its turn.
+/// The timeout for each of: the TLS handshake, the headers, the body, and the wait for a free slot.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Where a plugin's hook is served.
@@ -93,7 +93,7 @@ impl Webhooks {
         if configured.is_none() && of_plugin.is_none() && path != CHECK_PATH {
             return plain(StatusCode::NOT_FOUND, "there is no such hook");
         }
-        // Before the body is read, so that a stranger costs little.
+        // Authenticate before reading the body, so that an unauthorized request costs little.
         let namespace = match configured.and_then(|hook| hook.authenticate(request.uri())).transpose() {
             Ok(namespace) => namespace,
             Err(fault) => return plain(StatusCode::BAD_REQUEST, &format!("the token is refused: {fault}")),
