@@ -17,7 +17,7 @@ use trimtab_plan::{ApiStatus, Object, Write};
 use crate::apply_body::for_yaml_parser;
 use crate::connection::Client;
 use crate::notices::Notices;
-use crate::{Attempt, Connection, MAX_ATTEMPTS, Response, Snapshot, Url, retry_on_conflict};
+use crate::{ApiError, Attempt, Connection, MAX_ATTEMPTS, Response, Snapshot, Url, retry_on_conflict};
 
 const DEADLINE: Duration = Duration::from_secs(60);
 /// A page of 500 objects of the largest size that etcd takes.
@@ -25,44 +25,13 @@ const MAX_RESPONSE_BYTES: usize = 1 << 30;
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 pub(crate) const JSON: &str = "application/json";
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum ApiError {
-    #[error("{}", .0.describe())]
-    Refused(ApiStatus),
-    #[error("{0}")]
-    Unavailable(String),
-}
-
-impl ApiError {
-    pub fn code(&self) -> Option<u16> {
-        if let Self::Refused(refusal) = self { Some(refusal.code) } else { None }
-    }
-
-    pub fn is_conflict(&self) -> bool {
-        matches!(self, Self::Refused(refusal) if refusal.is_conflict())
-    }
-
-    pub fn is_not_found(&self) -> bool {
-        matches!(self, Self::Refused(refusal) if refusal.is_not_found())
-    }
-
-    pub(crate) fn unreadable(error: serde_json::Error) -> Self {
-        // The error's own text may quote the data.
-        Self::Unavailable(format!(
-            "cannot read the API server's answer ({:?} error at byte {})",
-            error.classify(),
-            error.column()
-        ))
-    }
-}
-
 #[derive(Clone, Copy)]
 pub enum WriteRequest<'b> {
     Apply {
         body: &'b Value,
         force: bool,
     },
-    /// A forced apply that stores nothing.
+    /// A server-side apply with force, as a dry run.
     TryApply(&'b Value),
     MergePatch(&'b Value),
     JsonPatch(&'b Value),
@@ -70,7 +39,7 @@ pub enum WriteRequest<'b> {
         body: &'b Value,
         dry_run: bool,
     },
-    /// Of this very version. With `orphan`, what it owns stays.
+    /// Deletes only this version of the object. With `orphan`, its dependents are kept.
     Delete {
         live: &'b Value,
         orphan: bool,
@@ -78,7 +47,7 @@ pub enum WriteRequest<'b> {
 }
 
 impl<'b> WriteRequest<'b> {
-    /// A JSON patch or a merge patch, by its shape.
+    /// A JSON patch if it is an array, and otherwise a merge patch.
     pub fn patch(patch: &'b Value) -> Self {
         if patch.is_array() { Self::JsonPatch(patch) } else { Self::MergePatch(patch) }
     }
@@ -141,14 +110,14 @@ impl Api {
         let config = connection.config().await?;
         let api = Self::with(config)?;
         match api.read(&Url::fixed("/api"), JSON).await {
-            Err(ApiError::Refused(refusal)) => {
+            Err(ApiError::Refused(api_status)) => {
                 anyhow::bail!(
                     "the API server at {} refuses these credentials: {}",
                     api.config.cluster_url,
-                    refusal.describe()
+                    api_status.describe()
                 )
             }
-            answer => answer.map(|_| api).map_err(Into::into),
+            response => response.map(|_| api).map_err(Into::into),
         }
     }
 
@@ -171,12 +140,12 @@ impl Api {
         tokio::task::block_in_place(|| Self::with(config))
     }
 
-    /// The same, with connections of its own on the current runtime.
+    /// A client with the same settings, and with its own connections on the current runtime.
     pub fn apart(&self) -> anyhow::Result<Self> {
         Ok(Self { notices: self.notices.clone(), ..Self::with((*self.config).clone())? })
     }
 
-    /// Lists page by page, and keeps what `keep` makes of each item.
+    /// Lists page by page, and collects what `keep` returns for each item.
     pub async fn list<T>(
         &self,
         url: &Url,
@@ -193,7 +162,7 @@ impl Api {
         self.pages(url, metadata_only, take).await.map(|_| kept)
     }
 
-    /// Returns the version of the list.
+    /// Returns the list's resource version.
     pub(crate) async fn pages(
         &self,
         url: &Url,
@@ -221,7 +190,7 @@ impl Api {
     pub async fn get<T: DeserializeOwned>(&self, url: &Url) -> Result<Option<T>, ApiError> {
         match self.read(url, JSON).await {
             Err(error) if error.code() == Some(404) => Ok(None),
-            answer => serde_json::from_slice(&answer?).map_err(ApiError::unreadable),
+            response => serde_json::from_slice(&response?).map_err(ApiError::unreadable),
         }
     }
 
@@ -300,12 +269,12 @@ impl Api {
         retry_on_conflict(known, attempt).await?.ok_or_else(gave_up)
     }
 
-    /// kube itself tries again after 429, 503 and 504, and obeys `Retry-After`.
+    /// kube itself retries after 429, 503 and 504, and obeys `Retry-After`.
     async fn send(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Body, ApiError> {
         let request = request.body(Body::from(body)).map_err(|error| self.unreachable(&error))?;
         let (client, uri) = match &self.server {
             Server::Live(client) => (client, request.uri().clone()),
-            Server::Offline(snapshot) => return snapshot.answer(request.method(), request.uri()).map(Body::from),
+            Server::Offline(snapshot) => return snapshot.respond(request.method(), request.uri()).map(Body::from),
         };
         let response = client.get().await.send(request).await.map_err(|error| self.unreachable(&error))?;
         self.notices.warn(uri.path(), response.headers());
@@ -316,9 +285,9 @@ impl Api {
         if status == http::StatusCode::UNAUTHORIZED {
             client.reload().await;
         }
-        let refusal = ApiStatus::parse(status.as_u16(), &self.collect(response.into_body()).await?);
-        self.notices.refused(&refusal);
-        Err(ApiError::Refused(refusal))
+        let api_status = ApiStatus::parse(status.as_u16(), &self.collect(response.into_body()).await?);
+        self.notices.refused(&api_status);
+        Err(ApiError::Refused(api_status))
     }
 
     async fn collect(&self, body: Body) -> Result<Bytes, ApiError> {

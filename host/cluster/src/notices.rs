@@ -1,4 +1,4 @@
-//! What the server's answers say in passing: its warnings, and which resources it has denied.
+//! Records the warnings in the API server's responses, and the resources that it has denied access to.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Instant;
@@ -7,7 +7,7 @@ use http::HeaderMap;
 use parking_lot::Mutex;
 use trimtab_plan::{ApiStatus, text};
 
-/// Of each; further ones are dropped.
+/// How many warnings, and how many denials, are kept. Further ones are dropped.
 const MAX_REMEMBERED: usize = 256;
 
 #[derive(Default)]
@@ -35,11 +35,11 @@ impl Notices {
         }
     }
 
-    pub(crate) fn refused(&self, refusal: &ApiStatus) {
-        let resource = refusal.message.split_once(" resource \"").and_then(|(_, rest)| rest.split('"').next());
+    pub(crate) fn refused(&self, status: &ApiStatus) {
+        let resource = status.message.split_once(" resource \"").and_then(|(_, rest)| rest.split('"').next());
         let mut denials = self.denials.lock();
         if let Some(resource) = resource.filter(|resource| {
-            refusal.code == 403 && (denials.len() < MAX_REMEMBERED || denials.contains_key(*resource))
+            status.code == 403 && (denials.len() < MAX_REMEMBERED || denials.contains_key(*resource))
         }) {
             denials.insert(resource.into(), Instant::now());
         }

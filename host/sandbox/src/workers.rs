@@ -1,4 +1,4 @@
-//! Where plugin code runs: on threads of its own, unless it is too brief to hold up the caller's.
+//! Runs plugin code on worker threads. A call that is expected to be brief starts on the caller's thread.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -29,7 +29,7 @@ pub(crate) struct Workers {
 
 impl Workers {
     pub fn start(engine: &Engine) -> Result<Arc<Self>> {
-        // Looking at new work and timers between any two time slices keeps a spinning plugin from delaying them.
+        // Poll for new tasks and timers after every time slice, so that a plugin in a busy loop cannot delay them.
         let mut runtime = runtime::Builder::new_multi_thread();
         let runtime = runtime.thread_name("plugin").event_interval(1).global_queue_interval(2).enable_all().build()?;
         let (slots, ticker) = (Semaphore::new(SLOTS as usize), Ticker::start(engine)?);
@@ -48,11 +48,11 @@ impl Workers {
             let (_ticking, started) = (workers.ticker.run(), Instant::now());
             (call.await, started.elapsed())
         };
-        let begun = match pace.0.swap(false, Ordering::Relaxed) {
+        let task = match pace.0.swap(false, Ordering::Relaxed) {
             true => EagerTask::here(&self.handle, call),
             false => EagerTask::on(&self.handle, call),
         };
-        let (result, took) = begun.end().await.map_err(CallError::Trapped)?;
+        let (result, took) = task.end().await.map_err(CallError::Trapped)?;
         pace.0.store(took < BRIEF, Ordering::Relaxed);
         Ok(result)
     }
@@ -67,7 +67,7 @@ impl Drop for Workers {
     }
 }
 
-/// Its code yields at every epoch, so one timer around a call covers it and waiting host calls alike.
+/// The plugin yields at every epoch, so one timeout around a call covers both its code and its host calls.
 pub(crate) fn store<T>(engine: &Engine, state: T, limits: &Limits) -> Store<T> {
     let mut store = Store::new(engine, state);
     // Stops the copying of an oversized value before it is done; the exact check comes afterwards.
@@ -78,7 +78,7 @@ pub(crate) fn store<T>(engine: &Engine, state: T, limits: &Limits) -> Store<T> {
     store
 }
 
-pub(crate) fn fault(error: wasmtime::Error, last_words: Option<String>, limits: &Limits) -> CallError {
+pub(crate) fn fault(error: wasmtime::Error, last_message: Option<String>, limits: &Limits) -> CallError {
     let error = match error.downcast::<CallError>() {
         Ok(fault) => return fault,
         Err(error) => error,
@@ -88,7 +88,7 @@ pub(crate) fn fault(error: wasmtime::Error, last_words: Option<String>, limits: 
     if cause.contains("fuel allocated for hostcalls") {
         return limits.too_much_output();
     }
-    CallError::Trapped(match (last_words, error.downcast_ref::<Trap>()) {
+    CallError::Trapped(match (last_message, error.downcast_ref::<Trap>()) {
         (Some(words), Some(Trap::UnreachableCodeReached)) => words,
         (Some(words), _) => format!("{cause}, after: {words}"),
         (None, _) => cause,

@@ -1,4 +1,4 @@
-//! Signature Version 4, with credentials from the usual chain. reqsign does both; this gives it the means.
+//! AWS Signature Version 4, with the default credential chain. reqsign does both, and this module gives it I/O.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use reqsign_core::{CommandExecute, CommandOutput, Context, Error, FileRead, Http
 use ring::{digest, hmac};
 use trimtab_spec::AwsScope;
 
-const MAX_ANSWER_BYTES: u64 = 1 << 20;
+const MAX_RESPONSE_BYTES: u64 = 1 << 20;
 
 /// Clones share one cache of credentials.
 static CHAIN: LazyLock<Signer<Credential>> = LazyLock::new(|| {
@@ -43,17 +43,18 @@ impl HttpSend for Machine {
     async fn http_send(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>> {
         let client =
             crate::http_client::client().connect_timeout(Duration::from_secs(2)).timeout(Duration::from_secs(10));
-        // The services without TLS are on the machine's own link, where a proxy would answer for another machine.
+        // The credential services without TLS are link-local. Through a proxy, another machine's would respond.
         let client = if request.uri().scheme_str() == Some("http") { client.no_proxy() } else { client };
         let response =
             crate::http_client::build(client).map_err(failed)?.execute(request.try_into().map_err(failed)?).await;
         let response = response.map_err(|error| failed(error.without_url()))?;
-        let mut answer = http::Response::new(Bytes::new());
-        (*answer.status_mut(), *answer.headers_mut()) = (response.status(), response.headers().clone());
-        let body =
-            crate::http_client::body(response, MAX_ANSWER_BYTES).await.map_err(|error| failed(error.without_url()))?;
-        *answer.body_mut() = body.ok_or_else(|| failed("the answer is too large"))?.into();
-        Ok(answer)
+        let mut converted = http::Response::new(Bytes::new());
+        (*converted.status_mut(), *converted.headers_mut()) = (response.status(), response.headers().clone());
+        let body = crate::http_client::body(response, MAX_RESPONSE_BYTES)
+            .await
+            .map_err(|error| failed(error.without_url()))?;
+        *converted.body_mut() = body.ok_or_else(|| failed("the answer is too large"))?.into();
+        Ok(converted)
     }
 }
 
@@ -66,7 +67,7 @@ impl CommandExecute for Machine {
 }
 
 impl CryptoProvider for Machine {
-    /// It names the files in the cache of single sign-on.
+    /// The files in the SSO cache are named by a SHA-1.
     fn sha1(&self, input: &[u8]) -> Result<[u8; 20]> {
         digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, input).as_ref().try_into().map_err(failed)
     }

@@ -13,7 +13,7 @@ const DEADLINE: Duration = Duration::from_secs(300);
 const SILENCE: Duration = Duration::from_secs(20);
 const MAX_REDIRECTS: usize = 5;
 
-/// The source did not answer, which says nothing against what it offered before.
+/// The source is unreachable, so the module that it last offered may still be used.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct Outage(String);
@@ -38,7 +38,7 @@ pub fn client() -> Result<Client> {
     CLIENT.get_or_init(build).clone().map_err(|error| anyhow!(error))
 }
 
-/// Any answer, whatever its status.
+/// Returns the response, whatever its status.
 pub async fn send(request: RequestBuilder) -> Result<Response> {
     let (client, request) = request.build_split();
     let request = request.map_err(|error| anyhow!("{}", cause(&error)))?;
@@ -70,7 +70,7 @@ pub async fn body(response: Response, limit: u64) -> Result<Vec<u8>> {
 }
 
 async fn in_time<T>(patience: Duration, step: impl Future<Output = reqwest::Result<T>>) -> Result<T> {
-    let answer =
+    let result =
         tokio::time::timeout(patience, step).await.map_err(|_| Outage(format!("no answer for {patience:?}")))?;
-    Ok(answer.map_err(|error| Outage(cause(&error.without_url())))?)
+    Ok(result.map_err(|error| Outage(cause(&error.without_url())))?)
 }

@@ -9,13 +9,13 @@ use trimtab_cluster::{Api, ApiError, Url, WriteRequest};
 use trimtab_controller::BoundSpec;
 use trimtab_spec::{Right, Rights};
 
-/// Between two rounds of questions.
+/// The pause between two rounds of access reviews.
 const PAUSE: Duration = Duration::from_secs(3);
 const DEADLINE: Duration = Duration::from_secs(5);
 
 pub struct Permissions {
     of: Weak<BoundSpec>,
-    /// Those of the identity that it runs as, and the host's own.
+    /// The rights that the Reconciler's identity needs, and those that the host needs.
     needed: [Vec<Right>; 2],
     asked: Instant,
     is_due: bool,
@@ -27,7 +27,8 @@ impl Permissions {
         Self { of: Weak::new(), needed: Default::default(), asked: Instant::now(), is_due: false, missing: Vec::new() }
     }
 
-    /// Asks after a denial and while one is missing; if `eager`, also when the needs change. Returns whether one has come.
+    /// Checks after a denial and while a right is missing; if `eager`, also when the needed rights change.
+    /// Returns whether a missing right has been granted.
     pub async fn review(&mut self, host: &Api, bound: &Arc<BoundSpec>, finalizes: bool, eager: bool) -> bool {
         if !self.of.ptr_eq(&Arc::downgrade(bound)) {
             let references =
@@ -57,10 +58,10 @@ impl Permissions {
         }
         // After one denial, check every right, so that the status lists all that are missing.
         let doubted = if self.missing.is_empty() { needs().collect() } else { doubted };
-        let answers = try_join_all(doubted.iter().map(|(api, right)| is_granted(api, right)));
-        let Ok(Ok(answers)) = tokio::time::timeout(DEADLINE, answers).await else { return false };
+        let reviews = try_join_all(doubted.iter().map(|(api, right)| is_granted(api, right)));
+        let Ok(Ok(reviews)) = tokio::time::timeout(DEADLINE, reviews).await else { return false };
         let missing = Vec::from_iter(
-            doubted.iter().zip(answers).filter(|(_, granted)| !granted).map(|((_, right), _)| (*right).clone()),
+            doubted.iter().zip(reviews).filter(|(_, granted)| !granted).map(|((_, right), _)| (*right).clone()),
         );
         (self.asked, self.is_due) = (started, false);
         std::mem::replace(&mut self.missing, missing).len() > self.missing.len()
@@ -73,8 +74,8 @@ async fn is_granted(api: &Api, Right { namespace, group, resource, name, verb }:
     let body = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": asked}});
     let url = Url::group("authorization.k8s.io/v1").segment("selfsubjectaccessreviews");
     match api.write(url, "trimtab", WriteRequest::Create { body: &body, dry_run: false }).await {
-        // An account that may not ask is not held to lack anything.
+        // If the account may not create access reviews, assume that it has the right.
         Err(error) if error.code() == Some(403) => Ok(true),
-        answer => Ok(answer?.object()?["status"]["allowed"] == true),
+        response => Ok(response?.object()?["status"]["allowed"] == true),
     }
 }

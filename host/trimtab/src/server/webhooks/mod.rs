@@ -6,6 +6,7 @@ mod check;
 mod configured;
 mod injector;
 mod token;
+mod token_crypto;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -38,7 +39,7 @@ pub const CHECK_PATH: &str = "/check";
 const MAX_BODY_BYTES: usize = 8 << 20;
 const MAX_CONNECTIONS: usize = 1024;
 const MAX_REQUESTS: usize = 64;
-/// For a handshake, the head of a request, its body, and its turn.
+/// The timeout for each of: the TLS handshake, the headers, the body, and the wait for a free slot.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Where a plugin's hook is served.
@@ -73,7 +74,7 @@ impl Webhooks {
             let server = self.clone();
             async move {
                 let Ok(Ok(stream)) = tokio::time::timeout(PATIENCE, server.tls.accept(stream)).await else { return };
-                let service = service_fn(|request| async { Ok::<_, Infallible>(server.answer(request).await) });
+                let service = service_fn(|request| async { Ok::<_, Infallible>(server.route(request).await) });
                 let mut http = http1::Builder::new();
                 // Longer than the 90 seconds for which the API server keeps an idle connection.
                 http.timer(TokioTimer::new()).header_read_timeout(Duration::from_secs(120)).max_buf_size(64 << 10);
@@ -83,7 +84,7 @@ impl Webhooks {
         accept(listener, MAX_CONNECTIONS, serve_one).await;
     }
 
-    async fn answer(&self, request: Request<Incoming>) -> Response<String> {
+    async fn route(&self, request: Request<Incoming>) -> Response<String> {
         let path = request.uri().path().to_owned();
         let of_plugin = path.strip_prefix("/reconcilers/").and_then(|rest| rest.split_once('/'));
         let of_plugin =
@@ -92,7 +93,7 @@ impl Webhooks {
         if configured.is_none() && of_plugin.is_none() && path != CHECK_PATH {
             return plain(StatusCode::NOT_FOUND, "there is no such hook");
         }
-        // Before the body is read, so that a stranger costs little.
+        // Authenticate before reading the body, so that an unauthorized request costs little.
         let namespace = match configured.and_then(|hook| hook.authenticate(request.uri())).transpose() {
             Ok(namespace) => namespace,
             Err(fault) => return plain(StatusCode::BAD_REQUEST, &format!("the token is refused: {fault}")),
@@ -113,13 +114,13 @@ impl Webhooks {
             return injector::inject(&self.supervisor, hook, &namespace, &request).await;
         }
         let review = Review::read(&request);
-        let verdict = match (&review.request, configured, of_plugin) {
+        let decision = match (&review.request, configured, of_plugin) {
             (Err(denial), ..) => denial.clone(),
             (Ok(request), Some(hook), _) => hook.review(request).await,
             (Ok(request), _, Some((active, step))) => admission::ask_reconciler(active, step, request).await,
             (Ok(request), ..) => check::check(&self.supervisor, request).await,
         };
-        respond(StatusCode::OK, "application/json", review.answer(verdict).to_string())
+        respond(StatusCode::OK, "application/json", review.respond_with(decision).to_string())
     }
 }
 
