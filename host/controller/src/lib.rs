@@ -39,6 +39,3 @@ pub use reporter::{Audience, EventReason};
 pub use stand_ins::{NoPlugin, OnlyFinalizers, SkipFinalize};
 pub use trial::{Baseline, trial};
 pub use writer::{DryRun, Live, ObjectWrite, RecordedWrite, Verb, Writer};
-
-/// How many requests one parent has in flight.
-const PARALLEL_REQUESTS: usize = 16;

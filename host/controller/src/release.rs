@@ -6,7 +6,7 @@ use trimtab_cluster::{Api, ApiError, Key, Url};
 use trimtab_plan::external::{OwnershipRecord, retains};
 use trimtab_plan::{KindInfo, Object, ObjectId, marks, parent_finalizer_patch};
 
-use crate::PARALLEL_REQUESTS;
+use crate::writer::PARALLEL_REQUESTS;
 
 /// The metadata of a parent that has a Reconciler's finalizer.
 pub struct Held(Value);

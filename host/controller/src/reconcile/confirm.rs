@@ -10,10 +10,10 @@ use trimtab_cluster::{ApiError, Cached, Key, Listed, Lookup, Stamp, WatchSet};
 use trimtab_plan::{GroupKind, Object, ObjectId, Problem, Reason, is_marked_for, marks, stash};
 
 use super::sender::Sender;
-use crate::PARALLEL_REQUESTS;
 use crate::context::{Context, Read};
 use crate::doubts::{Doubts, Outdated};
 use crate::problems::unavailable;
+use crate::writer::PARALLEL_REQUESTS;
 
 /// Up to this many objects of a kind, one list costs less than a request for each dependent.
 const SHORT_LIST: usize = 500;

@@ -7,11 +7,10 @@ use trimtab_plan::{DeletionPolicy, KindInfo, Object, ObjectId, Problem, is_remov
 
 use super::confirm::Confirmer;
 use super::sender::Sender;
-use crate::PARALLEL_REQUESTS;
 use crate::context::Context;
 use crate::problems::ever_changing;
 use crate::reporter::Reporter;
-use crate::writer::ObjectWrite;
+use crate::writer::{ObjectWrite, PARALLEL_REQUESTS};
 
 pub struct Deleter<'a> {
     pub context: &'a Context,

@@ -15,11 +15,11 @@ use trimtab_plan::{
 use super::apply_loop::ApplyLoop;
 use super::retain::Retainer;
 use super::target::{Clients, Target};
-use crate::PARALLEL_REQUESTS;
 use crate::memory::DependentMemory;
 use crate::problems::unavailable;
 use crate::report::{OutputObject, Progress};
 use crate::reporter::EventReason;
+use crate::writer::PARALLEL_REQUESTS;
 
 pub const ORPHANED: &str = "it was orphaned, or made for an earlier parent of this name";
 

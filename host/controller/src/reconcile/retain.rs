@@ -9,11 +9,10 @@ use trimtab_cluster::{Attempt, Key, WriteRequest, retry_on_conflict};
 use trimtab_plan::{DeletionPolicy, Keeping, ObjectId, Problem, retention_patch};
 
 use super::sender::Sender;
-use crate::PARALLEL_REQUESTS;
 use crate::context::Context;
 use crate::problems::ever_changing;
 use crate::reporter::Reporter;
-use crate::writer::ObjectWrite;
+use crate::writer::{ObjectWrite, PARALLEL_REQUESTS};
 
 pub struct Retainer<'a> {
     pub context: &'a Context,

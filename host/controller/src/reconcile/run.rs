@@ -25,7 +25,6 @@ use super::schedule::Schedule;
 use super::sender::Sender;
 use super::stashes::Stashes;
 use super::target::Clients;
-use crate::PARALLEL_REQUESTS;
 use crate::bound_spec::BoundSpec;
 use crate::context::{Context, Interests};
 use crate::memory::ParentMemory;
@@ -33,7 +32,7 @@ use crate::plugin::{ParentChange, Plugin};
 use crate::queue::Requeue;
 use crate::report::{Progress, Report};
 use crate::reporter::{Audience, EventReason, Reporter};
-use crate::writer::Writer;
+use crate::writer::{PARALLEL_REQUESTS, Writer};
 
 /// What a reconcile works with.
 #[derive(Clone, Copy)]

@@ -6,4 +6,4 @@ mod write;
 
 pub use dry_run::DryRun;
 pub use live::Live;
-pub use write::{ObjectWrite, RecordedWrite, Verb, Writer};
+pub use write::{ObjectWrite, PARALLEL_REQUESTS, RecordedWrite, Verb, Writer};

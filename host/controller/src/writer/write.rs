@@ -5,6 +5,9 @@ use serde_json::Value;
 use trimtab_cluster::{ApiError, Response, WriteRequest};
 use trimtab_plan::{KindInfo, Object, ObjectId};
 
+/// How many requests one parent has in flight.
+pub const PARALLEL_REQUESTS: usize = 16;
+
 pub trait Writer: Send + Sync {
     fn send<'a>(&'a self, write: ObjectWrite<'a>) -> BoxFuture<'a, Result<Response, ApiError>>;
 

@@ -115,7 +115,6 @@ impl SigningKey {
 
 #[cfg(test)]
 mod tests {
-    use std::process::Command;
 
     use base64::Engine;
     use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -140,7 +139,12 @@ mod tests {
         }
 
         fn openssl(&self, line: &str) {
-            let output = Command::new("openssl").args(line.split(' ')).current_dir(&self.0).output().unwrap();
+            let output = trimtab_testbed::language_tool("openssl")
+                .unwrap()
+                .args(line.split(' '))
+                .current_dir(&self.0)
+                .output()
+                .unwrap();
             assert!(output.status.success(), "{output:?}");
         }
 
