@@ -46,6 +46,7 @@ fn the_tutorial_does_what_it_says() {
     shell.envs(world.command(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
     world.spawn(equip(&mut shell));
     world.await_log_patiently("the end", 1);
+    assert_eq!(world.times_logged("removed; its dependents stay"), 0, "an exit is not a removal");
     let shown = page.split("```text\n").skip(1).filter_map(|rest| rest.split("```").next()).flat_map(str::lines);
     // Times and digests differ from run to run.
     for part in shown.flat_map(|line| line.split('…')) {

@@ -177,8 +177,9 @@ impl World {
     #[track_caller]
     pub fn await_log_patiently(&self, words: &str, times: usize) {
         patiently(|| {
-            assert_eq!(self.with_host(|host| host.exited().unwrap()), None, "before the log had {words:?}");
+            let exited = self.with_host(|host| host.exited().unwrap());
             require(self.times_logged(words) >= times, || format!("the log lacks {words:?} {times} times"))
+                .inspect_err(|complaint| assert!(exited.is_none(), "the host has exited, and {complaint}"))
         });
     }
 

@@ -121,7 +121,7 @@ fn nothing_is_created_on_a_claim_whose_time_ran_out_on_its_way() {
         // The claim's time is what is tested.
         let delay = || std::thread::sleep(std::time::Duration::from_secs(9));
         scene.race("monitors/$it", delay, || scene.add("Monitor/$it", "spec.name: $it"));
-        scene.world().await_log("took too long", 1);
+        scene.world().await_log("took so long", 1);
         scene.expect_reason("Monitor/$it", "Synced", "");
         scene.resource_must_last("$it");
     });

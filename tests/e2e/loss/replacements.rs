@@ -145,7 +145,7 @@ fn a_parent_that_goes_during_a_replacement_names_what_stays() {
                 stateful_set("db", "1Gi", ""),
                 stateful_set("db", "2Gi", ""),
                 "Background",
-                "any pods",
+                "the pods",
             ),
         ] {
             scene.synced(parent, &[&before]);

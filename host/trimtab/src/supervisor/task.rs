@@ -86,6 +86,10 @@ impl ReconcilerTask {
         }
         let Self { shared, name, status_writer, driver, .. } = self;
         let (status, accepted) = driver.stop().await;
+        // The handle also goes when the host exits, which is no reason to release the parents.
+        if !specs.borrow().is_end() {
+            return;
+        }
         let teardown = Teardown { shared: &shared, name: &name, status_writer, status, accepted };
         Box::pin(stop.run_until_cancelled(teardown.carry_out(specs))).await;
     }
