@@ -116,3 +116,28 @@ fn a_diff_shows_what_a_handler_takes_out_of_its_parent() {
     assert!(output.status.code() == Some(1) && shown.contains("- metadata.labels.pending: \"yes\""), "{shown}");
     assert!(!shown.contains("tier"), "{shown}");
 }
+
+#[test]
+fn a_selector_that_is_held_at_the_start_finalizes_no_parent() {
+    let world = World::new();
+    let run = |tier: &str| {
+        world.kill();
+        world.run("bundle", &format!("{{resource.selector.matchLabels.tier: {tier}, resource.onUnmatch: Finalize}}"));
+    };
+    run("web");
+    let map = |number| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("m{number}")}});
+    for (name, maps) in [("Bundle/fleet", 0..12), ("Bundle/last", 12..13)] {
+        world.add(
+            name,
+            &json!({"metadata.labels.tier": "web", "spec.objects": Vec::from_iter(maps.map(map))}).to_string(),
+        );
+        world.expect_reason(name, "Synced", &[]);
+    }
+    world.relay.take_writes();
+    run("wbe");
+    world.await_log("it would delete 13 of 13 dependents", 1);
+    // Its finalizer comes off after the other parent has had its turn.
+    world.delete("Bundle/last");
+    world.expect("Bundle/last", "null");
+    assert_eq!(world.relay.take_dependent_writes(), [""; 0]);
+}

@@ -49,7 +49,8 @@ pub fn need(policy: &Policy, parent: &Value, abilities: Abilities, was_selected:
             false => Need::Nothing,
         };
     }
-    if deleted || unmatched {
+    // A spec that may not run yet, such as one that is held, must not delete through its selector either.
+    if deleted || (unmatched && abilities.reconciles) {
         let cleans_up_itself = deleted && abilities.called_while_terminating;
         if !(policy.holds(parent) || (selected && cleans_up_itself)) {
             return Need::Nothing;

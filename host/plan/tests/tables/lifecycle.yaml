@@ -36,6 +36,9 @@
 - name: without our finalizer it was never ours
   given: [onUnmatchFinalize, wrongLabel, wasSelected, finalizes]
   want: Nothing
+- name: a selector deletes nothing while no plugin may run
+  given: [onUnmatchFinalize, wrongLabel, finalizer, cannotReconcile]
+  want: Nothing
 - name: it is not terminating
   given: [onUnmatchFinalize, wrongLabel, finalizer, calledWhileTerminating]
   want: Finalize(Unmatched) with no call
