@@ -118,26 +118,21 @@ fn a_diff_shows_what_a_handler_takes_out_of_its_parent() {
 }
 
 #[test]
-fn a_selector_that_is_held_at_the_start_finalizes_no_parent() {
+fn a_diff_shows_retention_for_a_failing_parent_and_a_conflict_on_a_parent() {
     let world = World::new();
-    let run = |tier: &str| {
-        world.kill();
-        world.run("bundle", &format!("{{resource.selector.matchLabels.tier: {tier}, resource.onUnmatch: Finalize}}"));
-    };
-    run("web");
-    let map = |number| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("m{number}")}});
-    for (name, maps) in [("Bundle/fleet", 0..12), ("Bundle/last", 12..13)] {
-        world.add(
-            name,
-            &json!({"metadata.labels.tier": "web", "spec.objects": Vec::from_iter(maps.map(map))}).to_string(),
-        );
-        world.expect_reason(name, "Synced", &[]);
+    let edits =
+        json!({"resource.kind": "Greeting", "resource.writable": ["*"], "plugin": {"exec": world.obedient("jq")}});
+    world.configure(&[world.reconciler("bundle", &edits.to_string())]);
+    world.program("p", "jq", r#".dependents["configmap.v1"] = [map_named("a")]"#);
+    world.spawn(&mut world.command_with_tools(&["run", "-f", "reconciler.yaml"]));
+    world.expect_reason("Greeting/p", "Synced", &[]);
+    world.kill();
+    world.program("p", "sh", "exit 1");
+    world.set("Greeting/p", "metadata.annotations: {trimtab.dev/deletion-policy: retain}");
+    world.program("q", "jq", r#".object.spec.jq = "theirs""#);
+    let output = world.command_with_tools(&["diff", "-f", "reconciler.yaml", "--call-handlers"]).finish();
+    let shown = String::from_utf8(output.stdout).unwrap();
+    for words in ["since it is retained", "/q: FieldConflict", "1 to update, 0 to create, 1 blocked, 1 failed"] {
+        assert!(shown.replace(&format!(" (of Greeting {}/q)", world.namespace), "").contains(words), "{shown}");
     }
-    world.relay.take_writes();
-    run("wbe");
-    world.await_log("it would delete 13 of 13 dependents", 1);
-    // Its finalizer comes off after the other parent has had its turn.
-    world.delete("Bundle/last");
-    world.expect("Bundle/last", "null");
-    assert_eq!(world.relay.take_dependent_writes(), [""; 0]);
 }

@@ -210,9 +210,9 @@ fn play(seed: u64) -> BTreeSet<(String, Verb)> {
         assert_eq!(comparable(dry.into_writes()), sent, "{at}");
 
         // What `diff` shows of the dependents is what happens to them.
-        let shown = preview
-            .objects()
-            .filter(|object| matches!(object.intent, Intent::Create | Intent::Update | Intent::Delete(_)));
+        let shown = preview.objects().filter(|object| {
+            matches!(object.intent, Intent::Create | Intent::Update | Intent::Retain | Intent::Delete(_))
+        });
         let shown = BTreeSet::from_iter(shown.map(|object| (&object.id, matches!(object.intent, Intent::Delete(_)))));
         let is_deleted = |id| sent.iter().any(|write| write.id == id && write.verb == Verb::Delete);
         let written = sent.iter().map(|write| &write.id).filter(|id| **id != preview.parent.id);

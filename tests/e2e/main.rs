@@ -12,6 +12,7 @@ mod external;
 mod failures;
 mod handlers;
 mod harness;
+mod held_specs;
 mod in_cluster;
 mod kinds;
 mod lifecycle;

@@ -29,6 +29,8 @@ pub enum Intent {
     Nothing,
     Create,
     Update,
+    /// A patch takes its owner reference off, or notes on it that it is to be kept.
+    Retain,
     /// With why.
     Delete(&'static str),
     /// Left as it is on purpose, with why.
@@ -96,20 +98,30 @@ impl Preview {
         need: &Need,
         writes: &[RecordedWrite],
     ) -> Self {
-        if *need == Need::Nothing && context.parent.object.is_terminating() {
-            let problem = progress.stop(Reason::Waiting.because("the parent is being deleted"));
-            progress.summary.problems.push(problem);
+        match need {
+            Need::Nothing | Need::Finalize { call: None, .. } if context.parent.object.is_terminating() => {
+                progress.stop(Reason::Waiting.because("the parent is being deleted"));
+            }
+            Need::Finalize { cause: Cause::Unmatched, .. } if reason.is_none() => {
+                progress
+                    .summary
+                    .problems
+                    .push(Reason::Waiting.because("the parent no longer matches, and is finalized"));
+            }
+            _ => {}
         }
-        // A failure does not show in the summary if it does not keep our finalizer on.
+        // A run has no use for the summary of a parent that it releases.
         let untold = progress.stopped_by.clone().filter(|problem| !progress.summary.problems.contains(problem));
         progress.summary.problems.extend(untold);
 
         let mut unlisted = Unlisted::new(writes);
         let (id, findings) = (&context.parent.id, &details.parent_findings);
+        let mut conflicts = progress.summary.problems.iter().filter(|problem| problem.reason == Reason::FieldConflict);
+        let conflict = conflicts.find(|problem| problem.message.starts_with(&format!("{id}:")));
         let intent = match (unlisted.deletions.remove(id), unlisted.changes.remove(id), &progress.parent) {
             (true, _, ParentChange::Delete { why }) => Intent::Delete(why),
             (_, Some(_), _) if findings.iter().any(|finding| finding.action.writes()) => Intent::Update,
-            _ => Intent::Nothing,
+            _ => conflict.map_or(Intent::Nothing, |problem| Intent::Blocked(problem.clone())),
         };
         let (findings, body) = (details.parent_findings, details.parent_fields);
         let parent = PreviewedObject { findings, body, ..PreviewedObject::new(&context.parent.id, intent) };
@@ -203,7 +215,7 @@ impl<'w> Unlisted<'w> {
             intents.extend(context.live.iter().filter(is_doomed).map(|(id, _)| (id, Intent::DeleteLater)));
         }
         for (id, verb) in self.changes {
-            intents.entry(id).or_insert(if verb == Verb::Create { Intent::Create } else { Intent::Update });
+            intents.entry(id).or_insert(if verb == Verb::Create { Intent::Create } else { Intent::Retain });
         }
         intents.extend(self.deletions.into_iter().map(|id| (id, Intent::Delete(why))));
         intents.into_iter().map(|(id, intent)| PreviewedObject::new(id, intent)).collect()
@@ -217,7 +229,7 @@ impl PreviewedObject {
 
     /// `verb` is the weightiest of its writes.
     fn of_output(context: &Context, object: &OutputObject, planned: Planned, verb: Option<Verb>) -> Self {
-        let Planned { mut findings, body, repairs, .. } = planned;
+        let Planned { mut findings, body, repairs, is_update, .. } = planned;
         let entries = context.live.get(&object.id).map_or(&[][..], |live| live.metadata()["managedFields"].items());
         let assumed = entries.iter().any(|entry| entry[ASSUMED] == true);
         // Without the real entry, a field that has its declared value is taken to be ours already.
@@ -228,12 +240,12 @@ impl PreviewedObject {
             _ if object.is_held => Intent::Keep("the plugin holds it".into()),
             (_, Some(Verb::Create)) => Intent::Create,
             (_, Some(Verb::Update)) if is_settled => Intent::Nothing,
+            (_, Some(Verb::Patch)) if !is_update => Intent::Retain,
             (_, Some(_)) => Intent::Update,
             (_, None) => Intent::Nothing,
         };
-        let may_be_replaced = object.may_be_recreated
-            && context.live.contains_key(&object.id)
-            && findings.iter().any(Finding::changes_more_than_metadata);
+        let may_be_replaced =
+            object.may_be_recreated && is_update && findings.iter().any(Finding::changes_more_than_metadata);
         Self { id: object.id.clone(), intent, findings, body, assumed, may_be_replaced }
     }
 }

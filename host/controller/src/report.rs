@@ -77,6 +77,7 @@ pub struct Planned {
     pub body: Option<Value>,
     /// The output is the one last applied.
     pub repairs: bool,
+    pub is_update: bool,
     /// A patch has done a part of the plan, so a later plan would not show all of it.
     is_begun: bool,
 }
@@ -94,6 +95,7 @@ impl Planned {
             findings: plan.findings.clone(),
             body: write.map(|write| write.unconditional().body),
             repairs: plan.repairs,
+            is_update: matches!(plan.action, Action::Update(_)),
             is_begun: write.is_some_and(|write| write.first.is_some()),
         };
     }

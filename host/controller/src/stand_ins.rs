@@ -45,8 +45,8 @@ impl<P: Plugin> Plugin for OnlyFinalizers<P> {
 /// Takes finalizing to succeed, so that a dry run reaches the deletions that follow it.
 pub struct SkipFinalize<'p> {
     pub plugin: &'p dyn Plugin,
-    /// Otherwise a plugin whose calls have effects is not called at all.
-    pub allows_effects: bool,
+    /// Otherwise the plugin is not called at all.
+    pub calls_reconcile: bool,
 }
 
 impl Plugin for SkipFinalize<'_> {
@@ -55,7 +55,7 @@ impl Plugin for SkipFinalize<'_> {
     }
 
     fn call<'a>(&'a self, hook: Hook, cause: Cause, context: &'a Arc<Context>) -> BoxFuture<'a, Evaluation> {
-        if cause == Cause::Changed && (self.allows_effects || !self.abilities().has_effects) {
+        if hook == Hook::Reconcile && self.calls_reconcile {
             self.plugin.call(hook, cause, context)
         } else {
             ready(Output::Done.into()).boxed()

@@ -8,7 +8,7 @@ use crate::{DeletionPolicy, Desired, Object, ObjectId, OnUnmatch, Parent, Policy
 /// What the lifecycle must know of a plugin, whatever its form.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Abilities {
-    /// False if the plugin cannot be called to reconcile. Finalizers still run.
+    /// False if the plugin cannot be called to reconcile. Deleted parents are still finalized.
     pub reconciles: bool,
     /// It has work to do before a parent is deleted.
     pub finalizes: bool,

@@ -204,6 +204,24 @@ impl Status {
     }
 }
 
+impl Candidate {
+    /// Names the module together with the spec of its trial, so that approving it approves no later change.
+    pub fn approval(&self) -> String {
+        approval(&self.module, &self.trial)
+    }
+}
+
+impl Record {
+    /// As [`Candidate::approval`].
+    pub fn approval_under(&self, spec: &Spec) -> String {
+        approval(self, &fingerprint(spec))
+    }
+}
+
+fn approval(module: &Record, spec_fingerprint: &str) -> String {
+    trimtab_contract::digest(format!("{} {spec_fingerprint}", module.digest).as_bytes())
+}
+
 fn fingerprint(spec: &Spec) -> String {
     trimtab_contract::digest(&serde_json::to_vec(spec).unwrap_or_default())
 }

@@ -162,3 +162,21 @@ fn a_handler_without_finalize_is_called_for_a_terminating_parent() {
     let shown = world.ask(&["render", "--call-handlers", "-n", "$ns", "-f", "reconciler.yaml", "parent.json"]);
     assert!(shown.contains("Event: Normal CleanedUp: done"), "{shown}");
 }
+
+#[test]
+fn a_golden_file_says_only_that_a_terminating_parent_is_being_deleted() {
+    let world = World::new();
+    world.configure(&[world.reconciler("bundle", "resource.namespaces: null")]);
+    let finalizers = [trimtab_plan::marks::finalizer(&world.namespace)];
+    let metadata = json!({"name": "p", "deletionTimestamp": "2020-01-01T00:00:00Z", "finalizers": finalizers});
+    std::fs::create_dir(world.path("case")).unwrap();
+    world.write(
+        "case/input.yaml",
+        json!({"apiVersion": "examples.trimtab.dev/v1", "kind": "Bundle", "metadata": metadata}).to_string(),
+    );
+    world.write(
+        "case/expected.yaml",
+        "{parent: Bundle default/p, reason: Waiting, message: the parent is being deleted}",
+    );
+    assert!(world.ask(&["test", "case"]).contains("1 passed"));
+}

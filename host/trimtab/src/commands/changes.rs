@@ -71,7 +71,7 @@ impl Change {
         }
         if self.object.next == "update" && self.assumed {
             shown += &line("    ", YELLOW, "(what it removes shows only with kubectl's --show-managed-fields)", colour);
-        } else if self.object.next == "update" && self.object.fields.is_empty() {
+        } else if self.object.next == "update" && self.object.fields.is_empty() && self.object.why.is_empty() {
             shown += &line("    ", YELLOW, "(only trimtab's marks and claims)", colour);
         }
         shown

@@ -72,7 +72,7 @@ async fn add_changes(
     let bound = BoundSpec::bind(Arc::new(reconciler), cluster, false).await?;
     let module = module.fitted_to(&bound).map_err(|fault| anyhow!(fault))?;
     // What matters of a parent that goes is what goes with it, and a handler's clean-up cannot be undone.
-    let plugin = SkipFinalize { plugin: &module, allows_effects: true };
+    let plugin = SkipFinalize { plugin: &module, calls_reconcile: true };
     bound.watches().find_map(|watches| watches.failure(None)).map_or(Ok(()), Err)?;
     let parents = bound.parents.list(namespace.filter(|_| bound.parents.info.namespaced));
     let (total, mut shown_at) = (parents.len(), None::<Instant>);
@@ -99,9 +99,8 @@ async fn add_changes(
         changes.parents += 1;
         if preview.stopped_by.is_some() && preview.summary.reason().is_failure() {
             changes.failures.push(format!("{parent}: {}: {}", preview.summary.reason(), preview.summary.message()));
-            continue;
         }
-        // Where the plugin waits or the parent is paused, only what the host does by itself is a change.
+        // Without an output, only what the host does by itself is a change.
         let dependents: Vec<_> =
             if preview.stopped_by.is_some() { preview.upkeep.iter().collect() } else { preview.objects().collect() };
         let objects = std::iter::once(&preview.parent).chain(dependents);

@@ -145,7 +145,7 @@ async fn explain_parent(
         return Ok(None);
     }
     // The selector may be a mistake in the file, and a handler's clean-up cannot be undone.
-    let assuming = SkipFinalize { plugin: &module, allows_effects: true };
+    let assuming = SkipFinalize { plugin: &module, calls_reconcile: true };
     let plugin: &dyn Plugin = if is_selected { &module } else { &assuming };
     Ok(Some(Explanation::new(&bound, &dry_run(&bound, plugin, object, need, true).await, only)))
 }

@@ -95,6 +95,9 @@ impl ExplainedObject {
                 ("update", "it is deleted and created anew if the change is immutable".into())
             }
             Intent::Update => ("update", String::new()),
+            Intent::Retain => {
+                ("update", "a patch lets it outlive the output or the parent, since it is retained".into())
+            }
             Intent::Delete(why) => ("delete", (*why).into()),
             Intent::DeleteLater => ("nothing", "its deletion is held up by a failure or a wait".into()),
             Intent::Keep(why) => ("nothing", why.clone()),

@@ -28,7 +28,7 @@ fn dependent(object: &PreviewedObject) -> Value {
     let (action, reason) = match &object.intent {
         Intent::Nothing | Intent::Keep(_) | Intent::DeleteLater => ("leave", None),
         Intent::Create => ("create", None),
-        Intent::Update => ("update", None),
+        Intent::Update | Intent::Retain => ("update", None),
         Intent::Delete(_) => ("delete", None),
         Intent::Blocked(problem) => ("leave", Some(problem.reason.to_string())),
     };

@@ -42,7 +42,7 @@ pub struct Arguments {
 pub async fn render(arguments: Arguments) -> Result<()> {
     ensure!(is_dns_label(&arguments.namespace), "`{}` is not the name of a namespace", arguments.namespace);
     let rendered = render_files(&arguments.files, &arguments.inputs, &arguments.namespace, arguments.consent).await?;
-    for Rendered { bound, preview } in &rendered {
+    for Rendered { bound, preview, .. } in &rendered {
         let (reconciler, parent) = (bound.name(), Key::of(&preview.parent.id));
         preview
             .logs
@@ -103,7 +103,7 @@ fn verdict(Rendered { preview, .. }: &Rendered) -> String {
 }
 
 fn writes(rendered: &Rendered, colour: bool) -> String {
-    let Rendered { bound, preview } = rendered;
+    let Rendered { bound, preview, .. } = rendered;
     let parent = Some(&preview.parent).filter(|parent| parent.intent != Intent::Nothing);
     let objects = preview.objects().chain(parent);
     let changes =

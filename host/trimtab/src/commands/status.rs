@@ -91,7 +91,10 @@ async fn describe(cluster: &Cluster, object: &Value) -> Row {
     let status = Status::of(object).unwrap_or_default();
     let current =
         status.conditions.first().filter(|_| object.metadata()["generation"].as_i64() == status.observed_generation);
-    let reconciler = Reconciler::from_object(object, &object["spec"]);
+    // The parents are those of the spec that runs, also while a newer one is held.
+    let read = |spec| Reconciler::from_object(object, spec);
+    let accepted = &Status::json_of(object)["acceptedSpec"];
+    let reconciler = read(accepted).or_else(|_| read(&object["spec"]));
     let parents = async { list_parents(cluster, reconciler.as_ref().ok().context("invalid")?).await }.await.ok();
     let has_conditions = reconciler.is_ok_and(|one| one.spec.resource.role() == Role::Controller && !one.spec.observe);
     Row {

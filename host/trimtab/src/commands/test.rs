@@ -50,7 +50,9 @@ impl Arguments {
         let absolute = input.parent().unwrap_or(input).canonicalize()?;
         let reconciler = absolute.ancestors().map(|folder| folder.join(RECONCILER)).find(|file| file.is_file());
         let reconciler = reconciler.with_context(|| format!("there is no {RECONCILER} in or above it"))?;
-        let rendered = render_files(&[reconciler], &[input.to_owned()], "default", self.consent).await?;
+        let mut rendered = render_files(&[reconciler], &[input.to_owned()], "default", self.consent).await?;
+        rendered.retain(|one| one.is_selected);
+        ensure!(!rendered.is_empty(), "the inputs have no parent that the Reconciler selects");
         let (actual, file) = (Vec::from_iter(rendered.iter().map(golden)), input.with_file_name(EXPECTED));
 
         let expected = read_documents::<Value>(&file);

@@ -7,10 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 use trimtab_cluster::{Api, Cluster, Snapshot};
 use trimtab_controller::{BoundSpec, Plugin, Preview, dry_run};
-use trimtab_plan::{GroupKind, Object, ObjectId, need};
+use trimtab_plan::{GroupKind, Need, Object, ObjectId, need};
 use trimtab_plugins::{Loader, Origin};
 use trimtab_spec::{Reconciler, Role, read_objects};
 
@@ -18,6 +17,7 @@ use crate::project::CRD;
 
 pub struct Rendered {
     pub bound: Arc<BoundSpec>,
+    pub is_selected: bool,
     pub preview: Preview,
 }
 
@@ -74,12 +74,16 @@ async fn render_one(cluster: &Arc<Cluster>, loader: &Loader, reconciler: Reconci
     let module = module.fitted_to(&bound).map_err(|fault| anyhow::anyhow!(fault))?;
     let (policy, abilities, mut rendered) = (&bound.policy, module.abilities(), Vec::new());
     let parents = bound.parents.list(None).into_iter().filter_map(|cached| cached.value());
-    for mut parent in parents.filter(|parent: &Value| policy.selection.selects(parent)) {
-        if parent.is_terminating() && abilities.finalizes {
+    for mut parent in parents {
+        let is_selected = policy.selection.selects(&parent);
+        if is_selected && parent.is_terminating() && abilities.finalizes {
             inputs::assume_finalizer(&mut parent, &policy.finalizers);
         }
         let need = need(policy, &parent, abilities, false);
-        rendered.push(Rendered { bound: bound.clone(), preview: dry_run(&bound, &module, parent, need, true).await });
+        if is_selected || need != Need::Nothing {
+            let preview = dry_run(&bound, &module, parent, need, true).await;
+            rendered.push(Rendered { bound: bound.clone(), is_selected, preview });
+        }
     }
     Ok(rendered)
 }

@@ -18,16 +18,19 @@ pub fn assess(driver: &RolloutDriver, name_in_cluster: Option<&str>, missing: &[
     };
     let bound = active.as_ref().map(|active| &active.bound);
     let watch_error = bound.iter().flat_map(|bound| bound.watches()).find_map(|watches| watches.failure(None));
-    let candidate =
-        status.candidate.as_ref().map(|candidate| (candidate.phase, &candidate.module.digest, &candidate.message));
+    let candidate = status.candidate.as_ref().map(|candidate| (candidate.phase, &candidate.module.digest, candidate));
     let promote = |digest: &str| match name_in_cluster {
         Some(name) => format!("`trimtab promote {name}` lets it take over"),
         None => format!("the annotation trimtab.dev/promote: {digest} lets it take over"),
     };
     let (reason, mut parts) = match (fault, candidate, watch_error) {
         (Some(fault), ..) => (fault.reason, vec![format!("{}{runs_on}", fault.message)]),
-        (_, Some((Phase::Held, digest, why)), _) => {
-            (ReadyReason::Held, vec![format!("{digest} is held: {why}{runs_on}"), promote(digest)])
+        (_, Some((Phase::Held, digest, held)), _) => {
+            let what = if status.runs(&held.module) { "the new spec for " } else { "" };
+            (
+                ReadyReason::Held,
+                vec![format!("{what}{digest} is held: {}{runs_on}", held.message), promote(&held.approval())],
+            )
         }
         (_, _, Some(error)) => (ReadyReason::WatchFailed, vec![error.to_string()]),
         _ if !missing.is_empty() => (ReadyReason::PermissionMissing, Vec::new()),

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use tracing::{error, info};
-use trimtab_controller::{Baseline, BindError, BoundSpec, Controller, Metrics, Plugin, trial};
+use trimtab_controller::{Baseline, BindError, BoundSpec, Controller, Metrics, Plugin, SkipFinalize, trial};
 use trimtab_plugins::{Module, is_outage};
 use trimtab_spec::{Action, Phase, PluginSpec, Reconciler, Record, Request, Status, dependents_fault};
 
@@ -169,9 +169,7 @@ impl RolloutDriver {
         let ((record, module), bound) = (offered?, bound?);
 
         let module = module.fitted_to(&bound).map_err(NotReady::invalid)?;
-        let mut approvals = wanted.annotation(PROMOTE).into_iter().chain(self.promoted.as_deref());
-        let promoted =
-            approvals.any(|digest| record.digest.trim_start_matches("sha256:") == digest.trim_start_matches("sha256:"));
+        let promoted = self.is_promoted(&bound, &record, &module).await?;
         let mut status = self.status.clone();
         if status.offer(&record, spec, promoted) {
             let objection = self.run_trial(&bound, &module, status.runs(&record)).await?;
@@ -184,6 +182,32 @@ impl RolloutDriver {
         }
         (self.status.accepted_spec, self.accepted) = (Some(spec.clone()), Some(wanted));
         self.install(bound, Some(module)).await
+    }
+
+    async fn is_promoted(
+        &mut self,
+        bound: &Arc<BoundSpec>,
+        record: &Record,
+        module: &Module,
+    ) -> Result<bool, NotReady> {
+        let names = |reconciler: &Reconciler, digest: &str| {
+            reconciler
+                .annotation(PROMOTE)
+                .is_some_and(|given| given.trim_start_matches("sha256:") == digest.trim_start_matches("sha256:"))
+        };
+        if self.promoted.as_ref() == Some(&record.digest)
+            || names(&bound.reconciler, &record.approval_under(bound.spec()))
+        {
+            return Ok(true);
+        }
+        // A module's digest may stay in the annotation long after it took over, and says nothing of a later spec.
+        let is_spent = self.status.runs(record) && self.accepted.as_ref().is_some_and(|old| names(old, &record.digest));
+        if is_spent || !names(&bound.reconciler, &record.digest) {
+            return Ok(false);
+        }
+        // After a restart that cannot be told, so it never covers what the selectors would delete.
+        let uncalled = SkipFinalize { plugin: module, calls_reconcile: false };
+        Ok(self.run_trial(bound, &uncalled, true).await?.is_none())
     }
 
     /// Finalizes the parents that still have external resources from when the preview gate was on.
@@ -210,7 +234,7 @@ impl RolloutDriver {
     async fn run_trial(
         &mut self,
         bound: &Arc<BoundSpec>,
-        module: &Module,
+        module: &dyn Plugin,
         is_running: bool,
     ) -> Result<Option<String>, NotReady> {
         // A trial would pass any module if its caches were empty for lack of rights.
