@@ -31,13 +31,13 @@ pub struct MissedEvents {
     pub deleted: Option<Arc<Cached>>,
 }
 
-type Handler = fn(&Router, &Reconciler, &KindInfo, &Change);
+type Route = fn(&Router, &Reconciler, &KindInfo, &Change);
 
 impl Router {
     /// The listeners work for as long as they are kept.
     pub fn listen(self: &Arc<Self>, bound: &BoundSpec) -> Vec<Arc<Listener>> {
         let mut listeners = Vec::new();
-        let mut route = |watches: &WatchSet, handle: Handler| {
+        let mut route = |watches: &WatchSet, handle: Route| {
             let (router, reconciler, info) = (self.clone(), bound.reconciler.clone(), watches.info.clone());
             let listener: Arc<Listener> = Arc::new(move |change| handle(&router, &reconciler, &info, change));
             watches.listen(&listener);

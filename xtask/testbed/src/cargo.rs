@@ -37,7 +37,7 @@ pub(crate) fn cargo_at(program: impl AsRef<OsStr>) -> Result<Command> {
     Ok(command)
 }
 
-/// Builds the `trimtab` binary in the profile `dev` or `release`, and returns its path.
+/// Builds the `trimtab` binary in a Cargo profile, and returns its path.
 pub fn build_host(profile: &str) -> Result<PathBuf> {
     build_binary("trimtab", profile)
 }
