@@ -19,6 +19,7 @@ mod lifecycle;
 mod loss;
 mod operations;
 mod plugins;
+mod pods;
 mod random_edits;
 mod rivals;
 mod rollout;

@@ -9,7 +9,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use trimtab_testbed::{build_plugins, cargo, helm, language_path, moto_server, programs, promtool, registry_tool, run};
+use trimtab_testbed::{
+    build_plugins, cargo, helm, kwok, language_path, moto_server, programs, promtool, registry_tool, run,
+};
 
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
@@ -62,6 +64,7 @@ fn test(arguments: &[&str]) -> Result<()> {
     programs()?;
     helm()?;
     promtool()?;
+    kwok()?;
     registry_tool("cosign")?;
     language_path()?;
     moto_server()?;

@@ -13,6 +13,7 @@ use crate::{Process, Programs, Scratch, wait_for};
 
 /// A cluster with no nodes. Dropping it stops its processes and removes its files.
 pub struct ControlPlane {
+    additions: Mutex<Vec<Addition>>,
     etcd: Mutex<Option<Process>>,
     controllers: Mutex<Option<Process>>,
     server: Mutex<Option<Process>>,
@@ -20,6 +21,12 @@ pub struct ControlPlane {
     programs: Programs,
     ports: [u16; 3],
     server_flags: Vec<String>,
+}
+
+struct Addition {
+    program: PathBuf,
+    flags: Vec<String>,
+    process: Process,
 }
 
 impl ControlPlane {
@@ -36,6 +43,7 @@ impl ControlPlane {
 
     fn start_once(programs: &Programs, server_flags: &[&str]) -> Result<Self> {
         let plane = Self {
+            additions: Mutex::default(),
             etcd: Mutex::default(),
             controllers: Mutex::default(),
             server: Mutex::default(),
@@ -68,6 +76,7 @@ impl ControlPlane {
     /// Stops everything, hands over etcd's data folder, as for a backup or a restore, and starts it all again.
     pub fn while_stopped(&self, action: impl FnOnce(&Path)) -> Result<()> {
         let had_controllers = slot(&self.controllers).take().is_some();
+        let additions = Vec::from_iter(slot(&self.additions).drain(..).map(|added| (added.program, added.flags)));
         self.stop_server();
         if let Some(mut etcd) = slot(&self.etcd).take() {
             etcd.signal(rustix::process::Signal::TERM)?;
@@ -76,7 +85,18 @@ impl ControlPlane {
         action(&self.folder.join("etcd"));
         self.start_etcd()?;
         self.restart_server()?;
+        for (program, flags) in additions {
+            self.add(&program, &Vec::from_iter(flags.iter().map(String::as_str)))?;
+        }
         if had_controllers { self.restart_controllers() } else { Ok(()) }
+    }
+
+    /// Stops every process, for an owner that cannot drop this.
+    pub fn stop(&self) {
+        slot(&self.additions).clear();
+        slot(&self.controllers).take();
+        self.stop_server();
+        slot(&self.etcd).take();
     }
 
     pub fn stop_server(&self) {
@@ -136,6 +156,29 @@ impl ControlPlane {
         Ok(())
     }
 
+    /// Runs one more program as a part of the cluster, in the folder that holds `kubeconfig`.
+    pub fn add(&self, program: &Path, flags: &[&str]) -> Result<()> {
+        let process = self.spawn(program, flags)?;
+        let flags = flags.iter().copied().map(String::from).collect();
+        slot(&self.additions).push(Addition { program: program.to_owned(), flags, process });
+        Ok(())
+    }
+
+    /// Fails if an added program has stopped.
+    pub fn check_additions(&self) -> Result<()> {
+        for Addition { program, process, .. } in slot(&self.additions).iter_mut() {
+            if let Some(status) = process.exited()? {
+                bail!("{} stopped ({status}): {}", program.display(), process.log());
+            }
+        }
+        Ok(())
+    }
+
+    /// A file in the cluster's folder.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+
     /// etcd's address, which also takes JSON under `/v3`.
     pub fn etcd_url(&self) -> String {
         format!("http://127.0.0.1:{}", self.ports[0])
@@ -170,6 +213,8 @@ impl ControlPlane {
         let mut command = Command::new(program);
         // In a group of its own it outlasts Ctrl-C for as long as its owner needs it.
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        // kwok would otherwise read the user's own configuration too.
+        command.env("KWOK_WORKDIR", self.folder.join("kwok"));
         let log = format!("{}.log", program.file_name().unwrap_or_default().display());
         Process::spawn(command.args(arguments).current_dir(self.folder.join(".")), &self.folder.join(&log))
     }
@@ -195,7 +240,7 @@ impl ControlPlane {
     }
 }
 
-fn slot(process: &Mutex<Option<Process>>) -> MutexGuard<'_, Option<Process>> {
+fn slot<T>(process: &Mutex<T>) -> MutexGuard<'_, T> {
     process.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -23,12 +23,21 @@ pub struct Api {
     kinds: Mutex<HashMap<String, (String, String, bool)>>,
 }
 
-/// A control plane of one test's own, with no CRD. Its server stops with this.
+/// A control plane of one test's own, with a garbage collector. It stops with this.
 pub struct Private(pub &'static Api);
 
 impl Private {
+    /// With no CRD.
     pub fn start(server_flags: &[&str]) -> Self {
-        let api = Api::empty(server_flags);
+        Self::collecting(Api::on(trimtab_testbed::control_plane(server_flags).unwrap()))
+    }
+
+    /// With the usual CRDs, and pods that become ready unless an image has `broken` in its name.
+    pub fn with_pods() -> Self {
+        Self::collecting(Api::on(trimtab_testbed::control_plane_with_pods().unwrap()).with_crds())
+    }
+
+    fn collecting(api: Api) -> Self {
         Self(Box::leak(Box::new(Api { plane: api.plane.with_controllers().unwrap(), ..api })))
     }
 
@@ -53,7 +62,7 @@ fn copy_folder(from: &Path, to: &Path) {
 
 impl Drop for Private {
     fn drop(&mut self) {
-        self.0.plane.stop_server();
+        self.0.plane.stop();
     }
 }
 
@@ -72,8 +81,7 @@ impl Api {
         &COLLECTING
     }
 
-    fn empty(server_flags: &[&str]) -> Self {
-        let plane = trimtab_testbed::control_plane(server_flags).unwrap();
+    fn on(plane: ControlPlane) -> Self {
         let client = in_time(async {
             let kubeconfig = Kubeconfig::read_from(plane.kubeconfig()).unwrap();
             let mut config =
@@ -85,7 +93,10 @@ impl Api {
     }
 
     fn start() -> Self {
-        let api = Self::empty(&[]);
+        Self::on(trimtab_testbed::control_plane(&[]).unwrap()).with_crds()
+    }
+
+    fn with_crds(self) -> Self {
         let crds = [
             "tests/cases/crds.yaml",
             "tests/cases/open-crds.yaml",
@@ -95,10 +106,10 @@ impl Api {
             "examples/secret-sync/crd.yaml",
             "examples/database/crd.yaml",
         ];
-        crds.into_iter().flat_map(documents).for_each(|crd| api.install(&crd));
+        crds.into_iter().flat_map(documents).for_each(|crd| self.install(&crd));
         let manifests = std::process::Command::new(env!("CARGO_BIN_EXE_trimtab")).arg("manifests").finish();
-        api.install(&super::yaml(&String::from_utf8(manifests.stdout).unwrap()));
-        api
+        self.install(&super::yaml(&String::from_utf8(manifests.stdout).unwrap()));
+        self
     }
 
     /// Applies a CRD, and waits until its kind is served and has a schema.

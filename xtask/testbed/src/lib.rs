@@ -2,9 +2,13 @@
 
 mod cargo;
 mod plugins;
+mod pods;
 mod tools;
 
 pub use cargo::{build_host, cargo, target_dir, workspace_root};
 pub use plugins::{build_plugins, wasm_environment};
-pub use tools::{control_plane, helm, language_path, language_tool, moto_server, programs, promtool, registry_tool};
+pub use pods::control_plane_with_pods;
+pub use tools::{
+    control_plane, helm, kwok, language_path, language_tool, moto_server, programs, promtool, registry_tool,
+};
 pub use trimtab_local::{ControlPlane, Process, Scratch, Signal, run, wait_for};

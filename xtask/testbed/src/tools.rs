@@ -19,6 +19,7 @@ const PYTHON: &[&str] = &["python=3.11", "pip", "ruff=0.16.9", "mypy=2.3.0"];
 const NODE: &[&str] = &["nodejs=24.16.0"];
 const HELM: &[&str] = &["kubernetes-helm=4.2.0"];
 const PROMETHEUS: &str = "v0.313.5";
+const KWOK: &str = "v0.7.0";
 const MOTO: &[&str] = &["moto=5.1.22", "flask", "flask-cors"];
 const WASM_TOOLCHAIN: &[&str] = &["rust=1.96.0", "rust-std-wasm32-unknown-unknown=1.96.0"];
 
@@ -38,19 +39,36 @@ pub fn helm() -> Result<PathBuf> {
     Ok(installed(HELM)?.join("helm"))
 }
 
-/// conda-forge's Prometheus lacks it, so unless it is in `PATH` it is built from its source.
+/// conda-forge's Prometheus lacks it.
 pub fn promtool() -> Result<PathBuf> {
-    let prefix = tools_prefix(&[&format!("promtool={PROMETHEUS}")])?;
-    if let Some(found) = find_program("promtool", std::slice::from_ref(&prefix)) {
+    go_program("promtool", "github.com/prometheus/prometheus", PROMETHEUS)
+}
+
+/// Plays the kubelet. conda-forge lacks it.
+pub fn kwok() -> Result<PathBuf> {
+    go_program("kwok", "sigs.k8s.io/kwok", KWOK)
+}
+
+/// Unless the program is in `PATH`, builds it from the module's `cmd` folder, with no optimisation to save time.
+fn go_program(name: &str, module: &str, version: &str) -> Result<PathBuf> {
+    let prefix = tools_prefix(&[&format!("{name}={version}")])?;
+    fs::create_dir_all(&prefix).with_context(|| format!("cannot create {}", prefix.display()))?;
+    let lock = File::create(prefix.join("lock"))?;
+    lock.lock()?;
+    if let Some(found) = find_program(name, std::slice::from_ref(&prefix)) {
         return Ok(found);
     }
-    eprintln!("Building promtool into {}", prefix.display());
-    let module = Scratch::new()?;
-    fs::write(module.join("go.mod"), format!("module tools\nrequire github.com/prometheus/prometheus {PROMETHEUS}\n"))?;
+    eprintln!("Building {name} into {}", prefix.display());
+    let source = Scratch::new()?;
+    fs::write(source.join("go.mod"), format!("module tools\nrequire {module} {version}\n"))?;
+    // Renamed last, so that an interrupted build starts over.
+    let staged = prefix.join("staged");
     let mut go = language_tool("go")?;
-    go.args(["build", "-mod=mod", "-tags=remove_all_sd", "-gcflags=all=-N -l", "-o"]).arg(prefix.join("promtool"));
-    run(go.arg("github.com/prometheus/prometheus/cmd/promtool").current_dir(module.join("")))?;
-    Ok(prefix.join("promtool"))
+    // The tag leaves out Prometheus' service discovery, and means nothing to others.
+    go.args(["build", "-mod=mod", "-tags=remove_all_sd", "-gcflags=all=-N -l", "-o"]).arg(&staged);
+    run(go.arg(format!("{module}/cmd/{name}")).env("GOGC", "400").current_dir(source.join("")))?;
+    fs::rename(staged, prefix.join(name))?;
+    Ok(prefix.join(name))
 }
 
 /// The path of `cosign`, `crane` or `oras`.
@@ -84,6 +102,11 @@ pub fn language_tool(name: &str) -> Result<Command> {
 /// The folder with a `cargo` and a `rustc` that can build for WebAssembly.
 pub(crate) fn wasm_toolchain() -> Result<PathBuf> {
     installed(WASM_TOOLCHAIN)
+}
+
+/// The folder with every Kubernetes binary. envtest's assets have no scheduler.
+pub(crate) fn kubernetes_folder() -> Result<PathBuf> {
+    installed(KUBERNETES)
 }
 
 fn installed(packages: &[&str]) -> Result<PathBuf> {
