@@ -17,6 +17,7 @@ mod in_cluster;
 mod kinds;
 mod lifecycle;
 mod loss;
+mod memory_budget;
 mod operations;
 mod plugins;
 mod pods;

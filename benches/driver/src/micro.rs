@@ -14,7 +14,7 @@ use trimtab_plan::{
     Action, DependentKind, DependentOptions, GroupKind, KindInfo, Observed, OpenApi, Parent, ParentKind, Policy,
     UserRules, admit, plan_dependent,
 };
-use trimtab_sandbox::{CommandLine, Determinism, Form, Sandbox};
+use trimtab_sandbox::{Caller, CommandLine, Determinism, Form, Sandbox};
 use trimtab_sdk::testing::Scene;
 use trimtab_testbed::{language_path, run};
 
@@ -98,13 +98,16 @@ async fn calls(programs: &Programs, samples: &mut Samples) -> Result<()> {
             build(programs, &language.to_lowercase(), source)?
         };
         let plugin = sandbox.load(&std::fs::read(module)?).await?;
+        let caller = Caller::new(language);
         let mut call = async || match plugin.form() {
-            Form::Component => match plugin.call(Hook::Reconcile, given.clone(), Limits::default()).await.result? {
-                Reply::Outcome(Outcome::Objects(objects)) if objects.len() == 2 => Ok(()),
-                other => bail!("{language}: {other:?}"),
-            },
+            Form::Component => {
+                match plugin.call(caller, Hook::Reconcile, given.clone(), Limits::default()).await.result? {
+                    Reply::Outcome(Outcome::Objects(objects)) if objects.len() == 2 => Ok(()),
+                    other => bail!("{language}: {other:?}"),
+                }
+            }
             _ => {
-                let ran = plugin.run(CommandLine::default(), stdin.clone().into(), Limits::default()).await;
+                let ran = plugin.run(caller, CommandLine::default(), stdin.clone().into(), Limits::default()).await;
                 (ran.ended? == 0).then_some(()).with_context(|| String::from_utf8_lossy(&ran.stderr).into_owned())
             }
         };

@@ -1,6 +1,7 @@
 //! Runs WASI commands: bytes on stdin, bytes on stdout.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use trimtab_contract::{CallError, Limits, MAX_CAPTURED_BYTES};
@@ -12,9 +13,10 @@ use wasmtime_wasi::p2::pipe::{MemoryInputPipe, MemoryOutputPipe};
 use wasmtime_wasi::{I32Exit, WasiCtxView, WasiView};
 
 use crate::Determinism;
+use crate::budget::Account;
 use crate::component::lacking;
 use crate::host::confined;
-use crate::limits::{MAX_HANDLES, MemoryBudget};
+use crate::limits::{MAX_HANDLES, MemoryLimiter};
 use crate::workers::{fault, store};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,7 +35,7 @@ pub struct Ran {
 }
 
 pub(crate) struct State {
-    memory: MemoryBudget,
+    memory: MemoryLimiter,
     wasi: WasiP1Ctx,
 }
 
@@ -73,7 +75,14 @@ impl Command {
         }
     }
 
-    pub async fn run(&self, line: &CommandLine, stdin: Vec<u8>, limits: Limits, determinism: Determinism) -> Ran {
+    pub async fn run(
+        &self,
+        line: &CommandLine,
+        stdin: Vec<u8>,
+        limits: Limits,
+        account: Arc<Account>,
+        determinism: Determinism,
+    ) -> Ran {
         // One extra byte tells output that is exactly at the limit from output that exceeds it.
         let stdout = MemoryOutputPipe::new(usize::try_from(limits.output).unwrap_or(usize::MAX).saturating_add(1));
         let stderr = MemoryOutputPipe::new(MAX_CAPTURED_BYTES);
@@ -82,17 +91,17 @@ impl Command {
             .arg("plugin")
             .args(&line.arguments)
             .envs(&Vec::from_iter(&line.environment));
-        let mut state = State { memory: MemoryBudget::new(limits.to_owned()), wasi: wasi.build_p1() };
+        let mut state = State { memory: MemoryLimiter::new(limits, account.clone()), wasi: wasi.build_p1() };
         state.ctx().table.set_max_capacity(MAX_HANDLES);
         let mut store = store(self.engine(), state, &limits);
-        store.limiter(|state| &mut state.memory);
+        store.limiter_async(|state| &mut state.memory);
 
-        let ended = tokio::time::timeout(limits.timeout, self.start(&mut store)).await;
+        let ended = account.within(limits.timeout, self.start(&mut store)).await;
         let [stdout, stderr] = [stdout, stderr].map(|pipe| Vec::from(pipe.contents()));
         let ended = match ended {
             _ if stdout.len() as u64 > limits.output => Err(limits.too_much_output()),
-            Err(_) => Err(limits.out_of_time()),
-            Ok(ended) => ended.or_else(|error| match error.downcast_ref::<I32Exit>() {
+            None => Err(limits.out_of_time()),
+            Some(ended) => ended.or_else(|error| match error.downcast_ref::<I32Exit>() {
                 Some(exit) => Ok(exit.0),
                 None => Err(fault(error, None, &limits)),
             }),

@@ -1,20 +1,15 @@
-//! Compiles in a child process, so that the compiler cannot crash, block or bloat the host.
+//! Turns a module into machine code. It runs in the child process that `compiler.rs` starts.
 
 use std::io::{Read, Write};
-use std::process::Stdio;
-use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
+use anyhow::{Result, anyhow, bail};
 use wasmparser::{Parser, Payload};
 
 use crate::engine;
 
 pub const MAX_MODULE_BYTES: u64 = 128 << 20;
-const TIMEOUT: Duration = Duration::from_secs(300);
 
-/// The child's side: compiles the module on stdin to stdout.
+/// Compiles the module on stdin to stdout.
 pub fn compile_stdin() -> Result<()> {
     let mut wasm = Vec::new();
     std::io::stdin().take(MAX_MODULE_BYTES).read_to_end(&mut wasm)?;
@@ -52,24 +47,4 @@ fn as_component(wasm: Vec<u8>) -> Result<Vec<u8>> {
         None if wasm.is_empty() => bail!("it is empty"),
         None => bail!("it is not WebAssembly"),
     }
-}
-
-/// The host's side. `command` must call [`compile_stdin`].
-pub(crate) async fn compile(mut command: Command, wasm: &[u8]) -> Result<Vec<u8>> {
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-    let mut child = command.spawn().context("cannot start the compiler")?;
-    let mut input = child.stdin.take().context("the compiler has no input")?;
-    let finished = async {
-        // If the child has died, its exit status says more than the broken pipe.
-        let _ = input.write_all(wasm).await;
-        drop(input);
-        child.wait_with_output().await
-    };
-    let output = tokio::time::timeout(TIMEOUT, finished)
-        .await
-        .with_context(|| format!("compiling takes over {TIMEOUT:?}"))??;
-    let said = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success() || said.is_empty(), "{}", said.trim().trim_start_matches("error: "));
-    ensure!(output.status.success(), "the compiler failed ({})", output.status);
-    Ok(output.stdout)
 }

@@ -1,5 +1,7 @@
 //! Calls the hooks of a component that speaks the plugin contract.
 
+use std::sync::Arc;
+
 use anyhow::{Result, anyhow, bail, ensure};
 use trimtab_contract::{Call, Effects, Hook, Limits, Operation, Outcome, Reply};
 use wasmtime::Store;
@@ -8,6 +10,7 @@ use wasmtime::component::{Component, InstancePre, Linker, Resource};
 use crate::Determinism;
 use crate::bindings::exports::trimtab::plugin::finalizer::{self, Progress};
 use crate::bindings::exports::trimtab::plugin::{external, mutator, reconciler, validator};
+use crate::budget::Account;
 use crate::entry::Entry;
 use crate::host::State;
 use crate::workers::{fault, store};
@@ -77,17 +80,17 @@ impl Hooks {
         })
     }
 
-    pub async fn call(&self, entry: Entry, limits: Limits, determinism: Determinism) -> Call {
-        let mut store = store(self.linked.engine(), State::new(&limits, &entry, determinism), &limits);
-        store.limiter(|state| &mut state.memory);
-        let ended = tokio::time::timeout(limits.timeout, self.enter(&mut store, entry)).await;
+    pub async fn call(&self, entry: Entry, limits: Limits, account: Arc<Account>, determinism: Determinism) -> Call {
+        let mut store = store(self.linked.engine(), State::new(&limits, account.clone(), &entry, determinism), &limits);
+        store.limiter_async(|state| &mut state.memory);
+        let ended = account.within(limits.timeout, self.enter(&mut store, entry)).await;
         let last_message = store.data_mut().finish();
         let mut effects = std::mem::take(&mut store.data_mut().effects);
         let result = match ended {
-            Err(_) => Err(limits.out_of_time()),
-            Ok(Err(error)) => Err(fault(error, last_message, &limits)),
-            Ok(Ok(reply)) if output_bytes(&reply, &effects) > limits.output => Err(limits.too_much_output()),
-            Ok(Ok(reply)) => Ok(reply),
+            None => Err(limits.out_of_time()),
+            Some(Err(error)) => Err(fault(error, last_message, &limits)),
+            Some(Ok(reply)) if output_bytes(&reply, &effects) > limits.output => Err(limits.too_much_output()),
+            Some(Ok(reply)) => Ok(reply),
         };
         if result.is_err() {
             // Keep only the logs, since a call that crashed may have made only some of its requests.

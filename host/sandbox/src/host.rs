@@ -15,13 +15,14 @@ use crate::Determinism;
 use crate::bindings::trimtab::plugin::host::{self, Context};
 use crate::bindings::trimtab::plugin::outbound::{self, Request, Response, Session};
 use crate::bindings::trimtab::plugin::types::{self, Failure, Kind, ReadError};
+use crate::budget::Account;
 use crate::entry::Entry;
 use crate::limits::{
-    MAX_BYTES_READ, MAX_HANDLES, MAX_HOST_CALLS, MAX_RANDOM_BYTES, MAX_TEXT_BYTES, MemoryBudget, exceeded,
+    MAX_BYTES_READ, MAX_HANDLES, MAX_HOST_CALLS, MAX_RANDOM_BYTES, MAX_TEXT_BYTES, MemoryLimiter, exceeded,
 };
 
 pub(crate) struct State {
-    pub memory: MemoryBudget,
+    pub memory: MemoryLimiter,
     pub effects: Effects,
     inputs: Option<Arc<dyn Inputs>>,
     outside: Option<Arc<dyn Outside>>,
@@ -43,13 +44,13 @@ struct Wasi {
 }
 
 impl State {
-    pub fn new(limits: &Limits, entry: &Entry, determinism: Determinism) -> Self {
+    pub fn new(limits: &Limits, account: Arc<Account>, entry: &Entry, determinism: Determinism) -> Self {
         let (inputs, outside) = match entry {
             Entry::Load => (None, None),
             Entry::Hook(_, inputs) => (Some(inputs.clone()), None),
             Entry::Operation(_, outside) => (None, Some(outside.clone())),
         };
-        let memory = MemoryBudget::new(limits.to_owned());
+        let memory = MemoryLimiter::new(limits.to_owned(), account);
         Self {
             memory,
             effects: Effects::default(),

@@ -1,9 +1,11 @@
 //! Runs plugins under wasmtime. It knows the plugin contract, and nothing of Kubernetes.
 
 mod bindings;
+mod budget;
 mod cache;
 mod command;
 mod compile;
+mod compiler;
 mod component;
 mod determinism;
 mod eager_task;
@@ -14,6 +16,7 @@ mod limits;
 mod plugin;
 mod workers;
 
+pub use budget::Caller;
 pub use command::{CommandLine, Ran};
 pub use compile::{MAX_MODULE_BYTES, compile_stdin, in_stable_form};
 pub use component::Export;

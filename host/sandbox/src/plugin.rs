@@ -11,22 +11,25 @@ use wasmtime::Engine;
 use wasmtime::component::{HasSelf, Linker};
 
 use crate::bindings::Everything;
+use crate::budget::{Budget, Caller};
 use crate::cache::{Cache, Compiled};
 use crate::command::Command;
-use crate::compile::compile;
+use crate::compiler::Compiler;
 use crate::component::Hooks;
 use crate::entry::Entry;
 use crate::host::State;
 use crate::workers::{Pace, Workers};
 use crate::{CommandLine, Determinism, Export, Ran, engine};
 
+/// Locked while its module loads, so that it is compiled once and no other module waits.
+type Place = Arc<Mutex<Weak<CompiledPlugin>>>;
+
 pub struct Sandbox {
     engine: Engine,
     linker: Linker<State>,
     cache: Cache,
-    compiler: fn() -> tokio::process::Command,
-    /// Held while loading, so that one module compiles at a time.
-    loaded: Mutex<HashMap<String, Weak<CompiledPlugin>>>,
+    compiler: Compiler,
+    loaded: parking_lot::Mutex<HashMap<String, Place>>,
     workers: Arc<Workers>,
     determinism: Determinism,
 }
@@ -42,8 +45,9 @@ impl Sandbox {
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         Everything::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
-        let (cache, workers) = (Cache::open(cache_folder, &engine)?, Workers::start(&engine)?);
-        Ok(Self { engine, linker, cache, compiler, loaded: Mutex::default(), workers, determinism })
+        let (cache, budget) = (Cache::open(cache_folder, &engine)?, Budget::of_container());
+        let (workers, compiler) = (Workers::start(&engine, budget.clone())?, Compiler::new(compiler, budget));
+        Ok(Self { engine, linker, cache, compiler, loaded: parking_lot::Mutex::default(), workers, determinism })
     }
 
     /// A private folder. Files in it that end in `.wasm` are evicted along with the compiled ones.
@@ -53,16 +57,17 @@ impl Sandbox {
 
     pub async fn load(&self, wasm: &[u8]) -> Result<Arc<CompiledPlugin>> {
         let digest = digest(wasm);
-        let mut loaded = self.loaded.lock().await;
-        loaded.retain(|_, plugin| plugin.strong_count() > 0);
-        if let Some(plugin) = loaded.get(&digest).and_then(Weak::upgrade) {
+        let place = self.place_of(&digest);
+        let mut loaded = place.lock().await;
+        if let Some(plugin) = loaded.upgrade() {
             return Ok(plugin);
         }
+        let caller = Caller::new(("load", &digest));
         let cached = self.cache.read(&digest).and_then(|code| self.cache.map(&self.engine, &code).ok());
         let compiled = match cached {
             Some(compiled) => compiled,
             None => {
-                let code = compile((self.compiler)(), wasm).await?;
+                let (code, _account) = self.compiler.compile(caller, wasm).await?;
                 if let Err(error) = self.cache.write(&digest, &code) {
                     tracing::warn!("cannot cache {digest} in {}: {error:#}", self.cache.folder.display());
                 }
@@ -80,7 +85,7 @@ impl Sandbox {
         };
         let (description, workers) = (OnceLock::new(), self.workers.clone());
         let plugin = Arc::new(CompiledPlugin {
-            digest: digest.clone(),
+            digest,
             imports,
             exports,
             description,
@@ -90,13 +95,21 @@ impl Sandbox {
             determinism: self.determinism,
         });
         if plugin.form() == Form::Component {
-            let trial = plugin.enter(Entry::Load, Limits { memory: MAX_MEMORY, ..Limits::default() }).await;
+            let trial = plugin.enter(caller, Entry::Load, Limits { memory: MAX_MEMORY, ..Limits::default() }).await;
             if let Reply::Json(description) = trial.result.context("it does not start")? {
                 plugin.description.get_or_init(|| description);
             }
         }
-        loaded.insert(digest, Arc::downgrade(&plugin));
+        *loaded = Arc::downgrade(&plugin);
         Ok(plugin)
+    }
+
+    fn place_of(&self, digest: &str) -> Place {
+        let mut places = self.loaded.lock();
+        places.retain(|_, place| {
+            Arc::strong_count(place) > 1 || place.try_lock().is_ok_and(|plugin| plugin.strong_count() > 0)
+        });
+        places.entry(digest.to_owned()).or_default().clone()
     }
 
     fn interfaces(&self, compiled: &Compiled) -> (Vec<String>, Vec<String>) {
@@ -164,8 +177,10 @@ impl CompiledPlugin {
     }
 
     /// Calls a hook of a component.
-    pub async fn call(self: &Arc<Self>, hook: Hook, inputs: Arc<dyn Inputs>, limits: Limits) -> Call {
-        self.enter(Entry::Hook(hook, inputs), limits).await
+    pub async fn call(self: &Arc<Self>, caller: Caller, hook: Hook, inputs: Arc<dyn Inputs>, limits: Limits) -> Call {
+        // A request to the API server is waiting for an admission hook, so that does not queue behind reconciles.
+        let admits = matches!(hook, Hook::Validate(_) | Hook::Mutate(_));
+        self.enter(Caller::new((caller, admits)), Entry::Hook(hook, inputs), limits).await
     }
 
     /// The description of the external resource, from its `external` export.
@@ -173,27 +188,38 @@ impl CompiledPlugin {
         self.description.get().map(String::as_str)
     }
 
-    pub async fn operate(self: &Arc<Self>, operation: Operation, outside: Arc<dyn Outside>, limits: Limits) -> Call {
-        self.enter(Entry::Operation(operation, outside), limits).await
+    pub async fn operate(
+        self: &Arc<Self>,
+        caller: Caller,
+        operation: Operation,
+        outside: Arc<dyn Outside>,
+        limits: Limits,
+    ) -> Call {
+        self.enter(caller, Entry::Operation(operation, outside), limits).await
     }
 
-    async fn enter(self: &Arc<Self>, entry: Entry, limits: Limits) -> Call {
+    async fn enter(self: &Arc<Self>, caller: Caller, entry: Entry, limits: Limits) -> Call {
         let plugin = self.clone();
-        let call = self.workers.run(&self.pace, async move {
+        let call = self.workers.run(&self.pace, self.share_of(caller), limits.memory, move |account| async move {
             match &plugin.body {
-                Body::Hooks(hooks) => Ok(hooks.call(entry, limits, plugin.determinism).await),
+                Body::Hooks(hooks) => Ok(hooks.call(entry, limits, account, plugin.determinism).await),
                 Body::Command(_) => Err(CallError::Trapped("a command has no hooks".into())),
             }
         });
         call.await.flatten().unwrap_or_else(|fault| Call { result: Err(fault), effects: Effects::default() })
     }
 
+    /// A new module has a share of its own, so that it can be tried while the old one sits on memory.
+    fn share_of(&self, caller: Caller) -> Caller {
+        Caller::new((caller, std::ptr::from_ref(self)))
+    }
+
     /// Runs a command.
-    pub async fn run(self: &Arc<Self>, line: CommandLine, stdin: Vec<u8>, limits: Limits) -> Ran {
+    pub async fn run(self: &Arc<Self>, caller: Caller, line: CommandLine, stdin: Vec<u8>, limits: Limits) -> Ran {
         let plugin = self.clone();
-        let ran = self.workers.run(&self.pace, async move {
+        let ran = self.workers.run(&self.pace, self.share_of(caller), limits.memory, move |account| async move {
             match &plugin.body {
-                Body::Command(command) => Ok(command.run(&line, stdin, limits, plugin.determinism).await),
+                Body::Command(command) => Ok(command.run(&line, stdin, limits, account, plugin.determinism).await),
                 Body::Hooks(_) => Err(CallError::Trapped("the plugin is no command".into())),
             }
         });

@@ -11,6 +11,7 @@ use trimtab_contract::{CallError, Limits};
 use wasmtime::{Engine, Store, Trap, UpdateDeadline};
 
 use crate::EagerTask;
+use crate::budget::{Account, Budget, Caller};
 use crate::engine::{SLOTS, Ticker};
 use crate::limits::MAX_HANDLES;
 
@@ -24,29 +25,34 @@ pub(crate) struct Workers {
     handle: Handle,
     runtime: Option<Runtime>,
     slots: Semaphore,
+    budget: Arc<Budget>,
     ticker: Ticker,
 }
 
 impl Workers {
-    pub fn start(engine: &Engine) -> Result<Arc<Self>> {
+    pub fn start(engine: &Engine, budget: Arc<Budget>) -> Result<Arc<Self>> {
         // Poll for new tasks and timers after every time slice, so that a plugin in a busy loop cannot delay them.
         let mut runtime = runtime::Builder::new_multi_thread();
         let runtime = runtime.thread_name("plugin").event_interval(1).global_queue_interval(2).enable_all().build()?;
         let (slots, ticker) = (Semaphore::new(SLOTS as usize), Ticker::start(engine)?);
-        Ok(Arc::new(Self { handle: runtime.handle().clone(), runtime: Some(runtime), slots, ticker }))
+        Ok(Arc::new(Self { handle: runtime.handle().clone(), runtime: Some(runtime), slots, budget, ticker }))
     }
 
     /// Runs one call once there is room for its instance. Dropping the future ends it.
-    pub async fn run<T: Send + 'static>(
+    pub async fn run<T: Send + 'static, F: Future<Output = T> + Send>(
         self: &Arc<Self>,
         pace: &Pace,
-        call: impl Future<Output = T> + Send + 'static,
+        caller: Caller,
+        memory_limit: u64,
+        call: impl FnOnce(Arc<Account>) -> F + Send + 'static,
     ) -> Result<T, CallError> {
         let workers = self.clone();
         let call = async move {
             let _slot = workers.slots.acquire().await;
+            // A store drops its data before its memories, so the account has to outlive it here.
+            let account = Arc::new(workers.budget.open(caller, memory_limit));
             let (_ticking, started) = (workers.ticker.run(), Instant::now());
-            (call.await, started.elapsed())
+            (call(account.clone()).await, started.elapsed())
         };
         let task = match pace.0.swap(false, Ordering::Relaxed) {
             true => EagerTask::here(&self.handle, call),

@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use trimtab_contract::{Call, CallError, Cause, Hook, Inputs, Kind, Outcome, Query, ReadErrorReason, Reading, Reply};
 use trimtab_controller::{Context, Evaluation, Followup, Output, ParentChange, admit, read};
 use trimtab_plan::{Problem, Reason, admit_parent_fields, parse_output, parse_parent_fields};
-use trimtab_sandbox::{CompiledPlugin, EagerTask};
+use trimtab_sandbox::{Caller, CompiledPlugin, EagerTask};
 
 use crate::errors::{call_problem, failure_problem};
 
@@ -21,7 +21,7 @@ pub async fn call(
     context: &Arc<Context>,
 ) -> Call {
     let inputs = Arc::new(ContextInputs { context: context.clone(), cause, config, runtime: Handle::current() });
-    let mut call = plugin.call(hook, inputs, context.bound.spec().limits()).await;
+    let mut call = plugin.call(Caller::new(context.bound.name()), hook, inputs, context.bound.spec().limits()).await;
     sanitize(&mut call, context);
     call
 }

@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use trimtab_contract::{Operation, Reply};
 use trimtab_controller::{Context, External, Operated};
 use trimtab_plan::external::Description;
-use trimtab_sandbox::CompiledPlugin;
+use trimtab_sandbox::{Caller, CompiledPlugin};
 
 use super::component::sanitize;
 use crate::errors::{call_problem, failure_problem};
@@ -28,7 +28,8 @@ impl External for ExternalHooks {
     fn operate<'a>(&'a self, operation: Operation, context: &'a Context) -> BoxFuture<'a, Operated> {
         Box::pin(async move {
             let session = Session::new(&self.endpoints, &context.bound.cluster, self.config.clone());
-            let mut call = self.plugin.operate(operation, session.clone(), context.bound.spec().limits()).await;
+            let caller = Caller::new(context.bound.name());
+            let mut call = self.plugin.operate(caller, operation, session.clone(), context.bound.spec().limits()).await;
             sanitize(&mut call, context);
             let (result, failure_reason) = match call.result {
                 Err(error) => (Err(call_problem(error)), None),

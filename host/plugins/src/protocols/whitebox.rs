@@ -9,6 +9,7 @@ use trimtab_plan::whitebox::{self, Answer, ByType, ParentAnswer, type_key};
 use trimtab_plan::{
     DeletionPolicy, Desired, Object, Problem, Reason, admit_parent_fields, is_inherited, is_orphaned, is_removable,
 };
+use trimtab_sandbox::Caller;
 use trimtab_spec::PluginSpec;
 
 use crate::errors::sanitized;
@@ -24,7 +25,7 @@ pub async fn call(context: &Context, handler: &Handler, source: &PluginSpec, hoo
         Cause::Deleted if spec.observe => json!({"object": whitebox::stub(&context.parent.object)}),
         _ => whitebox::input(context.policy(), &context.parent.object, &dependents, &references),
     };
-    let exchange = handler.call(source, &input, spec.limits()).await;
+    let exchange = handler.call(Caller::new(context.bound.name()), source, &input, spec.limits()).await;
     let evaluated = match exchange.output {
         Ok(_) if spec.observe => Ok(Output::Done.into()),
         Ok(output) => {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use trimtab_contract::{CallError, Level, Limits, MAX_LOG_LINES};
 use trimtab_plan::Problem;
 use trimtab_plan::text::Redactor;
-use trimtab_sandbox::{CommandLine, CompiledPlugin, Ran};
+use trimtab_sandbox::{Caller, CommandLine, CompiledPlugin, Ran};
 use trimtab_spec::{Exec, PluginSpec};
 
 use super::process;
@@ -27,13 +27,13 @@ pub struct Exchange {
 }
 
 impl Handler {
-    pub async fn call(&self, source: &PluginSpec, input: &Value, limits: Limits) -> Exchange {
+    pub async fn call(&self, caller: Caller, source: &PluginSpec, input: &Value, limits: Limits) -> Exchange {
         let limits = Limits { timeout: source.timeout().unwrap_or(limits.timeout), ..limits };
         let bytes = input.to_string().into_bytes();
         let mut exchange = match self {
             Self::Command(plugin) => {
                 let line = CommandLine { arguments: source.args.clone(), environment: source.env.clone() };
-                plugin.run(line, bytes, limits).await.into()
+                plugin.run(caller, line, bytes, limits).await.into()
             }
             Self::Process(exec) => match process::run(exec, source.whitebox.is_some(), &bytes, limits).await {
                 Ok(ran) => ran.into(),

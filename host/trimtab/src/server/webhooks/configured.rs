@@ -10,7 +10,7 @@ use trimtab_contract::{Cause, Inputs, Kind, Level, Limits, Query, ReadError, Rea
 use trimtab_plan::text::Redactor;
 use trimtab_plan::{Problem, Reason};
 use trimtab_plugins::{Code, Module, call_problem};
-use trimtab_sandbox::Export;
+use trimtab_sandbox::{Caller, Export};
 
 use super::admission::{AdmissionResponse, Step, subject};
 use super::token::VerifyingKey;
@@ -69,7 +69,8 @@ impl Configured {
         let (object, cause) = subject(request);
         let limits =
             Limits { timeout: module.source.timeout().unwrap_or(self.hook.limits.timeout), ..self.hook.limits };
-        let call = plugin.call(step.hook(request), Arc::new(Alone(object.to_string(), cause)), limits).await;
+        let inputs = Arc::new(Alone(object.to_string(), cause));
+        let call = plugin.call(Caller::new(self.hook.path()), step.hook(request), inputs, limits).await;
         let warnings =
             call.effects.events.into_iter().filter(|event| event.warning).map(|event| event.message).collect();
         let reply = self.tell(request, call.effects.logs, call.result.map_err(call_problem));
@@ -79,7 +80,7 @@ impl Configured {
     pub async fn call(&self, input: &Value) -> Result<Vec<u8>, Problem> {
         let module = self.module.lock().clone();
         let Code::Handler(handler) = &module.code else { return Err(Reason::PluginError.because("it is no handler")) };
-        let exchange = handler.call(&module.source, input, self.hook.limits).await;
+        let exchange = handler.call(Caller::new(self.hook.path()), &module.source, input, self.hook.limits).await;
         self.tell(input, exchange.logs, exchange.output)
     }
 
