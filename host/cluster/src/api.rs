@@ -1,7 +1,7 @@
 //! Requests to the API server, each with a deadline. Objects stay JSON throughout.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
@@ -12,11 +12,12 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use trimtab_plan::{ApiStatus, Object, Write};
+use trimtab_plan::{ApiStatus, GroupKind, Object, Write};
 
 use crate::apply_body::for_yaml_parser;
 use crate::connection::Client;
 use crate::notices::Notices;
+use crate::throttling::Throttling;
 use crate::{ApiError, Attempt, Connection, MAX_ATTEMPTS, Response, Snapshot, Url, retry_on_conflict};
 
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -84,6 +85,7 @@ pub struct Api {
     server: Server,
     config: Arc<kube::Config>,
     pub notices: Arc<Notices>,
+    pub throttling: Arc<Throttling>,
 }
 
 #[derive(Clone)]
@@ -98,6 +100,7 @@ impl Api {
             server: Server::Offline(snapshot.into()),
             config: kube::Config::new(http::Uri::default()).into(),
             notices: Arc::default(),
+            throttling: Arc::default(),
         }
     }
 
@@ -126,6 +129,7 @@ impl Api {
             server: Server::Live(Client::new(config.clone())?.into()),
             config: config.into(),
             notices: Arc::default(),
+            throttling: Arc::default(),
         })
     }
 
@@ -195,12 +199,12 @@ impl Api {
     }
 
     pub(crate) async fn read(&self, url: &Url, accept: &str) -> Result<Bytes, ApiError> {
-        self.in_time(async { self.collect(self.open(url, accept).await?).await }).await
+        self.in_time(url, DEADLINE, async { self.collect(self.open(url, accept).await?).await }).await
     }
 
     /// The response's body, as it arrives.
     pub(crate) async fn open(&self, url: &Url, accept: &str) -> Result<Body, ApiError> {
-        self.in_time(self.send(Request::get(&url.0).header(ACCEPT, accept), Vec::new())).await
+        self.in_time(url, DEADLINE, self.send(Request::get(&url.0).header(ACCEPT, accept), Vec::new())).await
     }
 
     pub async fn write(&self, url: Url, manager: &str, request: WriteRequest<'_>) -> Result<Response, ApiError> {
@@ -239,8 +243,9 @@ impl Api {
             }
         };
         let request =
-            Request::builder().method(method).uri(url.0).header(ACCEPT, JSON).header(CONTENT_TYPE, content_type);
-        Response::parse(&self.in_time(async { self.collect(self.send(request, body.into()).await?).await }).await?)
+            Request::builder().method(method).uri(&url.0).header(ACCEPT, JSON).header(CONTENT_TYPE, content_type);
+        let response = async { self.collect(self.send(request, body.into()).await?).await };
+        Response::parse(&self.in_time(&url, DEADLINE, response).await?)
     }
 
     /// Patches the latest version of an object, unless it is gone or `patch` finds nothing to do. A list is a JSON
@@ -269,14 +274,22 @@ impl Api {
         retry_on_conflict(known, attempt).await?.ok_or_else(gave_up)
     }
 
-    /// kube itself retries after 429, 503 and 504, and obeys `Retry-After`.
+    /// Tries a few times while the server is too busy.
     async fn send(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Body, ApiError> {
-        let request = request.body(Body::from(body)).map_err(|error| self.unreachable(&error))?;
+        let request = request.body(Bytes::from(body)).map_err(|error| self.unreachable(&error))?;
         let (client, uri) = match &self.server {
             Server::Live(client) => (client, request.uri().clone()),
             Server::Offline(snapshot) => return snapshot.respond(request.method(), request.uri()).map(Body::from),
         };
-        let response = client.get().await.send(request).await.map_err(|error| self.unreachable(&error))?;
+        let (started, mut retries) = (Instant::now(), 0);
+        let response = loop {
+            let sent = client.get().await.send(request.clone().map(Body::from)).await;
+            let response = sent.map_err(|error| self.unreachable(&error))?;
+            let Some(pause) = self.throttling.retry(&response, retries, started.elapsed()) else { break response };
+            drop(response);
+            retries += 1;
+            tokio::time::sleep(pause).await;
+        };
         self.notices.warn(uri.path(), response.headers());
         let status = response.status();
         if status.is_success() {
@@ -285,7 +298,16 @@ impl Api {
         if status == http::StatusCode::UNAUTHORIZED {
             client.reload().await;
         }
-        let api_status = ApiStatus::parse(status.as_u16(), &self.collect(response.into_body()).await?);
+        let mut api_status = ApiStatus::parse(status.as_u16(), &self.collect(response.into_body()).await?);
+        // The server's own words for these name neither the code nor the API.
+        let cause = match (api_status.code, added_api(uri.path())) {
+            (429, _) => Some("the API server answers 429 Too Many Requests".to_owned()),
+            (502..=504, Some(api)) => Some(format!("the API {api} answers {status}")),
+            _ => None,
+        };
+        if let Some(cause) = cause {
+            api_status.message = format!("{cause}: {}", api_status.message).trim_end_matches([':', ' ', '\n']).into();
+        }
         self.notices.refused(&api_status);
         Err(ApiError::Refused(api_status))
     }
@@ -295,12 +317,27 @@ impl Api {
         Ok(collected.map_err(|error| self.unreachable(&*error))?.to_bytes())
     }
 
-    async fn in_time<T>(&self, request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
-        tokio::time::timeout(DEADLINE, request).await.unwrap_or_else(|elapsed| Err(self.unreachable(&elapsed)))
+    pub(crate) async fn in_time<T>(
+        &self,
+        url: &Url,
+        deadline: Duration,
+        request: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
+        tokio::time::timeout(deadline, request).await.unwrap_or_else(|elapsed| {
+            let late = |api| format!("the API {api} gave no answer within {} seconds", deadline.as_secs());
+            Err(added_api(&url.0).map(late).map_or_else(|| self.unreachable(&elapsed), ApiError::Unavailable))
+        })
     }
 
     pub(crate) fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> ApiError {
         let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
         ApiError::Unavailable(format!("cannot reach the API server at {}: {cause}", self.config.cluster_url))
     }
+}
+
+/// The API version of a path, unless it is built in. Another server may be behind it, which can fail by itself.
+fn added_api(path: &str) -> Option<String> {
+    let mut segments = path.trim_start_matches("/openapi/v3").strip_prefix("/apis/")?.split(['/', '?']);
+    let api_version = format!("{}/{}", segments.next()?, segments.next()?);
+    (!GroupKind::new(&api_version, "").is_built_in()).then_some(api_version)
 }

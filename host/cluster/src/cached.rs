@@ -39,7 +39,7 @@ impl fmt::Display for Key {
 }
 
 /// Identifies one version of an object, or its deletion.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Stamp(u64);
 
 impl Stamp {

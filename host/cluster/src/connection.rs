@@ -63,6 +63,8 @@ impl Client {
         config.connect_timeout = Some(Duration::from_secs(10));
         // Each request has a deadline already, and this would set a timer for each write.
         config.write_timeout = None;
+        // kube would retry for minutes, in silence.
+        config.default_retry = false;
         config.headers = vec![(USER_AGENT, HeaderValue::from_static(concat!("trimtab/", env!("CARGO_PKG_VERSION"))))];
         let client = config.clone().try_into().map_err(innermost).context("cannot use the kubeconfig")?;
         Ok(Self { config, current: Mutex::new((client, Instant::now())) })

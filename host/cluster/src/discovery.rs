@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::sync::{Mutex, Notify, watch};
+use tokio::sync::{Mutex as AsyncMutex, Notify, watch};
+use tokio_util::task::AbortOnDropHandle;
 use trimtab_plan::{Backoff, GroupKind, KindInfo, Object, OpenApi, Schema};
 
 use crate::{Api, ApiError, Url};
@@ -15,15 +17,17 @@ use crate::{Api, ApiError, Url};
 const FIRST_CHECK: Duration = Duration::from_millis(250);
 const WHILE_MISSING: Duration = Duration::from_secs(3);
 const AT_REST: Duration = Duration::from_secs(60);
+/// For the short list of one API's resources.
+const LIST_DEADLINE: Duration = Duration::from_secs(15);
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
 type Kinds = BTreeMap<String, Option<Arc<KindInfo>>>;
 
 pub struct Discovery {
     api: Api,
-    /// By API version. Held while fetching, so that nothing is fetched twice.
+    /// By API version. An aggregated API can fail or hang by itself, so none ever waits for another.
     groups: Mutex<HashMap<String, Group>>,
-    served: Mutex<Option<(Instant, Arc<[KindInfo]>)>>,
+    served: AsyncMutex<Option<(Instant, Arc<[KindInfo]>)>>,
     nudged: Arc<Notify>,
     changes: watch::Sender<()>,
 }
@@ -35,6 +39,8 @@ struct Group {
     /// The served versions of its API group, which matter while a kind is missing in this one.
     versions: Option<Vec<String>>,
     kinds: Kinds,
+    /// Held while fetching new kinds, so that nothing is fetched twice. Those who waited share a failure.
+    fetching: Arc<AsyncMutex<Option<(Instant, ApiError)>>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -61,7 +67,7 @@ impl Discovery {
         let discovery = Arc::new(Self {
             api,
             groups: Mutex::default(),
-            served: Mutex::default(),
+            served: AsyncMutex::default(),
             nudged: nudged.clone(),
             changes: watch::Sender::new(()),
         });
@@ -81,39 +87,51 @@ impl Discovery {
 
     /// Looks up `(apiVersion, kind)` pairs, and keeps checking for those that are not served yet.
     pub async fn kinds(&self, wanted: &[(&str, &str)]) -> Result<Vec<Option<Arc<KindInfo>>>, ApiError> {
-        let mut groups = self.groups.lock().await;
         let mut found = Vec::new();
         for (api_version, kind) in wanted {
-            let group = groups.entry((*api_version).to_owned()).or_default();
-            if !group.kinds.contains_key(*kind) {
-                let new =
-                    wanted.iter().filter(|(version, kind)| version == api_version && !group.kinds.contains_key(*kind));
-                let fetched = self.fetch(api_version, new.map(|(_, kind)| (*kind).to_owned()).collect()).await?;
-                if fetched.values().any(Option::is_none) {
-                    self.nudge();
-                }
-                group.kinds.extend(fetched);
+            if self.known(api_version, kind).is_none() {
+                self.learn(api_version, wanted).await?;
             }
-            found.push(group.kinds.get(*kind).cloned().flatten());
+            found.push(self.known(api_version, kind).flatten());
         }
         Ok(found)
     }
 
+    /// `None` if it has not been looked up.
+    fn known(&self, api_version: &str, kind: &str) -> Option<Option<Arc<KindInfo>>> {
+        self.groups.lock().get(api_version)?.kinds.get(kind).cloned()
+    }
+
+    /// Fetches those of the kinds that are new and in this API version.
+    async fn learn(&self, api_version: &str, wanted: &[(&str, &str)]) -> Result<(), ApiError> {
+        let (asked, fetching) =
+            (Instant::now(), self.groups.lock().entry(api_version.to_owned()).or_default().fetching.clone());
+        let mut failure = fetching.lock().await;
+        let new =
+            wanted.iter().filter(|(version, kind)| *version == api_version && self.known(version, kind).is_none());
+        let new = Vec::from_iter(new.map(|(_, kind)| (*kind).to_owned()));
+        match &*failure {
+            _ if new.is_empty() => return Ok(()),
+            Some((at, error)) if *at > asked => return Err(error.clone()),
+            _ => {}
+        }
+        let fetched = self.fetch(api_version, new).await;
+        let fetched = fetched.inspect_err(|error| *failure = Some((Instant::now(), error.clone())))?;
+        if fetched.values().any(Option::is_none) {
+            self.nudge();
+        }
+        self.groups.lock().entry(api_version.to_owned()).or_default().kinds.extend(fetched);
+        Ok(())
+    }
+
     /// Looks up a kind that a plugin or a user named. Misses are not cached, since their number is unbounded.
     pub async fn kind_if_served(&self, api_version: &str, kind: &str) -> Result<Option<Arc<KindInfo>>, ApiError> {
-        let known = self.groups.lock().await.get(api_version).and_then(|group| group.kinds.get(kind).cloned());
-        if let Some(known) = known {
+        if let Some(known) = self.known(api_version, kind) {
             return Ok(known);
         }
         let found = self.fetch(api_version, vec![kind.to_owned()]).await?.remove(kind).flatten();
         if found.is_some() {
-            self.groups
-                .lock()
-                .await
-                .entry(api_version.to_owned())
-                .or_default()
-                .kinds
-                .insert(kind.to_owned(), found.clone());
+            self.groups.lock().entry(api_version.to_owned()).or_default().kinds.insert(kind.to_owned(), found.clone());
         }
         Ok(found)
     }
@@ -133,16 +151,37 @@ impl Discovery {
         Ok(served.insert((Instant::now(), kinds.into())).1.clone())
     }
 
-    pub async fn served_now(&self) -> Result<Arc<[KindInfo]>, ApiError> {
+    /// The kind as `served` would have it, as of now.
+    pub async fn served_now(&self, kind: &GroupKind) -> Result<Option<KindInfo>, ApiError> {
         *self.served.lock().await = None;
-        self.served().await
+        let found = self.served().await?.iter().find(|info| info.kind == *kind).cloned();
+        if found.is_none() {
+            self.require_answers(&kind.group).await?;
+        }
+        Ok(found)
     }
 
     /// The kind in whichever version the cluster serves now.
     pub async fn in_any_version(&self, kind: &GroupKind) -> Result<Option<Arc<KindInfo>>, ApiError> {
         let index: Value = self.api.get(&Url::fixed("/openapi/v3")).await?.unwrap_or_default();
         let wanted = Vec::from_iter(versions_of(&index, &kind.group).map(|api_version| (api_version, &*kind.kind)));
-        Ok(self.kinds(&wanted).await?.into_iter().flatten().last())
+        let found = self.kinds(&wanted).await?.into_iter().flatten().last();
+        if found.is_none() {
+            self.require_answers(&kind.group).await?;
+        }
+        Ok(found)
+    }
+
+    /// Fails if a version of the group does. The lists of the whole cluster show such a version as empty, or not at all.
+    async fn require_answers(&self, group: &str) -> Result<(), ApiError> {
+        if group.is_empty() || self.api.is_offline() {
+            return Ok(());
+        }
+        let listed: Value = self.api.get(&Url::fixed("/apis").segment(group)).await?.unwrap_or_default();
+        for version in listed["versions"].items() {
+            self.discover(version["groupVersion"].text()).await?;
+        }
+        Ok(())
     }
 
     /// Asks the server, bypassing the cache.
@@ -151,7 +190,8 @@ impl Discovery {
     }
 
     async fn discover(&self, api_version: &str) -> Result<ResourceList, ApiError> {
-        Ok(self.api.get(&Url::group(api_version)).await?.unwrap_or_default())
+        let url = Url::group(api_version);
+        Ok(self.api.in_time(&url, LIST_DEADLINE, self.api.get(&url)).await?.unwrap_or_default())
     }
 
     async fn fetch(&self, api_version: &str, kinds: Vec<String>) -> Result<Kinds, ApiError> {
@@ -180,50 +220,57 @@ impl Discovery {
         Ok(kinds.into_iter().map(|kind| (kind.clone(), describe(&kind))).collect())
     }
 
-    /// Returns whether any kind is missing.
-    async fn refresh(&self) -> Result<bool, ApiError> {
-        let index: Value = self.api.get(&Url::fixed("/openapi/v3")).await?.unwrap_or_default();
-        let snapshot: Vec<_> = {
-            let groups = self.groups.lock().await;
-            groups
-                .iter()
-                .map(|(version, group)| (version.clone(), group.address.clone(), group.kinds.clone()))
-                .collect()
-        };
-        let mut missing = false;
-        for (api_version, known_address, known) in snapshot {
-            let address = &index["paths"][Url::group(&api_version).to_string().trim_start_matches('/')];
-            // A group with no dot is built in, and changes only with the server.
-            let unmoved = known_address.as_ref().map_or(!api_version.contains('.'), |known| known == address);
-            // A version that stops being served keeps its schema in the index.
-            let is_custom = !GroupKind::new(&api_version, "").is_built_in();
-            let is_in_doubt = unmoved && is_custom && known.values().any(Option::is_some);
-            let listed = if is_in_doubt { self.discover(&api_version).await.ok() } else { None };
-            let is_withdrawn = |kind: &str| listed.as_ref().is_some_and(|listed| !listed.has(kind));
-            let due = known
-                .iter()
-                .filter(|(kind, info)| !unmoved || info.is_none() || is_withdrawn(kind))
-                .map(|(kind, _)| kind.clone());
-            let due: Vec<String> = due.collect();
-            let fetched = if due.is_empty() { Ok(Kinds::new()) } else { self.fetch(&api_version, due).await };
-            // One aggregated API that is down must not hide changes to the others.
-            let Ok(fetched) = fetched else { continue };
-            missing |= fetched.values().any(Option::is_none);
-            let mut changed = fetched.iter().any(|(kind, info)| known.get(kind) != Some(info));
-            let api_group = GroupKind::new(&api_version, "").group;
-            let versions = Vec::from_iter(versions_of(&index, &api_group).map(str::to_owned));
-
-            let mut groups = self.groups.lock().await;
-            let group = groups.entry(api_version).or_default();
-            group.address = Some(address.clone());
-            let has_moved = group.versions.replace(versions.clone()).unwrap_or_default() != versions;
-            changed |= has_moved && fetched.values().any(Option::is_none);
-            if changed {
-                group.kinds.extend(fetched);
-                self.changes.send_replace(());
-            }
+    /// Starts a check of each API version whose last one is over. Returns whether any kind is missing.
+    async fn refresh(self: &Arc<Self>, checks: &mut HashMap<String, AbortOnDropHandle<()>>) -> Result<bool, ApiError> {
+        let index: Arc<Value> = Arc::new(self.api.get(&Url::fixed("/openapi/v3")).await?.unwrap_or_default());
+        checks.retain(|_, check| !check.is_finished());
+        let groups = self.groups.lock();
+        for (api_version, group) in groups.iter() {
+            checks.entry(api_version.clone()).or_insert_with(|| {
+                let (address, known) = (group.address.clone(), group.kinds.clone());
+                let check = self.clone().check(api_version.clone(), address, known, index.clone());
+                AbortOnDropHandle::new(tokio::spawn(check))
+            });
         }
-        Ok(missing)
+        Ok(groups.values().flat_map(|group| group.kinds.values()).any(Option::is_none))
+    }
+
+    async fn check(
+        self: Arc<Self>,
+        api_version: String,
+        known_address: Option<Value>,
+        known: Kinds,
+        index: Arc<Value>,
+    ) {
+        let address = &index["paths"][Url::group(&api_version).to_string().trim_start_matches('/')];
+        // A group with no dot is built in, and changes only with the server.
+        let unmoved = known_address.as_ref().map_or(!api_version.contains('.'), |known| known == address);
+        // A version that stops being served keeps its schema in the index.
+        let is_custom = !GroupKind::new(&api_version, "").is_built_in();
+        let is_in_doubt = unmoved && is_custom && known.values().any(Option::is_some);
+        let listed = if is_in_doubt { self.discover(&api_version).await.ok() } else { None };
+        let is_withdrawn = |kind: &str| listed.as_ref().is_some_and(|listed| !listed.has(kind));
+        let due = known.iter().filter(|(kind, info)| !unmoved || info.is_none() || is_withdrawn(kind));
+        let due = Vec::from_iter(due.map(|(kind, _)| kind.clone()));
+        let fetched = if due.is_empty() { Ok(Kinds::new()) } else { self.fetch(&api_version, due).await };
+        // An API that fails keeps the kinds that it had.
+        let Ok(fetched) = fetched else { return };
+        let is_missing = fetched.values().any(Option::is_none);
+        let changed = fetched.iter().any(|(kind, info)| known.get(kind) != Some(info));
+        let api_group = GroupKind::new(&api_version, "").group;
+        let versions = Vec::from_iter(versions_of(&index, &api_group).map(str::to_owned));
+
+        let mut groups = self.groups.lock();
+        let group = groups.entry(api_version).or_default();
+        group.address = Some(address.clone());
+        let has_moved = group.versions.replace(versions.clone()).unwrap_or_default() != versions;
+        if changed || (has_moved && is_missing) {
+            group.kinds.extend(fetched);
+            self.changes.send_replace(());
+        }
+        if changed && is_missing {
+            self.nudge();
+        }
     }
 }
 
@@ -258,14 +305,14 @@ fn listable_kinds(group: &Value) -> Vec<KindInfo> {
 }
 
 async fn keep_current(discovery: Weak<Discovery>, nudged: Arc<Notify>) {
-    let (mut pause, mut checks) = (AT_REST, u32::MAX);
+    let (mut pause, mut checks, mut running) = (AT_REST, u32::MAX, HashMap::new());
     loop {
         if tokio::time::timeout(pause, nudged.notified()).await.is_ok() {
             checks = 0;
             tokio::time::sleep(FIRST_CHECK).await;
         }
         let Some(discovery) = discovery.upgrade() else { return };
-        let missing = discovery.refresh().await.unwrap_or(true);
+        let missing = discovery.refresh(&mut running).await.unwrap_or(true);
         checks = checks.saturating_add(1);
         pause = Backoff { first: FIRST_CHECK, longest: if missing { WHILE_MISSING } else { AT_REST } }.pause(checks);
     }

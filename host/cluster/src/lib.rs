@@ -18,6 +18,7 @@ mod response;
 mod shard;
 mod snapshot;
 mod store;
+mod throttling;
 mod url;
 mod watch;
 mod watches;

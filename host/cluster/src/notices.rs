@@ -35,7 +35,7 @@ impl Notices {
         }
     }
 
-    pub(crate) fn refused(&self, status: &ApiStatus) {
+    pub fn refused(&self, status: &ApiStatus) {
         let resource = status.message.split_once(" resource \"").and_then(|(_, rest)| rest.split('"').next());
         let mut denials = self.denials.lock();
         if let Some(resource) = resource.filter(|resource| {

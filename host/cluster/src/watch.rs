@@ -91,7 +91,8 @@ impl Watcher {
                     continue;
                 }
             };
-            if started.elapsed().as_secs() < WATCH_SECONDS.start {
+            let is_overloaded = ended.as_ref().is_err_and(|error| matches!(error.code(), Some(429 | 503)));
+            if started.elapsed().as_secs() < WATCH_SECONDS.start && !is_overloaded {
                 // The server closes a kind's watches when its CRD changes.
                 self.discovery.nudge();
             }

@@ -62,6 +62,7 @@ impl Controller {
         let config = self.shared.config.lock().clone().filter(|_| self.is_active());
         // The new listeners start before the old ones stop, so that no change is missed.
         self.listeners = config.iter().flat_map(|config| self.shared.router.listen(&config.bound)).collect();
+        self.shared.memories.lock().values_mut().for_each(ParentMemory::forget_loops);
         let remembered: Vec<Key> = self.shared.memories.lock().keys().cloned().collect();
         let parents = config.iter().flat_map(|config| config.bound.parents.list(None)).map(|parent| parent.key.clone());
         parents.chain(remembered).for_each(|key| self.shared.router.trigger(&key, Trigger::Routine));

@@ -7,9 +7,11 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_plan::external::OwnershipRecord;
-use trimtab_plan::{Damper, DeletionPolicy, DriftReason, ObjectId, Reason, Settled};
+use trimtab_plan::{DeletionPolicy, DriftReason, ObjectId, Reason, Repairs, Settled};
 
 use crate::doubts::Doubts;
+use crate::reconcile::SettlingMemory;
+use crate::refusals::Refusals;
 
 /// Each locked part belongs to one step of a reconcile, whose writes run side by side.
 #[derive(Default)]
@@ -27,12 +29,25 @@ pub struct ParentMemory {
     pub(crate) parent_writes: Mutex<ParentWrites>,
     pub(crate) external: Mutex<ExternalMemory>,
     pub(crate) reported: Mutex<Reported>,
+    pub(crate) refusals: Mutex<Refusals>,
+    pub(crate) settling: Mutex<SettlingMemory>,
+}
+
+impl ParentMemory {
+    /// A new spec, module, schema or right may be what ends a loop.
+    pub(crate) fn forget_loops(&mut self) {
+        (self.refusals, self.settling) = Default::default();
+    }
 }
 
 #[derive(Clone, Default)]
 pub struct DependentMemory {
     pub settled: Option<Settled>,
-    pub damper: Damper,
+    pub repairs: Repairs,
+    /// It was in the last output.
+    pub was_declared: bool,
+    /// It has existed since it came into the output, so creating it is a repair.
+    pub has_existed: bool,
     /// Deleted for an immutable change, and not replaced yet.
     pub predecessor: Option<Arc<Value>>,
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use trimtab_cluster::{Key, Stamp};
 use trimtab_plan::Backoff;
 
-const FIRST_RETRY: Duration = Duration::from_millis(250);
+pub const FIRST_RETRY: Duration = Duration::from_millis(250);
 pub const LONGEST_RETRY: Duration = Duration::from_secs(300);
 /// A plugin may react to its own writes this many times in a row before it is slowed down.
 const FREE_ECHOES: u32 = 10;
@@ -30,6 +30,8 @@ pub enum Trigger {
         stamp: Stamp,
         read: bool,
     },
+    /// A change to a dependent that still exists, which may be a reaction to our write.
+    Dependent(Stamp),
 }
 
 /// What a finished reconcile asks for.
@@ -43,6 +45,9 @@ pub struct Requeue {
     pub wrote: Vec<Stamp>,
     /// One of them changed what the plugin read.
     pub read_own_write: bool,
+    /// The output never settles, so its own writes and changes to dependents wait this long. One reconcile follows
+    /// even without them, to see whether the loop has ended.
+    pub damped: Option<Duration>,
 }
 
 #[derive(Default)]
@@ -64,6 +69,7 @@ struct Slot {
     timer: Option<(Instant, Priority)>,
     failures: u32,
     echoes: u32,
+    damped_until: Option<Instant>,
 }
 
 impl Queue {
@@ -76,11 +82,15 @@ impl Queue {
     }
 
     pub fn trigger(&mut self, key: &Key, trigger: Trigger) {
-        match (&mut self.parents.entry(key.clone()).or_default().running, trigger) {
+        let slot = self.parents.entry(key.clone()).or_default();
+        match (&mut slot.running, trigger) {
             (Some(pending), _) if pending.len() >= MAX_PENDING => pending[0] = Trigger::Routine,
             (Some(pending), _) => pending.push(trigger),
             (None, Trigger::Routine) => self.enqueue(key, Priority::Routine),
-            (None, Trigger::Change { .. }) => self.enqueue(key, Priority::Change),
+            (None, Trigger::Dependent(_)) if let Some(until) = slot.damped_until => {
+                self.wake_by(key, until, Priority::Change)
+            }
+            (None, Trigger::Change { .. } | Trigger::Dependent(_)) => self.enqueue(key, Priority::Change),
         }
     }
 
@@ -109,23 +119,28 @@ impl Queue {
     pub fn done(&mut self, key: &Key, next: &Requeue, now: Instant, jitter: f64) {
         let Some(slot) = self.parents.get_mut(key) else { return };
         let wrote: std::collections::HashSet<&Stamp> = next.wrote.iter().collect();
-        let (mut news, mut echo) = (None, next.read_own_write);
+        let (mut news, mut echo, mut reaction) = (None, next.read_own_write, false);
         for trigger in slot.running.take().unwrap_or_default() {
             match trigger {
                 Trigger::Change { stamp, read } if wrote.contains(&stamp) => echo |= read,
-                Trigger::Change { .. } => news = Some(Priority::Change),
+                Trigger::Dependent(stamp) if wrote.contains(&stamp) => {}
+                Trigger::Dependent(_) if next.damped.is_some() => reaction = true,
+                Trigger::Change { .. } | Trigger::Dependent(_) => news = Some(Priority::Change),
                 Trigger::Routine => news = news.max(Some(Priority::Routine)),
             }
         }
         slot.failures = if next.retry.is_some() { slot.failures.saturating_add(1) } else { 0 };
         slot.echoes = if echo && news.is_none() { slot.echoes.saturating_add(1) } else { 0 };
 
+        slot.damped_until = next.damped.map(|pause| now + pause);
+
         let back_off = |count, longest| Backoff { first: FIRST_RETRY, longest }.jittered(count, jitter);
         let echo_pause =
             slot.echoes.checked_sub(FREE_ECHOES + 1).map_or(Duration::ZERO, |excess| back_off(excess, LONGEST_RETRY));
         let timers = [
             news.map(|priority| (Duration::ZERO, priority)),
-            echo.then_some((echo_pause, Priority::Change)),
+            echo.then_some((echo_pause.max(next.damped.unwrap_or_default()), Priority::Change)),
+            next.damped.filter(|_| reaction || !echo).map(|pause| (pause, Priority::Change)),
             next.after.map(|after| (after, Priority::Change)),
             next.retry.map(|longest| (back_off(slot.failures - 1, longest), Priority::Routine)),
             next.resync.map(|period| (period.mul_f64(0.9 + jitter / 5.0), Priority::Routine)),
@@ -133,16 +148,25 @@ impl Queue {
         let soonest = timers.into_iter().flatten().min_by_key(|(delay, _)| *delay);
         match soonest.and_then(|(delay, priority)| Some((now.checked_add(delay)?, priority))) {
             Some((at, priority)) if at == now => self.enqueue(key, priority),
-            Some((at, priority)) => {
-                slot.timer = Some((at, priority));
-                self.timers.insert((at, priority, key.clone()));
-            }
+            Some((at, priority)) => self.wake_by(key, at, priority),
             None => drop(self.parents.remove(key)),
+        }
+    }
+
+    /// Sets the timer, unless it goes off sooner.
+    fn wake_by(&mut self, key: &Key, at: Instant, priority: Priority) {
+        let slot = self.parents.entry(key.clone()).or_default();
+        if slot.timer.is_none_or(|(known, _)| at < known) {
+            if let Some((at, priority)) = slot.timer.replace((at, priority)) {
+                self.timers.remove(&(at, priority, key.clone()));
+            }
+            self.timers.insert((at, priority, key.clone()));
         }
     }
 
     fn enqueue(&mut self, key: &Key, priority: Priority) {
         let slot = self.parents.entry(key.clone()).or_default();
+        slot.damped_until = None;
         if let Some((at, priority)) = slot.timer.take() {
             self.timers.remove(&(at, priority, key.clone()));
         }
@@ -231,5 +255,19 @@ mod tests {
     fn a_plugin_that_chases_its_own_writes_is_slowed_down() {
         let (.., pauses) = pauses(&Requeue { read_own_write: true, ..Requeue::default() }, 13);
         assert_eq!(pauses[9..], [0, 250, 500, 1000]);
+    }
+
+    #[test]
+    fn in_a_loop_a_dependent_waits_for_the_pause_and_any_other_change_cuts_in() {
+        let pause = Duration::from_secs(2);
+        for (read_own_write, last) in [(false, 2000), (true, 16_000)] {
+            let (mut queue, now, pauses) =
+                pauses(&Requeue { read_own_write, damped: Some(pause), ..Requeue::default() }, 17);
+            assert_eq!((pauses[0], pauses[16]), (2000, last));
+            queue.trigger(&key("a"), Trigger::Dependent(Stamp::written("uid", "2")));
+            assert_eq!((drain(&mut queue, now), queue.next_timer()), (String::new(), Some(now + pause)));
+            queue.trigger(&key("a"), change("3"));
+            assert_eq!((drain(&mut queue, now), queue.next_timer()), ("a".into(), None));
+        }
     }
 }

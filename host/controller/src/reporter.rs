@@ -1,7 +1,6 @@
 //! Tells users how a reconcile went, in logs, Events and metrics, once for each change.
 
 use std::collections::HashSet;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -10,6 +9,7 @@ use trimtab_contract::{Event, Level};
 use trimtab_plan::{FieldAction, Finding, Object, Reason};
 
 use crate::context::Context;
+use crate::fingerprint::fingerprint;
 use crate::memory::Reported;
 use crate::metrics::Metrics;
 use crate::report::{Details, Progress};
@@ -32,6 +32,7 @@ pub enum EventReason {
     Kept,
     FieldKept,
     FieldFight,
+    Unsettled,
     SecondController,
     InvalidAnnotation,
 }
@@ -60,12 +61,6 @@ struct State {
     /// For the line that sums it up.
     steps: Vec<String>,
     details: Details,
-}
-
-fn fingerprint(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }
 
 impl<'a> Reporter<'a> {

@@ -72,7 +72,11 @@ impl Router {
             if change.after.is_none() && change.from_watch {
                 self.missed.lock().entry(parent.clone()).or_default().vanished.insert(object.key.id(info));
             }
-            self.trigger(&parent, Trigger::Change { stamp: change.stamp, read: false });
+            let trigger = match change.after {
+                Some(_) => Trigger::Dependent(change.stamp),
+                None => Trigger::Change { stamp: change.stamp, read: false },
+            };
+            self.trigger(&parent, trigger);
         }
     }
 

@@ -1,88 +1,93 @@
-//! Slows down the repair of a field that another manager keeps changing back.
+//! Slows down what keeps happening. Every loop that the host damps has a [`Pace`] here.
 
-use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use crate::{Backoff, FieldAction, Finding, Path};
+use crate::Backoff;
 
-const WINDOW: Duration = Duration::from_secs(60);
-const FREE_REPAIRS: usize = 4;
-/// Short enough that a lasting fight keeps five repairs in the window, and so stays damped.
-const BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(10) };
-
-/// The recent repairs of one object.
-#[derive(Clone, Debug, Default)]
-pub struct Damper(HashMap<Path, VecDeque<Instant>>);
-
-#[derive(Debug, PartialEq, Eq)]
-pub struct Fight {
-    pub path: Path,
-    pub rival: String,
-    /// How long the next repair has yet to wait.
-    pub pause: Duration,
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    /// How many times in a row are no loop yet.
+    free: u32,
+    /// A gap of this length ends the row. It is longer than any pause, so that a lasting loop stays damped.
+    quiet: Duration,
+    backoff: Backoff,
 }
+
+impl Pace {
+    /// A field that a rival changes back, or a dependent that it deletes.
+    pub const REPAIRS: Self = Self::new(4, 60, 1000, 10);
+    /// A write that the server refuses. The pauses are those of a parent's retries.
+    pub const REFUSALS: Self = Self::new(1, 3600, 250, 300);
+    /// An output that changes though its inputs do not.
+    pub const MOVES: Self = Self::new(10, 600, 1000, 10);
+    /// Seconds in which the server answers 429.
+    pub const THROTTLING: Self = Self::new(8, 30, 1000, 4);
+
+    const fn new(free: u32, quiet_seconds: u64, first_millis: u64, longest_seconds: u64) -> Self {
+        let (first, longest) = (Duration::from_millis(first_millis), Duration::from_secs(longest_seconds));
+        Self { free, quiet: Duration::from_secs(quiet_seconds), backoff: Backoff { first, longest } }
+    }
+}
+
+/// How often something has happened in a row, and when last.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Damper(Option<(u32, Instant)>);
 
 impl Damper {
-    /// The fight, if any, that these findings continue. There is no pause if another field needs repair too.
-    pub fn fight(&self, findings: &[Finding], now: Instant) -> Option<Fight> {
-        let fights: Vec<_> = repairs(findings).map(|finding| self.fight_over(finding, now)).collect();
-        let urgent = fights.iter().any(Option::is_none);
-        let fight = fights.into_iter().flatten().min_by_key(|fight| fight.pause)?;
-        Some(Fight { pause: if urgent { Duration::ZERO } else { fight.pause }, ..fight })
+    fn count(self, pace: Pace, now: Instant) -> u32 {
+        self.0.filter(|(_, last)| now - *last < pace.quiet).map_or(0, |(count, _)| count)
     }
 
-    fn fight_over(&self, finding: &Finding, now: Instant) -> Option<Fight> {
-        let times = self.0.get(&finding.path)?;
-        let excess = times.iter().filter(|time| now - **time < WINDOW).count().checked_sub(FREE_REPAIRS)?;
-        let gap = BACKOFF.pause(excess.try_into().unwrap_or(u32::MAX));
-        let pause = (*times.back()? + gap).saturating_duration_since(now);
-        Some(Fight { path: finding.path.clone(), rival: finding.rivals(), pause })
+    pub fn record(&mut self, pace: Pace, now: Instant) {
+        self.0 = Some((self.count(pace, now).saturating_add(1), now));
     }
 
-    pub fn record(&mut self, findings: &[Finding], now: Instant) {
-        for finding in repairs(findings) {
-            self.0.entry(finding.path.clone()).or_default().push_back(now);
-        }
-        self.0.retain(|_, times| {
-            times.retain(|time| now - *time < WINDOW);
-            !times.is_empty()
-        });
+    pub fn last(self) -> Option<Instant> {
+        self.0.map(|(_, last)| last)
     }
-}
 
-fn repairs(findings: &[Finding]) -> impl Iterator<Item = &Finding> {
-    findings.iter().filter(|finding| matches!(finding.action, FieldAction::Correct | FieldAction::Claim))
+    pub fn is_over(self, pace: Pace, now: Instant) -> bool {
+        self.count(pace, now) == 0
+    }
+
+    /// The pause that follows the last time. `None` while this is no loop.
+    pub fn pause(self, pace: Pace, now: Instant) -> Option<Duration> {
+        self.count(pace, now).checked_sub(pace.free).map(|excess| pace.backoff.pause(excess))
+    }
+
+    /// What is left of that pause.
+    pub fn wait(self, pace: Pace, now: Instant) -> Option<Duration> {
+        Some(self.pause(pace, now)?.saturating_sub(now - self.last()?))
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn repair(path: &str) -> Finding {
-        Finding {
-            path: path.parse().unwrap(),
-            action: FieldAction::Correct,
-            declared: None,
-            live: None,
-            ours: false,
-            others: vec!["rival".into()],
-            rule: None,
-            meaning: serde_json::Value::Null,
-        }
-    }
-
     #[test]
-    fn the_fifth_repair_in_a_minute_waits_and_a_quiet_minute_forgives() {
-        let (mut damper, mut now, fought) = (Damper::default(), Instant::now(), [repair("data.a")]);
-        let mut pauses = Vec::new();
-        for _ in 0..12 {
-            let pause = damper.fight(&fought, now).map_or(Duration::ZERO, |fight| fight.pause);
-            pauses.push(pause.as_secs());
-            now += pause;
-            damper.record(&fought, now);
+    fn each_loop_is_free_at_first_then_slows_to_its_cap_and_is_forgiven_after_a_quiet_time() {
+        for (pace, free, wanted) in [
+            (Pace::REPAIRS, 4, &[1, 2, 4, 8, 10, 10][..]),
+            (Pace::REFUSALS, 1, &[0, 0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300]),
+            (Pace::MOVES, 10, &[1, 2, 4, 8, 10, 10]),
+            (Pace::THROTTLING, 8, &[1, 2, 4, 4]),
+        ] {
+            let (mut damper, mut now) = (Damper::default(), Instant::now());
+            for _ in 0..free {
+                assert_eq!(damper.wait(pace, now), None);
+                damper.record(pace, now);
+            }
+            for seconds in wanted {
+                let wait = damper.wait(pace, now).unwrap();
+                assert_eq!(wait.as_secs(), *seconds, "{pace:?}");
+                assert_eq!(damper.wait(pace, now + wait / 2), Some(wait / 2));
+                now += wait;
+                assert_eq!(damper.wait(pace, now), Some(Duration::ZERO));
+                damper.record(pace, now);
+            }
+            now += pace.quiet;
+            assert_eq!((damper.wait(pace, now), damper.is_over(pace, now)), (None, true));
         }
-        assert_eq!(pauses, [0, 0, 0, 0, 1, 2, 4, 8, 10, 10, 10, 10]);
-        assert_eq!(damper.fight(&[repair("data.a"), repair("data.b")], now).unwrap().pause, Duration::ZERO);
-        assert_eq!(damper.fight(&fought, now + WINDOW), None);
     }
 }

@@ -81,6 +81,11 @@ impl Finding {
         matches!(self.action, FieldAction::Drifted | FieldAction::Yielded)
     }
 
+    /// Whether the write undoes what another manager did.
+    pub fn is_repair(&self) -> bool {
+        matches!(self.action, FieldAction::Correct | FieldAction::Claim)
+    }
+
     /// Labels and annotations are never immutable.
     pub fn changes_more_than_metadata(&self) -> bool {
         self.action.writes() && !self.path.starts_with(&["metadata"])

@@ -25,6 +25,7 @@ mod identity;
 mod kind_info;
 mod lifecycle;
 pub mod marks;
+mod moves;
 mod object;
 mod ownership;
 mod parent;
@@ -35,6 +36,7 @@ mod predict;
 mod problem;
 mod quantity;
 mod redactor;
+mod repairs;
 mod retention;
 mod rules;
 mod schema;
@@ -54,7 +56,7 @@ pub use admit::{admit, admit_parent_fields, parse_output, parse_parent_fields};
 pub use api_status::{ApiStatus, StatusCause};
 pub use apply_order::{ApplyOrder, Outcome, Pruning};
 pub use backoff::Backoff;
-pub use damper::{Damper, Fight};
+pub use damper::{Damper, Pace};
 pub use dependent::{Action, Blame, Observed, Plan, cluster_ips, plan_dependent};
 pub use dependent_kind::{
     AdoptionPolicy, ConflictPolicy, DeletionPolicy, DependentKind, DependentOptions, ImmutablePolicy,
@@ -66,6 +68,7 @@ pub use finding::{FieldAction, Finding};
 pub use identity::{GroupKind, ObjectId, Parent};
 pub use kind_info::KindInfo;
 pub use lifecycle::{Abilities, Need, always_needs_finalizer, dependents_need_finalizer, need};
+pub use moves::{Moves, News};
 pub use ownership::{
     is_inherited, is_marked_for, is_orphaned, is_ours, is_removable, parent_uid_on, propagation_shown_by,
 };
@@ -76,6 +79,7 @@ pub use policy::{Policy, PolicyOptions};
 pub use predict::predict_apply;
 pub use problem::{Problem, Reason};
 pub use quantity::Quantity;
+pub use repairs::{Fight, Repairs};
 pub use retention::{Keeping, instructed_policies, retention_patch};
 pub use rules::{Effect, Rule, Source, reconciler_rules};
 pub use schema::{OpenApi, Schema};

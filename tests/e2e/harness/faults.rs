@@ -14,13 +14,18 @@ pub enum Fault {
     Throttle,
     /// 500
     Fail,
+    /// 503
+    Unavailable,
+    /// No answer ever comes.
+    Hang,
 }
 
 impl Fault {
     pub(super) fn reply(self) -> Reply {
         match self {
-            Self::Drop | Self::LoseResponse => reply(super::server::HANG_UP, ""),
+            Self::Drop | Self::LoseResponse | Self::Hang => reply(super::server::HANG_UP, ""),
             Self::Fail => reply(500, r#"{"kind":"Status","code":500,"message":"injected"}"#),
+            Self::Unavailable => reply(503, "service unavailable"),
             Self::Throttle => {
                 let mut throttled = reply(429, r#"{"kind":"Status","code":429,"reason":"TooManyRequests"}"#);
                 throttled.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(1));

@@ -178,7 +178,7 @@ async fn forward(api: &'static Api, state: Arc<Mutex<State>>, request: Request<B
         let mut state = state.lock();
         state.requests.push(line.clone());
         let fault = state.faults.iter().position(|(_, words)| line.contains(words)).map(|at| state.faults.remove(at).0);
-        if let Some(fault) = fault.filter(|fault| *fault != Fault::LoseResponse) {
+        if let Some(fault) = fault.filter(|fault| !matches!(fault, Fault::LoseResponse | Fault::Hang)) {
             return fault.reply();
         }
         let is_whole_list = url.contains("limit=") && !url.contains("fieldSelector") && !url.contains("%20in%20");
@@ -216,6 +216,9 @@ async fn forward(api: &'static Api, state: Arc<Mutex<State>>, request: Request<B
             state.stalls,
         )
     };
+    if fault == Some(Fault::Hang) {
+        return std::future::pending().await;
+    }
     if let Some((_, action)) = action {
         tokio::task::spawn_blocking(action).await.unwrap();
     }

@@ -8,7 +8,8 @@ use serde_json::Value;
 use trimtab_cluster::{ApiError, Attempt, Response, Stamp, Url, WriteRequest, retry_on_conflict};
 use trimtab_contract::Level;
 use trimtab_plan::{
-    Action, ApiStatus, FieldAction, Object, Observed, Outcome, Plan, Problem, Reason, Write, annotations, marks, text,
+    Action, ApiStatus, FieldAction, Fight, Finding, Object, Observed, Outcome, Plan, Problem, Reason, Write,
+    annotations, marks, text,
 };
 
 use super::replace;
@@ -35,7 +36,9 @@ enum Step {
 impl ApplyLoop<'_> {
     pub async fn converge(&mut self) -> Outcome {
         let desired = self.target.desired;
-        let Ok(outcome) = retry_on_conflict(self, Self::attempt).await;
+        let Ok(outcome) = retry_on_conflict(&mut *self, Self::attempt).await;
+        self.memory.was_declared = true;
+        self.memory.has_existed |= self.live.is_some();
         outcome.unwrap_or_else(|| Outcome::unwritten(ever_changing(&desired.shown)))
     }
 
@@ -79,6 +82,7 @@ impl ApplyLoop<'_> {
             (Action::Blocked(problem), _) => return Err(problem.clone()),
             (Action::Supersede(patch), _) => self.send(WriteRequest::MergePatch(patch)).await,
             (Action::Create(write), _) => {
+                self.damp(self.memory.repairs.fight_over_deletion(Instant::now()).filter(|_| self.was_deleted()))?;
                 if desired.needs_finalizer(&clients.context.parent) {
                     clients.parent.require_finalizer(&desired.shown)?;
                     clients.parent.hold().await?;
@@ -86,7 +90,7 @@ impl ApplyLoop<'_> {
                 self.create(write).await
             }
             (Action::Update(write), _) => {
-                self.damp(plan)?;
+                self.damp(self.memory.repairs.fight(&plan.findings, Instant::now()).filter(|_| plan.repairs))?;
                 if plan.adds_owner {
                     clients.parent.hold().await?;
                 }
@@ -146,13 +150,15 @@ impl ApplyLoop<'_> {
         self.target.failure(error, self.live.as_ref())
     }
 
-    fn damp(&self, plan: &Plan) -> Result<(), Problem> {
-        let Some(fight) = self.memory.damper.fight(&plan.findings, Instant::now()).filter(|_| plan.repairs) else {
-            return Ok(());
-        };
+    /// Whether someone else is why the object is missing.
+    fn was_deleted(&self) -> bool {
+        self.memory.has_existed && self.memory.predecessor.is_none()
+    }
+
+    fn damp(&self, fight: Option<Fight>) -> Result<(), Problem> {
+        let Some(fight) = fight else { return Ok(()) };
         let Target { clients, desired, .. } = self.target;
-        let message =
-            format!("{} {} keeps being changed by {}; repairs are slowed down", desired.shown, fight.path, fight.rival);
+        let message = format!("{} {}; repairs are slowed down", desired.shown, fight.complaint);
         clients.reporter.warn(EventReason::FieldFight, message.clone());
         if fight.pause.is_zero() {
             return Ok(());
@@ -173,14 +179,43 @@ impl ApplyLoop<'_> {
             .again_if(self.live.as_ref().is_some_and(annotations::retains) && !annotations::retains(&object));
         if !plans_again {
             self.memory.settled = plan.settled(clients.context.policy(), desired, response.json());
+            self.count_write(plan);
             self.memory.predecessor = None;
-            if plan.repairs {
-                self.memory.damper.record(&plan.findings, Instant::now());
-            }
             self.log_write(plan, &object);
         }
         self.live = Some(object);
         Ok(if plans_again { Step::Changed } else { Step::Finished })
+    }
+
+    /// Notes the write as a repair, or as a move of the output. Call it while `live` is still the version before.
+    fn count_write(&mut self, plan: &Plan) {
+        let Target { clients, desired, .. } = self.target;
+        let Some(live) = &self.live else {
+            if self.was_deleted() {
+                self.memory.repairs.record_deletion(Instant::now());
+            } else if !self.memory.was_declared {
+                clients.settling.note_newcomer(&desired.id);
+            } else if let Some(old) = &self.memory.predecessor {
+                self.note_move(old);
+            }
+            return;
+        };
+        // The digest does not cover a Secret's data.
+        let may_have_new_data = desired.id.kind.is_secret() && !plan.findings.iter().any(Finding::is_repair);
+        if !plan.repairs || may_have_new_data {
+            self.note_move(live);
+        } else {
+            self.memory.repairs.record(&plan.findings, Instant::now());
+        }
+    }
+
+    fn note_move(&self, old: &Value) {
+        let Target { clients, desired, .. } = self.target;
+        clients.settling.note_update(&desired.id, &desired.shown, || {
+            let findings =
+                self.target.plan(Observed { live: Some(old), verbose: true, ..Observed::default() }).findings;
+            findings.into_iter().filter(|finding| finding.action.writes()).map(|finding| finding.path).collect()
+        });
     }
 
     /// Call it while `live` is still the version before the write.

@@ -13,9 +13,11 @@ mod retain;
 mod run;
 mod schedule;
 mod sender;
+mod settling;
 mod stashes;
 mod target;
 
 pub use dependents::ORPHANED;
 pub use external::resource_id;
 pub use run::{Reconciling, reconcile};
+pub use settling::SettlingMemory;

@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use trimtab_cluster::{Attempt, Response, Stamp, WriteRequest, retry_on_conflict};
 use trimtab_contract::Level;
-use trimtab_plan::{Object, ParentWriter, Part, Problem, Propagation, Reason, annotations, parent_finalizer_patch};
+use trimtab_plan::{
+    Finding, Object, ParentWriter, Part, Path, Problem, Propagation, Reason, annotations, parent_finalizer_patch,
+};
 
 use super::confirm::Confirmer;
 use super::schedule::Schedule;
@@ -104,6 +106,15 @@ impl ParentClient<'_> {
             progress.summary.problems.extend(removed.err());
         }
         written == Ok(true) && self.context.policy().parent.holds_conditions()
+    }
+
+    /// The plugin's fields that `write` would change. Conditions count only if nothing else does, since some are ours.
+    pub fn moving_fields(&self, progress: &Progress) -> Vec<Path> {
+        let planner = ParentWriter { verbose: true, ..self.planner(progress, "") };
+        let plans = self.with_latest(|live| [Part::Main, Part::Status].map(|part| planner.plan(part, live, None)));
+        let changes = plans.into_iter().flat_map(|plan| plan.findings).filter(|finding| finding.action.writes());
+        let (conditions, others): (Vec<_>, Vec<_>) = changes.partition(Finding::is_condition);
+        if others.is_empty() { conditions } else { others }.into_iter().map(|finding| finding.path).collect()
     }
 
     /// Takes back all that this Reconciler has set on the parent.

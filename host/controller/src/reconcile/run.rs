@@ -23,6 +23,7 @@ use super::parent::ParentClient;
 use super::retain::Retainer;
 use super::schedule::Schedule;
 use super::sender::Sender;
+use super::settling::Settling;
 use super::stashes::Stashes;
 use super::target::Clients;
 use crate::bound_spec::BoundSpec;
@@ -65,7 +66,8 @@ pub fn reconcile<'a>(
 
         let (context, schedule) = (&*shared, Schedule::default());
         let reporter = Reporter::new(context, with.audience, &memory.reported);
-        let sender = Sender::new(with.writer, context, &schedule);
+        let sender = Sender::new(with.writer, context, &schedule, &memory.refusals);
+        let settling = Settling::new(context, &memory.settling);
         let mut progress = Progress::default();
         let reason = {
             let (sender, reporter, schedule, parents_version) = (&sender, &reporter, &schedule, with.parents_version);
@@ -83,7 +85,8 @@ pub fn reconcile<'a>(
             };
             let deleter = &Deleter { context, sender, confirmer, reporter };
             let stashes = &Stashes { context, sender, deleter };
-            let clients = Clients { context, sender, reporter, schedule, parent, deleter, stashes };
+            let clients =
+                Clients { context, sender, reporter, schedule, parent, deleter, stashes, settling: &settling };
             let retainer = &Retainer { context, sender, reporter, pending: &memory.instructed };
             let steps = Steps {
                 clients,
@@ -94,9 +97,13 @@ pub fn reconcile<'a>(
             steps.run(need, unread, &mut progress).await
         };
 
+        settling.finish(&sender, &schedule, &progress);
         let (details, sent) = (reporter.finish(reason, started.elapsed()), sender.finish());
         memory.unwatched.extend(sent.unwatched);
-        let requeue = Requeue { wrote: sent.stamps, ..schedule.into_requeue() };
+        let requeue = Requeue {
+            wrote: sent.stamps,
+            ..schedule.into_requeue(memory.refusals.get_mut().next_retry(Instant::now()))
+        };
         Report { reason, context: shared, progress, requeue, details }
     })
 }
@@ -155,6 +162,7 @@ impl Steps<'_> {
             problems.extend(annotations::faults(&context.parent.object, &context.parent.id.to_string()));
             self.warn_of_misplaced_annotations();
         }
+        self.clients.settling.judge(parent, progress);
         let has_conditions = parent.write(progress).await;
         Some(self.conclude(progress, has_conditions))
     }

@@ -25,7 +25,23 @@ impl Schedule {
         self.0.lock().read_own_write |= has_changed;
     }
 
-    pub fn into_requeue(self) -> Requeue {
-        self.0.into_inner()
+    pub fn goes_again(&self) -> bool {
+        self.0.lock().read_own_write
+    }
+
+    /// The shortest delay given to `after`.
+    pub fn asked_for(&self) -> Option<Duration> {
+        self.0.lock().after
+    }
+
+    /// As [`Requeue::damped`].
+    pub fn damp(&self, pause: Duration) {
+        self.0.lock().damped = Some(pause);
+    }
+
+    /// A retry, if there is one, comes no later than `longest_retry`.
+    pub fn into_requeue(self, longest_retry: Option<Duration>) -> Requeue {
+        let requeue = self.0.into_inner();
+        Requeue { retry: requeue.retry.map(|longest| longest.min(longest_retry.unwrap_or(longest))), ..requeue }
     }
 }

@@ -2,20 +2,24 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use trimtab_cluster::{ApiError, Cached, Response, Stamp};
-use trimtab_plan::ObjectId;
+use trimtab_cluster::{ApiError, Cached, Response, Stamp, WriteRequest};
+use trimtab_plan::{Object, ObjectId, stash};
 
 use super::schedule::Schedule;
 use crate::context::Context;
+use crate::fingerprint::{self, fingerprint};
+use crate::refusals::Refusals;
 use crate::writer::{ObjectWrite, Writer};
 
 pub struct Sender<'a> {
     pub writer: &'a dyn Writer,
     context: &'a Context,
     schedule: &'a Schedule,
+    refusals: &'a Mutex<Refusals>,
     state: Mutex<Sent>,
 }
 
@@ -27,17 +31,25 @@ pub struct Sent {
     pub unwatched: HashSet<ObjectId>,
     /// Each dependent as its last write left it, or `None` if that removed it.
     dependents: HashMap<ObjectId, Option<Arc<Cached>>>,
+    /// The parent as its last write left it.
+    parent: Option<Stamp>,
     /// Objects that a write found changed by someone else.
     overtaken: HashSet<ObjectId>,
 }
 
 impl<'a> Sender<'a> {
-    pub fn new(writer: &'a dyn Writer, context: &'a Context, schedule: &'a Schedule) -> Self {
-        Self { writer, context, schedule, state: Mutex::default() }
+    pub fn new(
+        writer: &'a dyn Writer,
+        context: &'a Context,
+        schedule: &'a Schedule,
+        refusals: &'a Mutex<Refusals>,
+    ) -> Self {
+        refusals.lock().next_reconcile();
+        Self { writer, context, schedule, refusals, state: Mutex::default() }
     }
 
     pub async fn send(&self, write: ObjectWrite<'_>) -> Result<Response, ApiError> {
-        let sent = self.writer.send(write).await;
+        let sent = self.send_if_due(write).await;
         let is_dependent = *write.id != self.context.parent.id;
         match &sent {
             _ if write.request.is_dry_run() => {}
@@ -50,10 +62,63 @@ impl<'a> Sender<'a> {
                 if is_dependent {
                     state.dependents.insert(write.id.clone(), removed.is_none().then(|| response.cached.clone()));
                     self.schedule.again_if(self.context.kinds_read.lock().contains(&write.id.kind));
+                } else {
+                    state.parent = Some(response.cached.stamp);
                 }
             }
         }
         sent
+    }
+
+    /// Until its back-off is over, a write that was refused gets the same answer without a request.
+    async fn send_if_due(&self, write: ObjectWrite<'_>) -> Result<Response, ApiError> {
+        let known = (!self.refusals.lock().is_empty()).then(|| self.fingerprint(write));
+        if let Some(status) = known.and_then(|known| self.refusals.lock().standing(known, Instant::now())) {
+            self.context.bound.cluster.api.notices.refused(&status);
+            return Err(ApiError::Refused(status));
+        }
+        let sent = self.writer.send(write).await;
+        match (&sent, known) {
+            // A conflict, or the loss of the object, is answered by a read and a new plan.
+            (Err(ApiError::Refused(status)), _)
+                if self.writer.is_live()
+                    && !status.is_conflict()
+                    && !(status.is_not_found() && write.live.is_some()) =>
+            {
+                let write = known.unwrap_or_else(|| self.fingerprint(write));
+                self.refusals.lock().record(write, status.clone(), Instant::now());
+            }
+            (_, Some(known)) => self.refusals.lock().forget(known),
+            (_, None) => {}
+        }
+        if known.is_some() && sent.is_ok() && write.live.is_none() {
+            self.refusals.lock().forget_about(&write.id.name);
+        }
+        sent
+    }
+
+    fn fingerprint(&self, ObjectWrite { id, subresource, live, request, .. }: ObjectWrite<'_>) -> u64 {
+        let (body, flag) = match request {
+            WriteRequest::Apply { body, force: flag } | WriteRequest::Create { body, dry_run: flag } => (body, flag),
+            WriteRequest::TryApply(body) | WriteRequest::MergePatch(body) | WriteRequest::JsonPatch(body) => {
+                (body, false)
+            }
+            WriteRequest::Delete { orphan, .. } => (&Value::Null, orphan),
+        };
+        let request = (std::mem::discriminant(&request), fingerprint::of_fields(body), flag);
+        // Once the parent goes, a write that keeps a dependent races with the garbage collector.
+        fingerprint((id, subresource, live.map(Stamp::of), request, self.context.parent.object.is_terminating()))
+    }
+
+    /// The versions of the parent and of its dependents that hold nothing but what the call saw and our own writes.
+    pub fn versions_left(&self) -> (Stamp, Vec<Stamp>) {
+        let (Context { parent, live, .. }, state) = (self.context, self.state.lock());
+        let is_ours = |id: &ObjectId| !state.overtaken.contains(id) || (*id != parent.id && !live.contains_key(id));
+        let seen = live.iter().filter(|(id, _)| !state.dependents.contains_key(id) || !is_ours(id));
+        let written = state.dependents.iter().filter(|(id, _)| is_ours(id) && !stash::is_named(&id.name));
+        let written = written.filter_map(|(_, written)| Some(written.as_ref()?.stamp));
+        let of_parent = state.parent.filter(|_| is_ours(&parent.id)).unwrap_or_else(|| Stamp::of(&parent.object));
+        (of_parent, seen.map(|(_, live)| Stamp::of(live)).chain(written).collect())
     }
 
     /// The dependent as this reconcile's last write left it, or else what `unwritten` gives.

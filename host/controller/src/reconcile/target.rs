@@ -8,6 +8,7 @@ use super::delete::Deleter;
 use super::parent::ParentClient;
 use super::schedule::Schedule;
 use super::sender::Sender;
+use super::settling::Settling;
 use super::stashes::Stashes;
 use crate::context::Context;
 use crate::reporter::Reporter;
@@ -23,6 +24,7 @@ pub struct Clients<'a> {
     pub parent: &'a ParentClient<'a>,
     pub deleter: &'a Deleter<'a>,
     pub stashes: &'a Stashes<'a>,
+    pub settling: &'a Settling<'a>,
 }
 
 pub struct Target<'a> {

@@ -49,6 +49,8 @@ pub fn assess(driver: &RolloutDriver, name_in_cluster: Option<&str>, missing: &[
     );
     parts.extend(stalled.iter().map(|stalled| format!("the last good one cannot run: {}", stalled.message)));
     parts.extend(outage.iter().map(|outage| format!("running from the cache: {outage}")));
+    let is_throttled = bound.is_some_and(|bound| bound.cluster.api.throttling.is_lasting());
+    parts.extend(is_throttled.then(|| "the API server throttles the host with 429 Too Many Requests".into()));
     let unserved = bound.iter().flat_map(|bound| &bound.policy.dependents).filter(|kind| kind.info.is_none());
     parts.extend(unserved.map(|kind| format!("{} is not served yet", kind.kind)));
     let annotated =

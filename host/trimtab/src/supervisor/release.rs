@@ -18,8 +18,8 @@ pub async fn release_parents(shared: &Shared, reconciler: &Reconciler, kept: &[S
 /// Takes the spec as JSON, since clean-up must work for one that does not load.
 pub async fn release_parents_of(shared: &Shared, name: &str, spec: &Value, kept: &[String]) -> Result<()> {
     let resource = &spec["resource"];
-    let served = shared.cluster.discovery.served_now().await?;
-    let Some(info) = served.iter().find(|info| info.kind == GroupKind::of(resource)) else { return Ok(()) };
+    let served = shared.cluster.discovery.served_now(&GroupKind::of(resource)).await?;
+    let Some(info) = &served else { return Ok(()) };
     let mut namespaces: Vec<&str> = resource["namespaces"].items().iter().map(Object::text).collect();
     if namespaces.is_empty() || !info.namespaced {
         namespaces = vec![""];
