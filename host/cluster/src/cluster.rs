@@ -8,7 +8,7 @@ use serde_json::Value;
 use trimtab_plan::{KindInfo, ObjectId};
 
 use crate::api::JSON;
-use crate::{Api, ApiError, Discovery, Events, Leadership, Response, Shard, Url, WatchHealth, Watches};
+use crate::{Api, ApiError, Discovery, Events, ExternalScope, Leadership, Response, Shard, Url, WatchHealth, Watches};
 
 /// The cluster as one identity sees it.
 pub struct Cluster {
@@ -18,6 +18,10 @@ pub struct Cluster {
     pub events: Events,
     pub leadership: Leadership,
     pub shard: Shard,
+    /// Those of the Reconcilers that the host has from files, whether or not they run.
+    pub external_scopes: Mutex<Vec<ExternalScope>>,
+    /// The host's own identity, if this is another.
+    host: Option<Arc<Cluster>>,
     /// The service accounts in use, by user name.
     accounts: Mutex<HashMap<String, Weak<Cluster>>>,
 }
@@ -28,13 +32,29 @@ impl Cluster {
     }
 
     pub fn sharded(api: Api, shard: Shard) -> Arc<Self> {
-        Self::with(Discovery::start(api.clone()), api, Leadership::open(), shard)
+        Self::with(Discovery::start(api.clone()), api, Leadership::open(), shard, None)
     }
 
-    fn with(discovery: Arc<Discovery>, api: Api, leadership: Leadership, shard: Shard) -> Arc<Self> {
+    fn with(
+        discovery: Arc<Discovery>,
+        api: Api,
+        leadership: Leadership,
+        shard: Shard,
+        host: Option<Arc<Self>>,
+    ) -> Arc<Self> {
         let (watches, events) =
             (Watches::new(api.clone(), discovery.clone()), Events::start(api.clone(), leadership.clone()));
-        Arc::new(Self { api, discovery, watches, events, leadership, shard, accounts: Mutex::default() })
+        let (external_scopes, accounts) = Default::default();
+        Arc::new(Self { api, discovery, watches, events, leadership, shard, external_scopes, host, accounts })
+    }
+
+    /// The cluster as the host itself sees it.
+    pub fn host(&self) -> &Self {
+        self.host.as_deref().unwrap_or(self)
+    }
+
+    pub fn account_in_use(&self, user: &str) -> Option<Arc<Self>> {
+        self.accounts.lock().get(user)?.upgrade()
     }
 
     /// Reads an object from the server, and brings the caches up to date with it.
@@ -67,8 +87,8 @@ impl Cluster {
         if let Some(cluster) = accounts.get(&user).and_then(Weak::upgrade) {
             return Ok(cluster);
         }
-        let cluster =
-            Self::with(self.discovery.clone(), self.api.impersonating(&user)?, self.leadership.clone(), self.shard);
+        let api = self.api.impersonating(&user)?;
+        let cluster = Self::with(self.discovery.clone(), api, self.leadership.clone(), self.shard, Some(self.clone()));
         accounts.insert(user, Arc::downgrade(&cluster));
         Ok(cluster)
     }

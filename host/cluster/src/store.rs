@@ -11,8 +11,17 @@ pub struct Change {
     pub before: Option<Arc<Cached>>,
     pub after: Option<Arc<Cached>>,
     pub stamp: Stamp,
-    /// A filtered watch also reports an object as deleted when it only loses its label.
-    pub from_watch: bool,
+    pub origin: Origin,
+}
+
+/// What has shown a change. A filtered watch or list also reports an object as deleted when it only loses its label.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Response,
+    /// For a deletion, `before` is the object's final state.
+    Watch,
+    /// Any number of changes may lie between `before` and `after`.
+    List,
 }
 
 impl Change {
@@ -82,7 +91,7 @@ impl Store {
                     stamp: object.stamp,
                     before: contents.insert(object.clone()),
                     after: Some(object),
-                    from_watch: false,
+                    origin: Origin::Response,
                 }
             })
         });
@@ -93,7 +102,12 @@ impl Store {
         self.change(|contents| {
             contents.objects.get(key).filter(|known| *known.uid == *uid)?;
             contents.ahead.insert(Stamp::deleted(uid));
-            Some(Change { before: contents.remove(key), after: None, stamp: Stamp::deleted(uid), from_watch: false })
+            Some(Change {
+                before: contents.remove(key),
+                after: None,
+                stamp: Stamp::deleted(uid),
+                origin: Origin::Response,
+            })
         });
     }
 
@@ -106,7 +120,7 @@ impl Store {
                 || contents.ahead.contains(&Stamp::deleted(&object.uid));
             let before = if outdated { None } else { contents.insert(object.clone()) };
             // Report an outdated version too: it may be someone else's change, made just before a write of ours.
-            (!heard).then(|| Change { before, stamp: object.stamp, after: Some(object), from_watch: true })
+            (!heard).then(|| Change { before, stamp: object.stamp, after: Some(object), origin: Origin::Watch })
         });
     }
 
@@ -118,7 +132,7 @@ impl Store {
             contents.ahead.remove(&stamp);
             contents.objects.get(&last.key).filter(|known| last.version == 0 || known.version <= last.version)?;
             contents.remove(&last.key);
-            Some(Change { before: Some(last), after: None, stamp, from_watch: true })
+            Some(Change { before: Some(last), after: None, stamp, origin: Origin::Watch })
         });
     }
 
@@ -127,7 +141,12 @@ impl Store {
         self.change(|contents| {
             contents.watched = contents.watched.max(object.version);
             contents.objects.get(&object.key).filter(|known| known.version <= object.version)?;
-            Some(Change { before: contents.remove(&object.key), after: None, stamp: object.stamp, from_watch: true })
+            Some(Change {
+                before: contents.remove(&object.key),
+                after: None,
+                stamp: object.stamp,
+                origin: Origin::Watch,
+            })
         });
     }
 
@@ -161,7 +180,7 @@ impl Store {
                 // The content may differ at the same version, after a CRD gains a default.
                 let before = contents.insert(object.clone());
                 if before.as_ref().is_none_or(|before| before.stamp != object.stamp) {
-                    changes.push(Change { before, stamp: object.stamp, after: Some(object), from_watch: true });
+                    changes.push(Change { before, stamp: object.stamp, after: Some(object), origin: Origin::List });
                 }
             }
         }
@@ -171,7 +190,7 @@ impl Store {
                 stamp: Stamp::deleted(&gone.uid),
                 before: Some(gone),
                 after: None,
-                from_watch: true,
+                origin: Origin::List,
             });
         }
         contents.watched = version;

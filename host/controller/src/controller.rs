@@ -15,6 +15,7 @@ use trimtab_contract::Cause;
 use trimtab_plan::{Need, ObjectId, Reason, need};
 
 use crate::config::ControllerConfig;
+use crate::departed::Departed;
 use crate::memory::ParentMemory;
 use crate::metrics::Metrics;
 use crate::queue::{LONGEST_RETRY, Requeue, Trigger};
@@ -125,16 +126,20 @@ async fn work(shared: Arc<Shared>, config: ControllerConfig, key: Key, term: Opt
 
 async fn reconcile_key(shared: &Shared, config: &ControllerConfig, key: &Key) -> Requeue {
     let (bound, policy, interests) = (&config.bound, &config.bound.policy, &shared.router.interests);
-    let missed = shared.router.missed.lock().remove(key).unwrap_or_default();
+    let mut missed = shared.router.missed.lock().remove(key).unwrap_or_default();
     let remembered = shared.memories.lock().remove(key);
     interests.lock().forget(key);
     let (parents_version, cached) = (bound.parents.version(), bound.parents.get(key));
-    let Some(known) = cached.as_ref().or(missed.deleted.as_ref()) else { return Requeue::default() };
+    let writer = &Live { bound, metrics: &shared.metrics };
+    let audience = Audience::Users { metrics: &shared.metrics, summarizes: shared.summarizes };
+    let departed = Departed { config, router: &shared.router, writer, audience };
+    let for_departed = departed.settle(key, &mut missed, cached.as_deref()).await;
+    let Some(known) = cached.as_ref().or(missed.deleted.as_ref()) else { return for_departed };
     let with = Reconciling {
         bound,
         plugin: config.plugin_for(known),
-        writer: &Live { bound, metrics: &shared.metrics },
-        audience: Audience::Users { metrics: &shared.metrics, summarizes: shared.summarizes },
+        writer,
+        audience,
         interests: Some(interests),
         parents_version,
     };

@@ -19,6 +19,8 @@ pub struct ParentMemory {
     /// A new parent of the same name starts afresh.
     pub(crate) uid: Box<str>,
     pub(crate) was_selected: bool,
+    /// The API server has removed the parent in spite of the finalizer, and the host finalizes its last state.
+    pub(crate) is_gone: bool,
     /// Objects that no watch would tell us about, and that are therefore read each time.
     pub(crate) unwatched: HashSet<ObjectId>,
     pub(crate) dependents: Mutex<HashMap<ObjectId, DependentMemory>>,

@@ -8,8 +8,8 @@ use serde_json::Value;
 use trimtab_contract::{Cause, Event, Level};
 use trimtab_plan::text::Redactor;
 use trimtab_plan::{
-    DeletionPolicy, FieldAction, Finding, GroupKind, Need, Object, ObjectId, Problem, Reason, Summary, is_orphaned,
-    is_removable,
+    DeletionPolicy, FieldAction, Finding, Need, Object, ObjectId, Problem, Reason, Summary, has_drawn_on_secrets,
+    is_orphaned, is_removable,
 };
 
 use crate::bound_spec::BoundSpec;
@@ -50,6 +50,8 @@ pub struct PreviewedObject {
     pub assumed: bool,
     /// Only the server knows whether a change is immutable, so any may be where `Recreate` applies.
     pub may_be_replaced: bool,
+    /// An earlier call may have put a Secret's value into it, whatever the plugin reads now.
+    pub may_hold_secret: bool,
 }
 
 pub struct Preview {
@@ -124,7 +126,9 @@ impl Preview {
             _ => conflict.map_or(Intent::Nothing, |problem| Intent::Blocked(problem.clone())),
         };
         let (findings, body) = (details.parent_findings, details.parent_fields);
-        let parent = PreviewedObject { findings, body, ..PreviewedObject::new(&context.parent.id, intent) };
+        let may_hold_secret = context.live.values().any(has_drawn_on_secrets);
+        let parent =
+            PreviewedObject { findings, body, may_hold_secret, ..PreviewedObject::new(&context.parent.id, intent) };
 
         let dependents = match (&progress.stopped_by, details.output) {
             (Some(problem), _) => {
@@ -135,17 +139,13 @@ impl Preview {
         };
         let upkeep = unlisted.into_upkeep(&context, need, reason.is_none());
 
-        let references =
-            context.bound.spec().references.iter().map(|entry| GroupKind::new(&entry.api_version, &entry.kind));
-        let kinds_read = std::mem::take(&mut *context.kinds_read.lock());
-        let mut kinds = references.chain(kinds_read).chain([context.parent.id.kind.clone()]);
         Self {
             parent,
             dependents,
             upkeep,
             summary: progress.summary,
             stopped_by: progress.stopped_by,
-            draws_on_secrets: kinds.any(|kind| kind.is_secret()),
+            draws_on_secrets: context.draws_on_secrets(),
             secrets: std::mem::take(&mut context.secrets.lock()),
             events: details.events,
             logs: details.logs,
@@ -224,12 +224,20 @@ impl<'w> Unlisted<'w> {
 
 impl PreviewedObject {
     fn new(id: &ObjectId, intent: Intent) -> Self {
-        Self { id: id.clone(), intent, findings: Vec::new(), body: None, assumed: false, may_be_replaced: false }
+        Self {
+            id: id.clone(),
+            intent,
+            findings: Vec::new(),
+            body: None,
+            assumed: false,
+            may_be_replaced: false,
+            may_hold_secret: false,
+        }
     }
 
     /// `verb` is the weightiest of its writes.
     fn of_output(context: &Context, object: &OutputObject, planned: Planned, verb: Option<Verb>) -> Self {
-        let Planned { mut findings, body, repairs, is_update, .. } = planned;
+        let Planned { mut findings, body, repairs, is_update, may_hold_secret, .. } = planned;
         let entries = context.live.get(&object.id).map_or(&[][..], |live| live.metadata()["managedFields"].items());
         let assumed = entries.iter().any(|entry| entry[ASSUMED] == true);
         // Without the real entry, a field that has its declared value is taken to be ours already.
@@ -246,7 +254,7 @@ impl PreviewedObject {
         };
         let may_be_replaced =
             object.may_be_recreated && is_update && findings.iter().any(Finding::changes_more_than_metadata);
-        Self { id: object.id.clone(), intent, findings, body, assumed, may_be_replaced }
+        Self { id: object.id.clone(), intent, findings, body, assumed, may_be_replaced, may_hold_secret }
     }
 }
 

@@ -78,6 +78,7 @@ pub struct Planned {
     /// The output is the one last applied.
     pub repairs: bool,
     pub is_update: bool,
+    pub may_hold_secret: bool,
     /// A patch has done a part of the plan, so a later plan would not show all of it.
     is_begun: bool,
 }
@@ -96,6 +97,7 @@ impl Planned {
             body: write.map(|write| write.unconditional().body),
             repairs: plan.repairs,
             is_update: matches!(plan.action, Action::Update(_)),
+            may_hold_secret: plan.may_hold_secret,
             is_begun: write.is_some_and(|write| write.first.is_some()),
         };
     }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use trimtab_cluster::{Cached, Change, Key, Listener, WatchSet};
+use trimtab_cluster::{Cached, Change, Key, Listener, Origin, WatchSet};
 use trimtab_plan::{KindInfo, ObjectId};
-use trimtab_spec::Reconciler;
 
 use crate::bound_spec::BoundSpec;
 use crate::context::Interests;
+use crate::departed::Unfinalized;
 use crate::queue::{Queue, Trigger};
 
 #[derive(Default)]
@@ -29,23 +29,32 @@ pub struct MissedEvents {
     pub vanished: HashSet<ObjectId>,
     /// The last state of a deleted parent, for an observer.
     pub deleted: Option<Arc<Cached>>,
+    pub unfinalized: Option<Unfinalized>,
+    /// There may be dependents that still name a parent that is gone.
+    pub has_no_parent: bool,
 }
 
-type Route = fn(&Router, &Reconciler, &KindInfo, &Change);
+type Route = fn(&Router, &BoundSpec, &KindInfo, &Change);
 
 impl Router {
     /// The listeners work for as long as they are kept.
-    pub fn listen(self: &Arc<Self>, bound: &BoundSpec) -> Vec<Arc<Listener>> {
+    pub fn listen(self: &Arc<Self>, bound: &Arc<BoundSpec>) -> Vec<Arc<Listener>> {
         let mut listeners = Vec::new();
         let mut route = |watches: &WatchSet, handle: Route| {
-            let (router, reconciler, info) = (self.clone(), bound.reconciler.clone(), watches.info.clone());
-            let listener: Arc<Listener> = Arc::new(move |change| handle(&router, &reconciler, &info, change));
+            let (router, bound, info) = (self.clone(), bound.clone(), watches.info.clone());
+            let listener: Arc<Listener> = Arc::new(move |change| handle(&router, &bound, &info, change));
             watches.listen(&listener);
             listeners.push(listener);
         };
         route(&bound.parents, Self::parent_changed);
         bound.dependents.iter().for_each(|watches| route(watches, Self::dependent_changed));
         bound.references.iter().flatten().for_each(|watches| route(watches, Self::reference_changed));
+        // Parents may have gone while nothing listened.
+        for dependent in bound.dependents.iter().flat_map(|watches| watches.list(None)) {
+            if let Some(parent) = parent_of(bound, &dependent).filter(|parent| self.note_if_gone(bound, parent)) {
+                self.trigger(&parent, Trigger::Routine);
+            }
+        }
         listeners
     }
 
@@ -54,22 +63,32 @@ impl Router {
         self.wake.notify_one();
     }
 
-    fn parent_changed(&self, reconciler: &Reconciler, _: &KindInfo, change: &Change) {
+    fn note_if_gone(&self, bound: &BoundSpec, parent: &Key) -> bool {
+        let is_gone = !bound.policy.observe && bound.parents.get(parent).is_none();
+        if is_gone {
+            self.missed.lock().entry(parent.clone()).or_default().has_no_parent = true;
+        }
+        is_gone
+    }
+
+    fn parent_changed(&self, bound: &BoundSpec, _: &KindInfo, change: &Change) {
         let Some(parent) = change.versions().last() else { return };
-        if change.after.is_none() && reconciler.spec.observe {
+        if change.after.is_none() && bound.policy.observe {
             self.missed.lock().entry(parent.key.clone()).or_default().deleted = Some(parent.clone());
         }
+        if let Some(gone) = Unfinalized::of(&bound.policy, change) {
+            self.missed.lock().entry(parent.key.clone()).or_default().unfinalized = Some(gone);
+        }
+        self.note_if_gone(bound, &parent.key);
         self.trigger(&parent.key, Trigger::Change { stamp: change.stamp, read: false });
     }
 
-    fn dependent_changed(&self, reconciler: &Reconciler, info: &KindInfo, change: &Change) {
-        for object in change.versions().filter(|object| object.reconciler() == Some(reconciler.name())) {
-            let parent = object.parent.as_deref().and_then(ObjectId::from_mark);
-            let Some(parent) = parent.filter(|parent| parent.kind == reconciler.spec.resource.group_kind()) else {
-                continue;
-            };
-            let parent = Key::of(&parent);
-            if change.after.is_none() && change.from_watch {
+    fn dependent_changed(&self, bound: &BoundSpec, info: &KindInfo, change: &Change) {
+        for object in change.versions() {
+            let Some(parent) = parent_of(bound, object) else { continue };
+            if change.after.is_some() && change.origin != Origin::Response {
+                self.note_if_gone(bound, &parent);
+            } else if change.origin != Origin::Response {
                 self.missed.lock().entry(parent.clone()).or_default().vanished.insert(object.key.id(info));
             }
             let trigger = match change.after {
@@ -80,10 +99,15 @@ impl Router {
         }
     }
 
-    fn reference_changed(&self, _: &Reconciler, info: &KindInfo, change: &Change) {
+    fn reference_changed(&self, _: &BoundSpec, info: &KindInfo, change: &Change) {
         for object in change.versions() {
             let readers = self.interests.lock().readers(&object.key.id(info), object);
             readers.iter().for_each(|parent| self.trigger(parent, Trigger::Change { stamp: change.stamp, read: true }));
         }
     }
+}
+
+fn parent_of(bound: &BoundSpec, dependent: &Cached) -> Option<Key> {
+    let mark = dependent.parent.as_deref().filter(|_| dependent.reconciler() == Some(bound.name()))?;
+    ObjectId::from_mark(mark).filter(|parent| parent.kind == bound.parents.info.kind).map(|parent| Key::of(&parent))
 }

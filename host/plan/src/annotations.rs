@@ -22,6 +22,11 @@ const KNOWN: [(&str, &[&str]); 11] = [
     ("skip-finalize", FLAG),
 ];
 
+/// The names that the host knows, without their domain.
+pub fn names() -> [&'static str; KNOWN.len()] {
+    KNOWN.map(|(name, _)| name)
+}
+
 struct Request<'v> {
     key: &'v str,
     value: &'v str,
@@ -38,7 +43,7 @@ fn requests(object: &Value) -> impl Iterator<Item = Request<'_>> {
     annotations.chain(metadata["labels"].members().map(|member| (member, true))).filter_map(
         |((key, value), is_label)| {
             let (domain, given) = key.split_at(key.find('/')? + 1);
-            let names = KNOWN.map(|(name, _)| name);
+            let names = names();
             let is_ours = domain.eq_ignore_ascii_case(PREFIX) || domain == marks::INSTRUCTION_PREFIX;
             if !(is_ours || domain.contains("trimtab") && given == "deletion-policy") {
                 return None;

@@ -1,5 +1,9 @@
 //! The names that trimtab puts on objects or reads from them. Released names never change.
 
+use serde_json::Value;
+
+use crate::Object;
+
 /// The label that names a dependent's Reconciler.
 pub const RECONCILER: &str = "trimtab.dev/reconciler";
 /// The annotation that names a dependent's parent.
@@ -22,13 +26,19 @@ pub const SKIP_FINALIZE: &str = "trimtab.dev/skip-finalize";
 pub const STATE: &str = "state.trimtab.dev/v1";
 pub(crate) const INSTRUCTION_PREFIX: &str = "output.trimtab.dev/";
 pub(crate) const MANAGER_PREFIX: &str = "trimtab/";
+const FINALIZER_PREFIX: &str = "finalizer.trimtab.dev/";
 
 pub fn manager(reconciler: &str) -> String {
     format!("{MANAGER_PREFIX}{reconciler}")
 }
 
 pub fn finalizer(reconciler: &str) -> String {
-    format!("finalizer.trimtab.dev/{reconciler}")
+    format!("{FINALIZER_PREFIX}{reconciler}")
+}
+
+/// Those of any Reconciler.
+pub fn finalizers_on(parent: &Value) -> impl Iterator<Item = &str> {
+    parent.metadata()["finalizers"].items().iter().map(Object::text).filter(|name| name.starts_with(FINALIZER_PREFIX))
 }
 
 pub fn is_host_annotation(key: &str) -> bool {

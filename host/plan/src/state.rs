@@ -30,6 +30,14 @@ pub(crate) struct State {
     /// Set where Kubernetes allows no owner reference, so that a later parent of the same name prunes nothing.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub parent_uid: String,
+    /// Whether the object may have a value from a Secret. Earlier releases did not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secrets: Option<bool>,
+}
+
+/// Whether the object is known to have been written by a call that could read Secrets.
+pub fn has_drawn_on_secrets(live: &Value) -> bool {
+    State::of(live).is_some_and(|state| state.secrets == Some(true))
 }
 
 impl State {

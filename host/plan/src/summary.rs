@@ -8,6 +8,8 @@ use crate::{FieldAction, Finding, Problem, Reason, text};
 
 const MAX_MESSAGE_BYTES: usize = 4096;
 const READY_REASONS: [&str; 3] = ["DependentsReady", "DependentsNotReady", "NotSynced"];
+/// The condition that a parent has only while it is retained. An admission policy waits for it.
+pub const RETAINED: &str = "DependentsRetained";
 
 /// The reasons of the `Drifted` condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +32,8 @@ pub struct Summary {
     pub(crate) held_prunes: String,
     /// False if no dependent was compared. `Drifted` then stays as it is.
     pub drift_is_known: bool,
+    /// An annotation on the parent retains its dependents, and none has its owner reference any more.
+    pub is_retained: bool,
     ignored: Vec<String>,
     yielded: Vec<String>,
 }
@@ -80,7 +84,7 @@ impl Summary {
         self.drift_is_known.then(|| (reason, text::line(&fields, MAX_MESSAGE_BYTES)))
     }
 
-    /// `Synced`, `Drifted` and `Ready`, without times or generations.
+    /// The host's conditions, without times or generations.
     pub(crate) fn conditions(&self) -> Vec<Value> {
         let condition = |kind: &str, holds: bool, reason: &str, message: String| {
             let status = if holds { "True" } else { "False" };
@@ -100,6 +104,7 @@ impl Summary {
         [condition("Synced", synced, &self.reason().to_string(), self.message()), ready]
             .into_iter()
             .chain(drifted)
+            .chain(self.is_retained.then(|| condition(RETAINED, true, "Retained", String::new())))
             .collect()
     }
 }
@@ -109,5 +114,6 @@ pub(crate) fn is_hosts(condition: &Value) -> bool {
     let kind = &condition["type"];
     kind == "Synced"
         || kind == "Drifted"
+        || kind == RETAINED
         || (kind == "Ready" && READY_REASONS.iter().any(|reason| condition["reason"] == *reason))
 }

@@ -108,7 +108,8 @@ impl Api {
         ];
         crds.into_iter().flat_map(documents).for_each(|crd| self.install(&crd));
         let manifests = std::process::Command::new(env!("CARGO_BIN_EXE_trimtab")).arg("manifests").finish();
-        self.install(&super::yaml(&String::from_utf8(manifests.stdout).unwrap()));
+        let printed: Vec<Value> = serde_saphyr::from_str_multiple(str::from_utf8(&manifests.stdout).unwrap()).unwrap();
+        self.install(&printed[0]);
         self
     }
 

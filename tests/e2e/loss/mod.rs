@@ -1,6 +1,8 @@
 //! Nothing is lost by default. An episode pairs what a user does with a fault at the worst moment, and writes down
 //! what must exist afterwards. Each is a test here, and a fault of the fault run.
 
+mod claimants;
+mod collector;
 mod deletions;
 mod ledger;
 mod outside;
@@ -9,6 +11,7 @@ mod retention;
 mod scene;
 mod secrets;
 mod slips;
+mod vanished;
 
 pub use ledger::Ledger;
 pub use scene::{Scene, config_map, configure};

@@ -35,7 +35,7 @@ pub fn configure(world: &World, monitors: &Monitors) {
 }
 
 /// Waits until the garbage collector has dealt with all that happened before.
-fn await_collector(api: &Api, namespace: &str) {
+pub fn await_collector(api: &Api, namespace: &str) {
     let collection = api.url("ConfigMap", namespace, "");
     let (version, kind) = ("cases.trimtab.dev/v1", "Widget");
     let owner = api.must(

@@ -47,6 +47,59 @@ fn a_diff_shows_no_short_rotated_or_removed_value_of_a_secret() {
 }
 
 #[test]
+fn a_diff_shows_no_old_secret_once_the_reference_is_dropped() {
+    let world = World::new();
+    let configure = |data: &str, references: &str| {
+        let program = format!(
+            r#"{{dependents: {{"configmap.v1": [{{apiVersion: "v1", kind: "ConfigMap", metadata: {{name: "client"}}, data: {data}}}]}}}}"#
+        );
+        let edits = json!({
+            "plugin": {"exec": {"command": "jq", "args": [program]}}, "references": world.yaml(references),
+            "dependents[kind=ConfigMap].ignoreFieldDrift": ["data.seed"],
+        });
+        world.configure(&[world.reconciler("bundle", &edits.to_string())]);
+    };
+    let run_until = |values: &str| {
+        world.spawn(&mut world.command_with_tools(&["run", "-f", "reconciler.yaml"]));
+        world.expect("ConfigMap/client", values);
+        world.kill();
+    };
+    let shown = || {
+        String::from_iter([&["diff"][..], &["explain", "bundle/p"]].map(|command| {
+            let arguments = [command, &["-f", "reconciler.yaml", "--call-handlers"]].concat();
+            String::from_utf8(world.command_with_tools(&arguments).finish().stdout).unwrap()
+        }))
+    };
+    let hides = |value: &str| {
+        let shown = shown();
+        assert!(shown.contains("data.url") && !shown.contains(value), "{shown}");
+    };
+    world.add("Secret/p", "stringData: {url: made-up-password, seed: made-up-seed}");
+    world.add("Bundle/p", "spec: {}");
+    let from_secret = r#"(.references["secret.v1"][0].data | map_values(@base64d))"#;
+    configure(from_secret, "[{apiVersion: v1, kind: Secret, nameFieldPath: .metadata.name}]");
+    run_until("data.url: made-up-password");
+    configure(r#"{url: "first", seed: "plain"}"#, "[]");
+    hides("made-up");
+
+    // An ignored field keeps the value through a write.
+    run_until("data: {url: first, seed: made-up-seed}");
+    hides("made-up");
+
+    world.delete("ConfigMap/client");
+    run_until("data: {url: first, seed: plain}");
+    configure(r#"{url: "second", seed: "plain"}"#, "[]");
+    assert!(shown().contains("first"));
+
+    // An earlier release did not note what its call had read.
+    let mut live = world.get("ConfigMap/client");
+    let state = &mut live["metadata"]["annotations"]["state.trimtab.dev/v1"];
+    *state = state.as_str().unwrap().replace(r#","secrets":false"#, "").into();
+    world.api.update(&world.url("ConfigMap/client"), "someone", |_| live.clone());
+    hides("first");
+}
+
+#[test]
 fn a_password_in_a_url_never_enters_the_status_and_still_works() {
     let world = World::new();
     let server = Server::start(None, |request| {

@@ -176,7 +176,7 @@ fn the_chart_and_the_plain_manifests_are_the_same() {
         let chart = sorted(serde_saphyr::from_str_multiple(&succeed(helm(&world, "template").args(values))).unwrap());
         let plain = sorted(world.manifests(&[&["--install", "-n", "$ns"], &flags[..]].concat()));
         assert_eq!(chart.len(), plain.len());
-        let advice = "for the CRD, run `trimtab manifests -o json > deploy/trimtab/files/crd.json`";
+        let advice = "crd.json and retention.json are .items[0] and .items[1].spec of `trimtab manifests -o json`";
         chart.iter().zip(plain).for_each(|(chart, plain)| assert_eq!(*chart, plain, "{advice}"));
     }
     assert!(succeed(helm(&world, "template").arg("--set=shards=2,monitoring=true")).contains("--shard=1/2"));

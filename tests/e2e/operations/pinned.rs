@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
-use trimtab_plan::{Object, ObjectId};
+use trimtab_plan::{Object, ObjectId, marks};
 
 use crate::harness::{Server, World, reply, repository, require};
 
@@ -34,7 +34,9 @@ fn the_fixtures_of_every_release_run_and_rewrite_no_dependent() {
             let ObjectId { kind, namespace, name } = ObjectId::of(object);
             format!("PATCH {}", world.api.url(&kind.kind, &namespace, &name))
         };
-        for mut wanted in [Vec::from_iter(objects.iter().filter(lacks_entry).map(url)), Vec::new()] {
+        // Each claim gets the address of its resource, which has a new port here.
+        let claimants = objects.iter().filter(|object| object.annotation(marks::CLAIM).is_some());
+        for mut wanted in [Vec::from_iter(objects.iter().filter(lacks_entry).chain(claimants).map(url)), Vec::new()] {
             // The modules are those of the first release until the contract grows.
             let modules =
                 if release.join("core.wasm").exists() { release.clone() } else { release.with_file_name("v1") };

@@ -88,9 +88,8 @@ fn bug_14_manifests_apply_today_and_their_rights_suffice() {
 
     world.api.install(of_kind("CustomResourceDefinition"));
     for object in printed.iter().filter(|object| object["apiVersion"] != "cert-manager.io/v1") {
-        // In effect, that webhook would refuse the Pods of other tests.
-        let flags: &[&str] =
-            if object["kind"].text().ends_with("WebhookConfiguration") { &["--dry-run=server"] } else { &[] };
+        // In effect, that webhook would refuse the Pods of other tests, and the policy their deletions.
+        let flags: &[&str] = if object["kind"].text().starts_with("Validating") { &["--dry-run=server"] } else { &[] };
         let (applied, told) = world.kubectl_apply(object, flags);
         assert!(applied, "{told}");
     }

@@ -75,6 +75,13 @@ impl Context {
         &self.bound.policy
     }
 
+    /// Whether the plugin has had Secrets within its reach.
+    pub(crate) fn draws_on_secrets(&self) -> bool {
+        self.parent.id.kind.is_secret()
+            || self.kinds_read.lock().iter().any(GroupKind::is_secret)
+            || self.bound.spec().references.iter().any(|one| GroupKind::new(&one.api_version, &one.kind).is_secret())
+    }
+
     pub fn hide_secrets(&self, text: &str) -> String {
         self.secrets.lock().hide(text)
     }

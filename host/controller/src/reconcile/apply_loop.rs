@@ -57,6 +57,7 @@ impl ApplyLoop<'_> {
             settled: self.memory.settled,
             // Which fields change tells whether the object may be replaced.
             verbose: reporter.wants_every_field() || (reporter.keeps_details() && desired.may_be_recreated()),
+            ..Observed::default()
         });
         reporter.detail(|details| details.plans.entry(desired.id.clone()).or_default().update(&plan));
         let outcome = match self.step(&plan).await {

@@ -45,6 +45,8 @@ pub struct Confirmer<'a> {
     pub sender: &'a Sender<'a>,
     /// The resource version up to which the cache of parents was complete at the start.
     pub parents_version: u64,
+    /// It is finalized from its last state.
+    pub is_parent_gone: bool,
     pub doubts: &'a Mutex<Doubts>,
 }
 
@@ -111,6 +113,7 @@ impl Confirmer<'_> {
         let listed = listed.map_err(|error| unavailable(&format!("read {}", parent.id), &error))?;
         let live =
             listed.objects.first().and_then(|live| live.value()).filter(|live| live.uid() == parent.object.uid());
+        let live = live.or_else(|| self.is_parent_gone.then(|| parent.object.clone()));
         Ok((live.ok_or_else(|| Reason::Waiting.because("the parent is gone"))?, listed.version))
     }
 

@@ -80,7 +80,7 @@ impl Finalizer<'_> {
         progress.users = context.bound.user_rules(&context.parent).await?;
         // An apply would give orphaned dependents their owner back, or fight a foreground deletion.
         let applies = propagation != Propagation::Orphan && !context.parent.object.has_finalizer("foregroundDeletion");
-        if applies {
+        if applies && !self.clients.deleter.confirmer.is_parent_gone {
             self.dependents.apply(&desired, progress).await;
         }
         if !progress.followup.finished {

@@ -18,6 +18,6 @@ mod stashes;
 mod target;
 
 pub use dependents::ORPHANED;
-pub use external::resource_id;
+pub use external::{external_scope, resource_id};
 pub use run::{Reconciling, reconcile};
 pub use settling::SettlingMemory;

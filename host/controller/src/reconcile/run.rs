@@ -71,7 +71,8 @@ pub fn reconcile<'a>(
         let mut progress = Progress::default();
         let reason = {
             let (sender, reporter, schedule, parents_version) = (&sender, &reporter, &schedule, with.parents_version);
-            let confirmer = &Confirmer { context, sender, parents_version, doubts: &memory.doubts };
+            let confirmer =
+                &Confirmer { context, sender, parents_version, is_parent_gone: memory.is_gone, doubts: &memory.doubts };
             let parent = &ParentClient {
                 context,
                 sender,
@@ -192,6 +193,8 @@ impl Steps<'_> {
     async fn protect(&self, progress: &mut Progress) {
         let Clients { context, parent, schedule, .. } = self.clients;
         let (object, mut problems) = (&context.parent.object, self.dependents.retainer.catch_up().await);
+        progress.summary.is_retained =
+            annotations::retains(object) && problems.is_empty() && context.watch_error().is_none();
         // A finalizer that is there needs its entry for orphan deletions. A new one gives time to try again.
         if !object.is_terminating() && (context.policy().holds(object) || !problems.is_empty()) {
             problems.extend(parent.set_finalizer(true).await.err());

@@ -37,6 +37,7 @@ pub struct Target<'a> {
 impl Target<'_> {
     pub fn plan(&self, observed: Observed<'_>) -> Plan {
         let context = self.clients.context;
+        let observed = Observed { draws_on_secrets: context.draws_on_secrets(), ..observed };
         plan_dependent(context.policy(), &context.parent, self.users, self.desired, observed)
     }
 

@@ -39,6 +39,8 @@ pub struct Plan {
     pub is_being_replaced: bool,
     /// The update gives an existing object the parent as its owner.
     pub adds_owner: bool,
+    /// An earlier call may have put a Secret's value into the object.
+    pub may_hold_secret: bool,
     pub(super) has_rules: bool,
     pub(super) intent: u64,
 }
@@ -52,6 +54,7 @@ impl Plan {
             repairs: false,
             is_being_replaced: false,
             adds_owner: false,
+            may_hold_secret: false,
             has_rules: false,
             intent: 0,
         }

@@ -28,6 +28,8 @@ pub struct Observed<'a> {
     /// The object that was deleted to make room for this one.
     pub predecessor: Option<&'a Value>,
     pub settled: Option<Settled>,
+    /// The plugin could read Secrets, so the output may have their values.
+    pub draws_on_secrets: bool,
     /// Report every field, and not only those that need attention.
     pub verbose: bool,
 }
@@ -93,6 +95,13 @@ impl Planner<'_> {
         });
         let mut body = compose_object(&mut composer, &root, &desired.object, source);
         composer.state.digest = digest;
+        let may_hold_secret = !remembered.digest.is_empty() && remembered.secrets != Some(false);
+        // A field rule can keep a value from an earlier call in the object.
+        let keeps_old_value = may_hold_secret && !rules.is_empty() && has_other_text(&body, &desired.object);
+        composer.state.secrets = match observed.draws_on_secrets {
+            false if keeps_old_value => remembered.secrets,
+            draws_on_secrets => Some(draws_on_secrets),
+        };
         self.inherit_annotations(&mut composer, &remembered, &managers, &mut body);
         self.mark(&mut composer, &FieldCursor::root(&desired.kind.schema, &[], Some(&managers)), &mut body)?;
         if let Some(live) = observed.live {
@@ -136,6 +145,7 @@ impl Planner<'_> {
             repairs: unchanged,
             is_being_replaced,
             adds_owner: self.is_owned() && observed.live.is_some_and(lacks_owner),
+            may_hold_secret,
             has_rules: !rules.is_empty(),
             intent,
         })
@@ -255,5 +265,14 @@ impl Planner<'_> {
             owners.as_array_mut().into_iter().for_each(|owners| owners.push(owner.clone()));
         }
         Ok(())
+    }
+}
+
+/// Whether the body has a text that the output does not have in the same place.
+fn has_other_text(body: &Value, output: &Value) -> bool {
+    match body {
+        Value::Object(map) => map.iter().any(|(key, value)| has_other_text(value, &output[key])),
+        Value::Array(items) => items.iter().enumerate().any(|(at, item)| has_other_text(item, &output[at])),
+        _ => body.is_string() && body != output,
     }
 }

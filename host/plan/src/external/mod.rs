@@ -7,9 +7,11 @@ mod lifecycle;
 mod observation;
 mod proof;
 mod record;
+mod rivalry;
 
 pub use description::Description;
 pub use lifecycle::{Decision, Lifecycle, Progress, Step, query, target};
 pub use observation::Observation;
 pub use proof::why_unproven;
 pub use record::{OwnershipRecord, retains};
+pub use rivalry::{Contender, Overlap, Purpose};

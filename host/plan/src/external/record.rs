@@ -34,6 +34,12 @@ pub struct OwnershipRecord {
     /// Digests of the members that we put into additive lists.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) members: BTreeSet<String>,
+    /// A digest of where the resource is, for other Reconcilers to compare. Earlier releases stored none.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(super) address: String,
+    /// A digest of which credentials reach it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(super) account: String,
 }
 
 impl OwnershipRecord {
@@ -64,8 +70,19 @@ impl OwnershipRecord {
     /// Equal for records that may be on one resource, since a service may ignore case. `None` if nothing names it.
     pub fn key(&self) -> Option<u64> {
         let mut hasher = DefaultHasher::new();
-        canonical::text(&self.identity).to_lowercase().hash(&mut hasher);
+        BTreeSet::from_iter(self.names().iter().map(|name| name.to_lowercase())).hash(&mut hasher);
         self.identity.members().next().map(|_| hasher.finish())
+    }
+
+    /// The values of the identity without their paths, which differ from kind to kind.
+    pub(super) fn names(&self) -> BTreeSet<String> {
+        fn of(value: &Value) -> BTreeSet<String> {
+            match value {
+                Value::Object(map) => map.values().flat_map(of).collect(),
+                _ => [canonical::text(value)].into(),
+            }
+        }
+        of(&self.identity)
     }
 
     /// Of two parents that claim one resource, the one with the lower rank has it.

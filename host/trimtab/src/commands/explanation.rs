@@ -111,7 +111,9 @@ impl ExplainedObject {
         // What a Secret held before its last change is not known any more.
         let may_be_old_secret = |finding: &Finding| {
             let holds_secret = finding.declared.is_some() && show(&finding.declared) != finding.declared;
-            preview.draws_on_secrets && finding.declared != finding.live && (finding.ours || holds_secret)
+            (preview.draws_on_secrets || object.may_hold_secret)
+                && finding.declared != finding.live
+                && (finding.ours || holds_secret)
         };
         let field = |finding: &Finding| Field {
             path: preview.secrets.hide(&finding.path.to_string()),

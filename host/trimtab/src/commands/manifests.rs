@@ -15,7 +15,7 @@ use trimtab_spec::{Gates, Reconciler, Rights, crd, is_dns_label, read_objects};
 use super::output::{Format, print};
 use crate::manifests::rbac::{Through, grant};
 use crate::manifests::webhooks::{Address, Hook, rule};
-use crate::manifests::{Installation, install, whitebox};
+use crate::manifests::{Installation, install, retention_policy, whitebox};
 use crate::server::webhooks::plugin_path;
 use crate::supervisor::Files;
 use crate::whitebox::Config;
@@ -88,7 +88,7 @@ pub async fn manifests(arguments: Arguments, gates: &Gates) -> Result<()> {
         arguments.for_reconcilers(&host, hooked).await?
     } else {
         let checks = hooked.iter().flat_map(|address| address.configurations(&host.name, &[Hook::check_reconcilers()]));
-        [crd()].into_iter().chain(checks).collect()
+        [crd()].into_iter().chain(retention_policy(&host)).chain(checks).collect()
     };
     print(&arguments.output.render_objects(&objects)?)
 }

@@ -5,6 +5,7 @@ use trimtab_spec::{Rights, crd};
 
 use super::installation::{Installation, object};
 use super::rbac::{Through, aggregation_label, grant, role_and_binding};
+use super::retention_policy;
 use super::webhooks::{Address, Hook, serving};
 use super::workload::{self, METRICS_PORT, Mount, Workload};
 
@@ -23,6 +24,7 @@ pub fn install(host: &Installation, image: &str, preview: &str, webhooks: bool) 
         json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": aggregation_label(host)}]}}),
     ));
     objects.extend(grant(host, &format!("{role}-host"), &own_rights(host), Through::Binding));
+    objects.extend(retention_policy(host));
     objects.push(replicas(host, image, preview, webhooks));
     if webhooks {
         objects.extend(serving(host));

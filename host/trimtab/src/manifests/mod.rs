@@ -3,9 +3,11 @@
 mod install;
 mod installation;
 pub mod rbac;
+mod retention;
 pub mod webhooks;
 pub mod whitebox;
 pub mod workload;
 
 pub use install::install;
 pub use installation::Installation;
+pub use retention::retention_policy;

@@ -11,6 +11,7 @@ use trimtab_spec::Rights;
 
 use super::installation::{Installation, object};
 use super::rbac::{Through, grant};
+use super::retention_policy;
 use super::webhooks::{Address, Hook, rule, serving};
 use super::workload::{self, METRICS_PORT, Mount, Workload};
 use crate::whitebox::{Config, Purpose, Server};
@@ -78,6 +79,7 @@ pub async fn host(
     }
     let mut objects = vec![host.service_account()];
     objects.extend(grant(host, &host.name, &rights, Through::Binding));
+    objects.extend(retention_policy(host));
     let server = config.server.as_ref();
     objects.extend(server.iter().flat_map(|_| serving(host)));
     let mut deployment = workload::deployment(

@@ -113,6 +113,8 @@ impl Files {
     }
 
     fn hand_over(&self, supervisor: &Arc<Supervisor>, at_start: bool) {
+        let scopes = self.contents.iter().flatten().filter_map(trimtab_controller::external_scope);
+        *supervisor.shared.cluster.external_scopes.lock() = scopes.collect();
         let mut handles = supervisor.handles.lock();
         let mut previous = std::mem::take(&mut *handles);
         for reconciler in self.contents.iter().flatten() {

@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use trimtab_contract::Level;
-use trimtab_plan::external::{retains, why_unproven};
+use trimtab_plan::external::{Contender, Purpose, retains, why_unproven};
 use trimtab_plan::{Problem, Propagation, Reason};
 
+use super::claimants::Search;
 use super::claims::Claims;
 use super::hooks::{Hooks, now, resource_id};
 use super::rivals::rival;
@@ -54,10 +55,11 @@ async fn delete_with(
         schedule.after(left.min(Duration::from_secs(1)));
         return Err(Reason::Waiting.because("the resource may have been created, and not show yet"));
     };
+    let contender = Contender { parent, wanted: &claim, held: Some(&claim), purpose: Purpose::Delete };
     let doubt = match why_unproven(context.policy(), hooks.description, parent, &claim, &observed) {
         _ if propagation == Propagation::Unknown => Some(CANNOT_TELL.to_owned()),
         Some(why) => Some(why.to_owned()),
-        None => rival(hooks, &claim, Some(&claim), true).await?.map(|rival| format!("it belongs to {rival}")),
+        None => rival(hooks, contender, true, Search::Confirmed).await?.map(|belongs| format!("it {belongs}")),
     };
     if let Some(why) = doubt {
         reporter.warn(EventReason::Kept, format!("the resource {} stays: {why}", claim.shown()));

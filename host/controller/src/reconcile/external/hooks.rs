@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use trimtab_contract::Operation;
 use trimtab_plan::external::{Description, Observation, OwnershipRecord, query, target};
 use trimtab_plan::{GroupKind, ObjectId, Problem, Reason};
@@ -49,6 +49,18 @@ impl<'a> Hooks<'a> {
         let Operated { result, first_request, .. } = self.call(Operation::Observe(target.to_string())).await;
         *self.address.lock() = first_request;
         result?.map(|json| read("observe", "an object with a spec", &json)).transpose()
+    }
+
+    /// The claim, with where the last observation looked.
+    pub fn located(&self, claim: OwnershipRecord) -> OwnershipRecord {
+        let bound = &self.context.bound;
+        let auths = bound.spec().external.iter().flat_map(|external| &external.endpoints).map(|one| &one.auth);
+        // The spec does not say whose AWS credentials a host has, so they count as this Reconciler's alone.
+        let credentials = auths.filter_map(|auth| match &auth.bearer_token {
+            Some(token) => Some(json!([token.namespace, token.name, token.key])),
+            None => auth.aws_sig_v4.as_ref().map(|_| json!([bound.name(), bound.spec().resource.namespaces])),
+        });
+        claim.at(&self.address.lock(), &credentials.collect())
     }
 
     /// The status, and what the call may have changed.

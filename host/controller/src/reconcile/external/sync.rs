@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use trimtab_contract::Level;
-use trimtab_plan::external::{self, Decision, Lifecycle, Observation, OwnershipRecord, Step};
-use trimtab_plan::{Finding, Parent, Problem, Reason, admit_parent_fields, text};
+use trimtab_plan::external::{self, Contender, Decision, Lifecycle, Observation, OwnershipRecord, Purpose, Step};
+use trimtab_plan::{Finding, Parent, Problem, Reason, admit_parent_fields, marks, text};
 
+use super::claimants::Search;
 use super::claims::Claims;
 use super::hooks::{Hooks, now, resource_id};
 use super::rivals::rival;
@@ -53,6 +54,7 @@ impl Resource<'_> {
         let observed = hooks.observe(&parent, claims.current().as_ref(), None).await;
         let mut observed = observed.map_err(|problem| progress.stop(problem))?;
         let (mut created, mut updated, mut stored) = (false, false, false);
+        let had_claim = claims.current().is_some();
         for _ in 0..MAX_STEPS {
             let claim = claims.current().map(|claim| if created { claim.proven() } else { claim });
             let Decision { mut step, findings } = lifecycle.decide(
@@ -62,6 +64,7 @@ impl Resource<'_> {
                 external::Progress { created, now: now() },
             );
             reporter.detail(|details| details.plans.entry(id.clone()).or_default().findings.clone_from(&findings));
+            step = self.with_address(step, &parent, claim.as_ref());
             // Looking again after storing a claim catches a parent that stored its own at the same time.
             let contested = match &step {
                 Step::Store(new, _) | Step::Create(new, _) => Some(new),
@@ -69,13 +72,27 @@ impl Resource<'_> {
                 Step::Unchanged => claim.as_ref().filter(|_| stored),
                 _ => None,
             };
-            if let Some(contested) = contested
-                && let Some(rival) = rival(hooks, contested, claim.as_ref(), observed.is_some()).await?
+            let search = match step {
+                Step::Create(..) => Search::Visible,
+                // It is an adoption.
+                _ if !(had_claim || created) => Search::Everywhere,
+                Step::Update(_) => Search::Visible,
+                // A note in the claim is not worth a list.
+                _ => Search::Watched,
+            };
+            let contender = contested.map(|wanted| Contender {
+                parent: &parent,
+                wanted,
+                held: claim.as_ref(),
+                purpose: Purpose::Manage,
+            });
+            if let Some(contender) = contender
+                && let Some(belongs) = rival(hooks, contender, observed.is_some(), search).await?
             {
                 if claim.is_some() {
                     claims.remove().await?;
                 }
-                step = Step::Stop(Reason::ObjectNotOwned.because(format!("{name} belongs to {rival}")).retried());
+                step = Step::Stop(Reason::ObjectNotOwned.because(format!("{name} {belongs}")).retried());
             }
             // What belongs to someone else does not show in this parent's status.
             if step != Step::Disclaim
@@ -136,6 +153,25 @@ impl Resource<'_> {
             }
         }
         Err(Reason::ApplyFailed.because("the parent does not keep what the host stores on it").retried())
+    }
+
+    /// Keeps the claim's address up to date. Two Reconcilers of one parent share its claim, and must not take turns.
+    fn with_address(&self, step: Step, parent: &Value, claim: Option<&OwnershipRecord>) -> Step {
+        let located = |claim: &OwnershipRecord| self.hooks.located(claim.clone());
+        let is_outdated = |claim: &OwnershipRecord| {
+            let is_shared = marks::finalizers_on(parent).count() > 1;
+            self.clients.context.policy().holds(parent)
+                && located(claim) != *claim
+                && !(is_shared && claim.has_address())
+        };
+        match (step, claim) {
+            (Step::Store(new, spec), _) => Step::Store(located(&new), spec),
+            (Step::Create(new, spec), _) => Step::Create(located(&new), spec),
+            (Step::Unchanged | Step::Update(_), Some(claim)) if is_outdated(claim) => {
+                Step::Store(located(claim), parent["spec"].clone())
+            }
+            (step, _) => step,
+        }
     }
 
     /// `claim` has just been stored in place of the one `before`. Afterwards it says what came of the creation.

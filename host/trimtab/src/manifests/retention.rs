@@ -1,0 +1,87 @@
+//! An admission policy that keeps the garbage collector from overtaking an annotation that retains.
+//!
+//! It may refuse only what the host will allow by its next reconcile, so it must never see a wish to retain where
+//! [`annotations::retains`] sees none.
+
+use serde_json::{Value, json};
+use trimtab_plan::{RETAINED, annotations};
+
+use super::installation::{Installation, object};
+
+const ADMISSION: &str = "admissionregistration.k8s.io/v1";
+
+const IS_ANNOTATED: &str = "
+    oldObject.metadata.?annotations.orValue({}).exists(key,
+        key == 'trimtab.dev/deletion-policy' ? oldObject.metadata.annotations[key] != 'delete'
+        : key.matches('^((?i:trimtab[.]dev/)|output[.]trimtab[.]dev/|.*trimtab.*/deletion-policy$)')
+            && !key.matches('^trimtab[.]dev/($KNOWN)$'))
+    || oldObject.metadata.?labels.orValue({}).exists(key,
+        key.matches('^(.*trimtab.*/deletion-policy|(output[.])?trimtab[.]dev/(paused|read-only|(?i:deletion.?pol.{0,4})))$'))";
+
+/// The garbage collector names a UID. kubectl does not, so a user can always delete the dependent itself.
+/// Annotations alone make no dependent: a ReplicaSet has those of its Deployment.
+const IS_COLLECTED: &str = "
+    request.?options.?preconditions.?uid.hasValue()
+    && 'trimtab.dev/reconciler' in oldObject.metadata.?labels.orValue({})
+    && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+        owner.?controller.orValue(false) && variables.parent.endsWith('/' + owner.name)
+        && (variables.parent.startsWith(owner.kind + '.') || variables.parent.startsWith(owner.kind + '/')))";
+
+/// A host has set its conditions, so one can also say when its dependents are retained. An atomic list has no keys.
+const IS_UNRETAINED_PARENT: &str = r#"
+    oldObject.metadata.?managedFields.orValue([]).exists(entry,
+        entry.?manager.orValue('').startsWith('trimtab/') && entry.?subresource.orValue('') == 'status'
+        && [entry.fieldsV1[?'f:status'][?'f:conditions'].orValue({'none': {}})].exists(held,
+            size(held) == 0 || 'k:{"type":"Synced"}' in held))
+    && oldObject.status.conditions.exists(condition, condition.type == 'Synced')
+    && !oldObject.status.conditions.exists(condition, condition.type == '$RETAINED')"#;
+
+/// In the background, the host's finalizer keeps the collector away for long enough.
+const SPARES_DEPENDENTS: &str = "
+    variables.propagation == 'Orphan' || request.?options.?orphanDependents.orValue(false)
+    || (variables.propagation != 'Foreground' && !('foregroundDeletion' in variables.finalizers)
+        && variables.finalizers.exists(name, name.startsWith('finalizer.trimtab.dev/')))";
+
+pub fn retention_policy(host: &Installation) -> [Value; 2] {
+    let known = annotations::names().join("|");
+    let cel = |text: &str| {
+        Vec::from_iter(text.split_whitespace()).join(" ").replace("$KNOWN", &known).replace("$RETAINED", RETAINED)
+    };
+    let named = |(name, expression): (&str, &str)| json!({"name": name, "expression": cel(expression)});
+    let refuse = |condition: &str, message: &str| {
+        let expression = format!("variables.goesWithNamespace || !({condition})");
+        json!({"expression": expression, "reason": "Forbidden", "message": message})
+    };
+    let conditions = [("not-terminating", "!has(oldObject.metadata.deletionTimestamp)"), ("annotated", IS_ANNOTATED)];
+    let variables = [
+        ("goesWithNamespace", "namespaceObject != null && has(namespaceObject.metadata.deletionTimestamp)"),
+        ("parent", "oldObject.metadata.?annotations[?'trimtab.dev/parent'].orValue('')"),
+        ("finalizers", "oldObject.metadata.?finalizers.orValue([])"),
+        ("propagation", "request.?options.?propagationPolicy.orValue('')"),
+        ("isCollected", IS_COLLECTED),
+        ("isUnretainedParent", IS_UNRETAINED_PARENT),
+        ("sparesDependents", SPARES_DEPENDENTS),
+    ];
+    let every_deletion =
+        json!({"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": ["DELETE"]});
+    let policy = json!({
+        "failurePolicy": "Ignore",
+        "matchConstraints": {"resourceRules": [every_deletion]},
+        "matchConditions": conditions.map(named),
+        "variables": variables.map(named),
+        "validations": [
+            refuse(
+                "variables.isCollected",
+                "it is to be retained, and trimtab has not removed its owner reference yet; try again in a moment",
+            ),
+            refuse(
+                "variables.isUnretainedParent && !variables.sparesDependents",
+                "trimtab has not retained its dependents yet; try again in a moment, or delete it with --cascade=orphan",
+            ),
+        ],
+    });
+    let name = format!("{}.{}.retention", host.namespace, host.name);
+    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+    [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)]
+        .map(|(kind, spec)| object((ADMISSION, kind), "", &name, json!({"spec": spec})))
+}

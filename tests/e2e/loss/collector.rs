@@ -1,0 +1,163 @@
+//! The admission policy that keeps the garbage collector from overtaking an annotation that retains.
+
+use serde_json::{Value, json};
+use trimtab_plan::{Object, annotations};
+
+use super::scene::{await_collector, config_map};
+use crate::harness::{Api, World, documents, edited, eventually, require};
+
+const RETAIN: &str = r#"'metadata.annotations["trimtab.dev/deletion-policy"]': retain"#;
+const UNOWNED: &str = "metadata.ownerReferences: null";
+
+/// A world with the printed policy, for its namespace alone.
+fn guarded(api: &'static Api) -> World {
+    let world = World::on(api);
+    let scope = world.yaml("spec.matchResources.namespaceSelector.matchLabels: {kubernetes.io/metadata.name: $ns}");
+    let [_, policy, binding] = &world.manifests(&["-n", "$ns"])[..] else {
+        panic!("not a CRD, a policy and a binding")
+    };
+    world.create(policy);
+    world.create(&edited(binding, &scope));
+    let marker = world.create(&dependent(&world, "marker", RETAIN));
+    eventually(|| require(is_refused(&world, &marker), || "the policy is not in effect".into()));
+    world
+}
+
+/// One that no host has, and whose owner exists.
+fn dependent(world: &World, name: &str, edits: &str) -> Value {
+    let owner = world.get("Namespace/$ns");
+    let metadata = json!({
+        "name": name, "labels": {"trimtab.dev/reconciler": "none"},
+        "annotations": {"trimtab.dev/parent": format!("Namespace//{}", world.namespace)},
+        "ownerReferences": [{"apiVersion": "v1", "kind": "Namespace", "name": world.namespace, "uid": owner.uid(), "controller": true}],
+    });
+    edited(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}), &world.yaml(edits))
+}
+
+/// Asks as the garbage collector does.
+fn is_refused(world: &World, object: &Value) -> bool {
+    let url = world.url(&format!("{}/{}", object["kind"].text(), object.metadata()["name"].text()));
+    let options = json!({"dryRun": ["All"], "preconditions": {"uid": object.uid()}, "propagationPolicy": "Background"});
+    world.api.call("DELETE", &url, &options).0 == 403
+}
+
+fn delete(world: &World, object: &str, propagation: &str) -> (u16, Value) {
+    world.api.call("DELETE", &format!("{}?propagationPolicy={propagation}", world.url(object)), &Value::Null)
+}
+
+/// Bundles with a ConfigMap of the same name and one more, and no host.
+fn bundles(world: &World, names: &[&str]) {
+    world.run("bundle", "{}");
+    for name in names {
+        let objects = [*name, &format!("{name}-too")].map(|name| config_map(name, "")).join(", ");
+        world.add(&format!("Bundle/{name}"), &format!("spec.objects: [{objects}]"));
+        world.expect_reason(&format!("Bundle/{name}"), "Synced", &[]);
+    }
+    world.kill();
+}
+
+#[test]
+fn an_annotated_dependent_outlives_a_deletion_while_no_host_runs() {
+    let (world, names) = (guarded(Api::collecting()), ["background", "foreground"]);
+    bundles(&world, &names);
+    await_collector(world.api, &world.namespace);
+    for (name, propagation) in names.into_iter().zip(["Background", "Foreground"]) {
+        world.set(&format!("ConfigMap/{name}"), RETAIN);
+        assert_eq!(delete(&world, &format!("Bundle/{name}"), propagation).0, 200);
+        world.expect(&format!("ConfigMap/{name}-too"), "null");
+    }
+    await_collector(world.api, &world.namespace);
+    world.start();
+    for name in names {
+        world.expect(&format!("ConfigMap/{name}"), UNOWNED);
+        world.expect(&format!("Bundle/{name}"), "null");
+    }
+}
+
+#[test]
+fn an_annotated_parent_stays_until_its_dependents_are_retained() {
+    let (world, names) = (guarded(Api::collecting()), ["background", "foreground"]);
+    bundles(&world, &[names[0], names[1], "orphan"]);
+    let deletions = || names.into_iter().zip(["Background", "Foreground"]);
+    for (name, propagation) in deletions() {
+        world.set(&format!("Bundle/{name}"), RETAIN);
+        let (code, refusal) = delete(&world, &format!("Bundle/{name}"), propagation);
+        assert!(code == 403 && refusal["message"].text().contains("--cascade=orphan"), "{refusal}");
+    }
+    world.set("Bundle/orphan", RETAIN);
+    assert_eq!(delete(&world, "Bundle/orphan", "Orphan").0, 200);
+
+    world.start();
+    for (name, propagation) in deletions() {
+        let parent = format!("Bundle/{name}");
+        world.until(|| require(delete(&world, &parent, propagation).0 == 200, || format!("{parent} is still refused")));
+        world.expect(&parent, "null");
+    }
+    await_collector(world.api, &world.namespace);
+    names.iter().for_each(|name| drop(world.expect(&format!("ConfigMap/{name}"), UNOWNED)));
+
+    // What the host has said lasts only as long as the annotation.
+    let said = "status.conditions[type=DependentsRetained].status";
+    world.add("Bundle/again", &format!("{{spec.objects: [], {RETAIN}}}"));
+    world.expect("Bundle/again", &format!("'{said}': 'True'"));
+    world.set("Bundle/again", "metadata.annotations: null");
+    world.expect("Bundle/again", &format!("'{said}': null"));
+}
+
+#[test]
+fn it_reads_annotations_as_the_host_does_and_leaves_other_objects_alone() {
+    let world = guarded(Api::bare());
+    let keys = [
+        "trimtab.dev/deletion-policy",
+        "trimtab.dev/deletionPolicy",
+        "trimtab.dev/deletion-polcy",
+        "trimtab.dev/paused",
+        "trimtab.dev/ignore-fields",
+        "trimtab.dev/keep",
+        "trimtab.io/deletion-policy",
+        "output.trimtab.dev/hold",
+        "state.trimtab.dev/v1",
+        "example.com/deletion-policy",
+    ];
+    for map in ["annotations", "labels"] {
+        let values = ["retain", "Delete", ""].map(|value| (keys[0], value));
+        for (index, (key, value)) in keys.map(|key| (key, "delete")).into_iter().chain(values).enumerate() {
+            let edits = format!(r#"'metadata.{map}["{key}"]': '{value}'"#);
+            let object = world.create(&dependent(&world, &format!("{map}-{index}"), &edits));
+            assert_eq!(is_refused(&world, &object), annotations::retains(&object), "{edits}");
+        }
+    }
+    let of_another = "'metadata.ownerReferences[kind=Namespace].name': another";
+    for (index, edits) in [UNOWNED, of_another, "metadata.labels: null"].into_iter().enumerate() {
+        let object = world.create(&dependent(&world, &format!("other-{index}"), &format!("{{{RETAIN}, {edits}}}")));
+        assert!(!is_refused(&world, &object), "{edits}");
+    }
+    // No host has made it a parent.
+    world.add("Bundle/unserved", &format!("{{spec.objects: [], {RETAIN}}}"));
+    world.delete("Bundle/unserved");
+    world.delete("ConfigMap/marker");
+}
+
+#[test]
+fn it_holds_up_no_deletion_of_a_namespace_or_a_crd() {
+    let world = guarded(Api::collecting());
+    bundles(&world, &["it"]);
+    world.set("Bundle/it", RETAIN);
+    world.set("ConfigMap/it", RETAIN);
+    assert!(is_refused(&world, &world.get("Bundle/it")));
+    world.delete("Namespace/$ns");
+    world.expect("Namespace/$ns", "null");
+
+    let world = guarded(Api::bare());
+    let (group, kind) = (format!("{}.trimtab.dev", world.namespace), format!("Gone{}", world.namespace));
+    let names = json!({"kind": kind, "plural": "gones"});
+    let edits = json!({"metadata.name": format!("gones.{group}"), "spec.group": group, "spec.names": names});
+    world.api.install(&edited(&documents("examples/rest-api/crd.yaml")[0], &edits));
+    let parent = format!("{kind}/it");
+    world.add(&parent, &format!("{{spec.name: it, {RETAIN}}}"));
+    let status = json!({"status": {"conditions": [{"type": "Synced", "status": "True"}]}});
+    world.api.must("PATCH", &format!("{}/status?fieldManager=trimtab/gone", world.url(&parent)), &status);
+    assert!(is_refused(&world, &world.get(&parent)));
+    world.delete(&format!("CustomResourceDefinition/gones.{group}"));
+    world.expect(&format!("CustomResourceDefinition/gones.{group}"), "null");
+}
