@@ -11,7 +11,8 @@ const CONF: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: conf}, da
 #[track_caller]
 fn assert_refused(world: &World, words: &[&str]) {
     let output = world.trimtab(&["run", "-f", "reconciler.yaml"]);
-    assert_eq!((output.code, output.stderr.lines().count()), (1, 1), "{}", output.stderr);
+    let lines = output.stderr.lines().filter(|line| !line.contains("on the cluster at"));
+    assert_eq!((output.code, lines.count()), (1, 1), "{}", output.stderr);
     assert!(words.iter().all(|word| output.stderr.contains(word)), "wanted {words:?} in {}", output.stderr);
 }
 
@@ -126,7 +127,7 @@ fn missing_rights_are_named_once_and_recover_when_granted() {
     world.expect_reason("Bundle/parent", "ApplyFailed", &[r#"cannot patch resource "configmaps""#]);
     grant("write", "{apiGroups: [''], resources: [configmaps], verbs: [create, patch]}");
     world.expect_reason("Bundle/parent", "Synced", &[]);
-    assert_eq!(world.times_logged("cannot list resource"), 1);
+    assert_eq!(world.times_logged(r#"cannot list resource "configmaps""#), 1);
 }
 
 #[test]

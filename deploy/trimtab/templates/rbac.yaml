@@ -19,11 +19,13 @@ metadata:
   {{- with .Values.serviceAccountAnnotations }}
   annotations: {{ toJson . }}
   {{- end }}
-{{- $rules := dict .Release.Namespace (list (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "create" "get" "patch"))) }}
+{{- $verbs := list "create" "delete" "get" "list" "patch" }}
+{{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" $verbs }}
+{{- $rules := dict .Release.Namespace (list $leases) }}
 {{- if not .Values.reconcilers }}
-{{- /* The Events of a cluster-scoped object go to default. */}}
+{{- /* The Events of a cluster-scoped object go to default. Hosts also find each other through Leases there. */}}
 {{- $events := dict "apiGroups" (list "") "resources" (list "events") "verbs" (list "create") }}
-{{- $_ := set $rules "default" (prepend (get $rules "default" | default list) $events) }}
+{{- $_ := set $rules "default" (prepend (get $rules "default" | default (list $leases)) $events) }}
 ---
 # It gathers the roles that `trimtab manifests -f` prints.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -186,6 +186,18 @@ impl Api {
         }
     }
 
+    /// Without any credentials that it may hold.
+    pub fn address(&self) -> String {
+        let url = &self.config.cluster_url;
+        let server = url.authority().and_then(|authority| authority.as_str().rsplit('@').next());
+        format!(
+            "{}://{}{}",
+            url.scheme_str().unwrap_or("https"),
+            server.unwrap_or_default(),
+            url.path().trim_end_matches('/')
+        )
+    }
+
     pub fn default_namespace(&self) -> &str {
         &self.config.default_namespace
     }

@@ -14,7 +14,7 @@ use crate::{Api, ApiError, Discovery, Events, ExternalScope, Leadership, Respons
 pub struct Cluster {
     pub api: Api,
     pub discovery: Arc<Discovery>,
-    pub watches: Watches,
+    pub watches: Arc<Watches>,
     pub events: Events,
     pub leadership: Leadership,
     pub shard: Shard,
@@ -24,6 +24,8 @@ pub struct Cluster {
     host: Option<Arc<Cluster>>,
     /// The service accounts in use, by user name.
     accounts: Mutex<HashMap<String, Weak<Cluster>>>,
+    /// The cluster that this one is a view of.
+    base: Option<Arc<Cluster>>,
 }
 
 impl Cluster {
@@ -43,18 +45,45 @@ impl Cluster {
         host: Option<Arc<Self>>,
     ) -> Arc<Self> {
         let (watches, events) =
-            (Watches::new(api.clone(), discovery.clone()), Events::start(api.clone(), leadership.clone()));
+            (Watches::new(api.clone(), discovery.clone()).into(), Events::start(api.clone(), leadership.clone()));
         let (external_scopes, accounts) = Default::default();
-        Arc::new(Self { api, discovery, watches, events, leadership, shard, external_scopes, host, accounts })
+        Arc::new(Self {
+            api,
+            discovery,
+            watches,
+            events,
+            leadership,
+            shard,
+            external_scopes,
+            host,
+            accounts,
+            base: None,
+        })
     }
 
     /// The cluster as the host itself sees it.
     pub fn host(&self) -> &Self {
-        self.host.as_deref().unwrap_or(self)
+        self.base.as_deref().or(self.host.as_deref()).map_or(self, Self::host)
     }
 
     pub fn account_in_use(&self, user: &str) -> Option<Arc<Self>> {
         self.accounts.lock().get(user)?.upgrade()
+    }
+
+    /// A view with the same caches, for work that writes under another leadership.
+    pub fn under(self: &Arc<Self>, leadership: Leadership) -> Arc<Self> {
+        Arc::new(Self {
+            api: self.api.clone(),
+            discovery: self.discovery.clone(),
+            watches: self.watches.clone(),
+            events: self.events.under(leadership.clone()),
+            leadership,
+            shard: self.shard,
+            external_scopes: Mutex::default(),
+            host: None,
+            accounts: Mutex::default(),
+            base: Some(self.clone()),
+        })
     }
 
     /// Reads an object from the server, and brings the caches up to date with it.
@@ -82,6 +111,9 @@ impl Cluster {
     /// shared.
     pub fn impersonating(self: &Arc<Self>, user: Option<String>) -> anyhow::Result<Arc<Self>> {
         let Some(user) = user else { return Ok(self.clone()) };
+        if let Some(base) = &self.base {
+            return Ok(base.impersonating(Some(user))?.under(self.leadership.clone()));
+        }
         let mut accounts = self.accounts.lock();
         accounts.retain(|_, cluster| cluster.strong_count() > 0);
         if let Some(cluster) = accounts.get(&user).and_then(Weak::upgrade) {

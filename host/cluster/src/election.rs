@@ -1,28 +1,21 @@
 //! Leader election through a Lease, by client-go's rules: only our own clock is trusted.
 
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::runtime::{Builder, Handle};
 use tracing::{error, info, warn};
-use trimtab_plan::Object;
+use trimtab_plan::text;
 
-use crate::{Api, ApiError, Leadership, Url, WriteRequest};
-
-const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
-/// The longest `leaseDurationSeconds` of another holder that is honoured.
-const MAX_DURATION: u64 = 3600;
+use crate::leases::{RELEASE_DEADLINE, holder};
+use crate::{ApiError, Leadership, Leases};
 
 pub struct Election {
-    /// Spawn `run` here. It has a thread of its own, so that other work cannot delay a renewal.
-    pub runtime: Handle,
-    api: Api,
+    leases: Arc<Leases>,
     leadership: Leadership,
     namespace: String,
     name: String,
-    identity: String,
-    duration: Duration,
     /// The Lease as last seen, and when it last changed.
     seen: Mutex<Option<(Value, Instant)>>,
     /// Why the Lease can be neither read nor written.
@@ -31,47 +24,27 @@ pub struct Election {
 
 impl Election {
     /// From here on, the host writes nothing until it holds the Lease.
-    pub fn new(
-        api: &Api,
-        leadership: Leadership,
-        (namespace, name): (String, String),
-        duration: Duration,
-    ) -> anyhow::Result<Self> {
-        let own = Builder::new_current_thread().enable_all().build()?;
-        let runtime = own.handle().clone();
-        std::thread::Builder::new().name("lease".into()).spawn(move || own.block_on(std::future::pending::<()>()))?;
-        let api = {
-            let _entered = runtime.enter();
-            api.apart()?
-        };
+    pub fn new(leases: Arc<Leases>, leadership: Leadership, (namespace, name): (String, String)) -> Self {
         leadership.close();
-        let machine = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
-        let identity = format!("{}_{:016x}", machine.trim(), fastrand::u64(..));
-        Ok(Self {
-            runtime,
-            api,
-            leadership,
-            namespace,
-            name,
-            identity,
-            duration,
-            seen: Mutex::default(),
-            trouble: Mutex::default(),
-        })
+        Self { leases, leadership, namespace, name, seen: Mutex::default(), trouble: Mutex::default() }
     }
 
-    /// Never ends.
+    /// Never ends. Spawn it on the runtime of the [`Leases`].
     pub async fn run(&self) {
-        let (lease, mut led) = (format!("{}/{}", self.namespace, self.name), None);
-        info!("standing by for the Lease {lease} as {}", self.identity);
+        let (lease, mut led, mut named) = (format!("{}/{}", self.namespace, self.name), None, None);
+        info!("standing by for the Lease {lease} as {}", self.leases.host.name);
         loop {
             let started = Instant::now();
-            let late = || Err(ApiError::Unavailable("the API server does not answer in time".into()));
-            let claimed = tokio::time::timeout(self.duration / 3, self.claim()).await.unwrap_or_else(|_| late());
+            let claimed = self.leases.in_time(self.claim()).await;
             match &claimed {
-                // Others wait the whole duration after they see this renewal. The last third is for writes in flight.
-                Ok(true) => self.leadership.extend(started + self.duration * 2 / 3),
-                Ok(false) => self.leadership.close(),
+                Ok(true) => self.leadership.extend(self.leases.end_of_term(started)),
+                Ok(false) => {
+                    self.leadership.close();
+                    let leader = self.seen.lock().as_ref().map(|(lease, _)| text::line(holder(lease), 200));
+                    if std::mem::replace(&mut named, leader.clone()) != leader {
+                        info!("the host {} holds the Lease {lease}", leader.unwrap_or_default());
+                    }
+                }
                 Err(_) => {}
             }
             let trouble = claimed.err().filter(|error| error.code() != Some(409));
@@ -84,51 +57,38 @@ impl Election {
                 (Some(_), None) => warn!("lost the Lease {lease}; standing by"),
                 _ => {}
             }
-            let pause = if term.is_some() && trouble.is_none() {
-                self.duration / 6
-            } else {
-                (self.duration / 20).min(Duration::from_secs(1))
-            };
-            tokio::time::sleep(pause.mul_f64(0.8 + fastrand::f64() / 5.0)).await;
+            tokio::time::sleep(self.leases.pause(term.is_none() || trouble.is_some())).await;
         }
     }
 
     /// Acquires or renews the Lease, unless another host holds it.
     async fn claim(&self) -> Result<bool, ApiError> {
-        let now = format!("{:.6}", jiff::Timestamp::now());
-        let mut spec =
-            json!({"holderIdentity": self.identity, "leaseDurationSeconds": self.duration.as_secs(), "renewTime": now});
-        let Some(lease) = self.api.get::<Value>(&self.url(&self.name)).await? else {
+        let mut spec = self.leases.renewal();
+        let Some(lease) = self.read().await? else {
             // Whoever held a Lease that was deleted may still be writing.
             if self.seen.lock().as_ref().is_some_and(|(lease, since)| self.is_anothers(lease, *since)) {
                 return Ok(false);
             }
-            spec["acquireTime"] = now.into();
-            let body = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": self.name}, "spec": spec});
-            return self.write("", WriteRequest::Create { body: &body, dry_run: false }).await.map(|()| true);
+            spec["acquireTime"] = spec["renewTime"].clone();
+            return self.write(None, spec).await.map(|()| true);
         };
         if self.is_anothers(&lease, self.see(&lease)) {
             return Ok(false);
         }
-        if lease["spec"]["holderIdentity"] != self.identity {
-            spec["acquireTime"] = now.into();
+        if !self.is_ours(&lease) {
+            spec["acquireTime"] = spec["renewTime"].clone();
             spec["leaseTransitions"] =
                 lease["spec"]["leaseTransitions"].as_i64().map_or(1, |count| count % i64::from(i32::MAX) + 1).into();
         }
-        self.change(&lease, spec).await.map(|()| true)
+        self.write(Some(&lease), spec).await.map(|()| true)
     }
 
     /// Releases the Lease, so that a standby need not wait. Call it after `run` has been dropped.
     pub async fn resign(&self) {
         self.leadership.close();
         let release = async {
-            match self
-                .api
-                .get::<Value>(&self.url(&self.name))
-                .await?
-                .filter(|lease| lease["spec"]["holderIdentity"] == self.identity)
-            {
-                Some(lease) => self.change(&lease, json!({"holderIdentity": null})).await,
+            match self.read().await?.filter(|lease| self.is_ours(lease)) {
+                Some(lease) => self.write(Some(&lease), json!({"holderIdentity": null})).await,
                 None => Ok(()),
             }
         };
@@ -143,11 +103,12 @@ impl Election {
         let _ = released.await;
     }
 
+    fn is_ours(&self, lease: &Value) -> bool {
+        holder(lease) == self.leases.host.name
+    }
+
     fn is_anothers(&self, lease: &Value, since: Instant) -> bool {
-        let (holder, seconds) =
-            (lease["spec"]["holderIdentity"].text(), lease["spec"]["leaseDurationSeconds"].as_u64());
-        let duration = seconds.map_or(self.duration, |seconds| Duration::from_secs(seconds.min(MAX_DURATION)));
-        !holder.is_empty() && holder != self.identity && since.elapsed() < duration
+        !self.is_ours(lease) && self.leases.is_live(lease, since.elapsed())
     }
 
     fn see(&self, lease: &Value) -> Instant {
@@ -156,20 +117,12 @@ impl Election {
         seen.get_or_insert_with(|| (lease.clone(), Instant::now())).1
     }
 
-    async fn change(&self, lease: &Value, spec: Value) -> Result<(), ApiError> {
-        let patch = json!({"metadata": {"resourceVersion": lease.resource_version()}, "spec": spec});
-        self.write(&self.name, WriteRequest::MergePatch(&patch)).await
+    async fn read(&self) -> Result<Option<Value>, ApiError> {
+        self.leases.api.get(&Leases::url(&self.namespace, &self.name)).await
     }
 
-    async fn write(&self, name: &str, request: WriteRequest<'_>) -> Result<(), ApiError> {
-        self.api.write(self.url(name), "trimtab", request).await?.object().map(|lease| _ = self.see(&lease))
-    }
-
-    fn url(&self, name: &str) -> Url {
-        Url::group("coordination.k8s.io/v1")
-            .segment("namespaces")
-            .segment(&self.namespace)
-            .segment("leases")
-            .segment(name)
+    async fn write(&self, seen: Option<&Value>, spec: Value) -> Result<(), ApiError> {
+        let written = self.leases.write((&self.namespace, &self.name), seen, json!({"spec": spec})).await;
+        written.map(|lease| _ = self.see(&lease))
     }
 }

@@ -16,17 +16,25 @@ const PAUSE: Duration = Duration::from_millis(20);
 const MAX_MESSAGE_BYTES: usize = 1024;
 
 enum Job {
-    Send(Value),
+    /// It is sent only while that leadership has a term.
+    Send(Value, Leadership),
     Flush(oneshot::Sender<()>),
 }
 
-pub struct Events(mpsc::Sender<Job>);
+pub struct Events {
+    jobs: mpsc::Sender<Job>,
+    leadership: Leadership,
+}
 
 impl Events {
     pub(crate) fn start(api: Api, leadership: Leadership) -> Self {
         let (sender, jobs) = mpsc::channel(QUEUE);
-        tokio::spawn(send_all(api, leadership, jobs));
-        Self(sender)
+        tokio::spawn(send_all(api, jobs));
+        Self { jobs: sender, leadership }
+    }
+
+    pub(crate) fn under(&self, leadership: Leadership) -> Self {
+        Self { jobs: self.jobs.clone(), leadership }
     }
 
     pub fn record(&self, manager: &str, subject: &Value, event: &Event) {
@@ -36,7 +44,7 @@ impl Events {
         // An Event's name must be a DNS name, which a parent's need not be.
         let stem: String =
             metadata["name"].text().chars().filter(|c| c.is_ascii_lowercase() || c.is_ascii_digit()).take(40).collect();
-        let _ = self.0.try_send(Job::Send(json!({
+        let event = json!({
             "apiVersion": "v1",
             "kind": "Event",
             "metadata": {
@@ -57,25 +65,26 @@ impl Events {
             "firstTimestamp": now,
             "lastTimestamp": now,
             "count": 1,
-        })));
+        });
+        let _ = self.jobs.try_send(Job::Send(event, self.leadership.clone()));
     }
 
     /// Gives the queued Events a moment to go out.
     pub async fn flush(&self) {
         let (done, flushed) = oneshot::channel();
         let flush = async {
-            let _ = self.0.send(Job::Flush(done)).await;
+            let _ = self.jobs.send(Job::Flush(done)).await;
             flushed.await
         };
         let _ = tokio::time::timeout(Duration::from_secs(2), flush).await;
     }
 }
 
-async fn send_all(api: Api, leadership: Leadership, mut jobs: mpsc::Receiver<Job>) {
+async fn send_all(api: Api, mut jobs: mpsc::Receiver<Job>) {
     let mut reported = false;
     while let Some(job) = jobs.recv().await {
-        let event = match job {
-            Job::Send(event) => event,
+        let (event, leadership) = match job {
+            Job::Send(event, leadership) => (event, leadership),
             Job::Flush(done) => {
                 let _ = done.send(());
                 continue;

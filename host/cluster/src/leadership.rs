@@ -15,25 +15,44 @@ pub struct Term(pub Instant);
 type Grant = Option<(Term, Option<Instant>)>;
 
 #[derive(Clone)]
-pub struct Leadership(watch::Sender<Grant>);
+pub struct Leadership {
+    own: watch::Sender<Grant>,
+    /// The host's, if this is the leadership for one Reconciler. A term needs both.
+    whole: Option<watch::Sender<Grant>>,
+}
+
+fn term_of(grant: &watch::Sender<Grant>) -> Option<Term> {
+    grant.borrow().filter(|(_, until)| until.is_none_or(|until| Instant::now() < until)).map(|(term, _)| term)
+}
 
 impl Leadership {
     /// For a host that needs no election.
     pub fn open() -> Self {
-        Self(watch::Sender::new(Some((Term(Instant::now()), None))))
+        Self { own: watch::Sender::new(Some((Term(Instant::now()), None))), whole: None }
+    }
+
+    /// One that is closed at first, and has a term only while this one has.
+    pub(crate) fn part(&self) -> Self {
+        Self { own: watch::Sender::new(None), whole: Some(self.own.clone()) }
     }
 
     pub fn term(&self) -> Option<Term> {
-        self.0.borrow().filter(|(_, until)| until.is_none_or(|until| Instant::now() < until)).map(|(term, _)| term)
+        let own = term_of(&self.own)?;
+        self.whole.as_ref().map_or(Some(own), |whole| Some(Term(own.0.max(term_of(whole)?.0))))
     }
 
     /// Starts a new term if the last one has run out.
     pub fn extend(&self, until: Instant) {
-        self.0.send_replace(Some((self.term().unwrap_or(Term(Instant::now())), Some(until))));
+        self.own.send_replace(Some((term_of(&self.own).unwrap_or(Term(Instant::now())), Some(until))));
+    }
+
+    /// Extends a term that has not run out, and returns whether there was one.
+    pub(crate) fn prolong(&self, until: Instant) -> bool {
+        term_of(&self.own).map(|term| self.own.send_replace(Some((term, Some(until))))).is_some()
     }
 
     pub fn close(&self) {
-        self.0.send_replace(None);
+        self.own.send_if_modified(|grant| grant.take().is_some());
     }
 
     /// Runs the work until `term` ends. `None` stands for the time between two terms.
@@ -57,12 +76,17 @@ impl Leadership {
     }
 
     async fn end_of(&self, term: Option<Term>) {
-        let mut grants = self.0.subscribe();
-        while self.term() == term {
-            let until = term.and(*grants.borrow()).and_then(|(_, until)| until);
-            match until {
-                Some(until) => drop(tokio::time::timeout_at(until.into(), grants.changed()).await),
-                None => drop(grants.changed().await),
+        let (mut own, mut whole) = (self.own.subscribe(), self.whole.as_ref().unwrap_or(&self.own).subscribe());
+        loop {
+            let ends = [&own, &whole].map(|grant| term.and(*grant.borrow()).and_then(|(_, until)| until));
+            let until = ends.into_iter().flatten().min();
+            if self.term() != term {
+                return;
+            }
+            tokio::select! {
+                _ = own.changed() => {}
+                _ = whole.changed() => {}
+                () = tokio::time::sleep_until(until.unwrap_or_else(Instant::now).into()), if until.is_some() => {}
             }
         }
     }
@@ -85,5 +109,19 @@ mod tests {
         };
         assert_eq!(leadership.during(first, work).await, None);
         assert_eq!(leadership.during(Some(leadership.next_term().await), async { 1 }).await, Some(1));
+    }
+
+    #[tokio::test]
+    async fn a_part_leads_only_while_the_whole_does() {
+        let (whole, later) = (Leadership::open(), Instant::now() + Duration::from_secs(3600));
+        let part = whole.part();
+        assert!(!part.prolong(later) && part.term().is_none());
+        part.extend(later);
+        let work = async {
+            whole.extend(Instant::now() + Duration::from_millis(1));
+            std::future::pending::<()>().await;
+        };
+        assert_eq!(part.during(Some(part.next_term().await), work).await, None);
+        assert_eq!(part.term(), None);
     }
 }

@@ -23,6 +23,15 @@ impl Shard {
         self.index == 0
     }
 
+    /// Another share of the same division. Shards of different counts do not agree on who has a parent.
+    pub(crate) fn is_sibling_of(self, other: Self) -> bool {
+        self.count == other.count && self.index != other.index
+    }
+
+    pub(crate) fn as_flag(self) -> String {
+        format!("{}/{}", self.index, self.count)
+    }
+
     /// Hashes `namespace/name` with SHA-256. Hosts of different releases must agree on the result.
     pub fn has(self, parent: &Key) -> bool {
         let hash = || {

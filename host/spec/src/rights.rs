@@ -58,6 +58,11 @@ impl Rights {
         }
     }
 
+    /// For the election, and for the claims that keep a second host from writing.
+    pub fn add_leases(&mut self, namespace: &str) {
+        self.add(namespace, ("coordination.k8s.io", "leases"), "", &["get", "list", "create", "patch", "delete"]);
+    }
+
     /// The rights of the identity that the Reconciler runs as. `references` is parallel to `spec.references`.
     pub fn to_reconcile(spec: &Spec, policy: &Policy, references: &[Option<Arc<KindInfo>>], finalizes: bool) -> Self {
         let (mut rights, parent) = (Self::default(), &policy.parent.info);

@@ -113,7 +113,7 @@ impl World {
             .api
             .plane
             .kubectl()
-            .args(["apply", "-n", &self.namespace, "-f"])
+            .args(["apply", "-n", object.metadata()["namespace"].as_str().unwrap_or(&self.namespace), "-f"])
             .arg(self.path("applied.json"))
             .args(flags)
             .finish();

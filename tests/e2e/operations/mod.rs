@@ -4,6 +4,7 @@ mod availability;
 mod install;
 mod manners;
 mod observability;
+mod one_writer;
 mod pinned;
 mod recovery;
 

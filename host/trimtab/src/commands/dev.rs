@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use tokio::time::sleep;
 use tracing::{error, info, warn};
-use trimtab_cluster::{Api, Cluster, Connection, Url, WriteRequest};
+use trimtab_cluster::{Api, Claims, Cluster, Connection, Leases, Url, WriteRequest};
 use trimtab_local::{ControlPlane, Programs};
 use trimtab_plan::{Object, ObjectId};
 use trimtab_plugins::{Loader, Origin};
@@ -64,7 +64,9 @@ async fn develop(Arguments { folder, namespace, mut connection }: Arguments, opt
     let _keeps_running = local;
     let mut is_built = build(&project).await;
 
-    let supervisor = Supervisor::new(cluster.clone(), Loader::new(cluster.clone(), Origin::File)?, options);
+    let leases = Leases::new(&cluster.api, Leases::DEFAULT_DURATION)?;
+    let claims = Claims::start(leases, &cluster, cluster.api.default_namespace());
+    let supervisor = Supervisor::new(cluster.clone(), claims, Loader::new(cluster.clone(), Origin::File)?, options);
     let run = async {
         // If there is no module yet, wait for the first successful build.
         while project.module().is_ok_and(|module| !module.exists()) {

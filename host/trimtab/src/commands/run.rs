@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use futures::future::OptionFuture;
 use tokio::net::TcpListener;
 use tracing::{info, warn};
-use trimtab_cluster::{Api, Cluster, Connection, Election, Shard};
+use trimtab_cluster::{Api, Claims, Cluster, Connection, Election, Leases, Shard};
 use trimtab_plan::Selector;
 use trimtab_spec::{Gates, is_dns_label};
 
@@ -30,14 +30,14 @@ pub struct Arguments {
     /// Serve /metrics, /healthz and /readyz here, such as 127.0.0.1:8080 or :8080
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
-    /// Write only while holding a Lease in the host's namespace, and otherwise stand by
+    /// Among replicas, elect one that runs all Reconcilers, through a Lease in the host's namespace
     #[arg(long)]
     leader_elect: bool,
     /// The start of that Lease's name. The selector and the shard add to it
     #[arg(long, value_name = "NAME", default_value = "trimtab", requires = "leader_elect", value_parser = lease_name)]
     lease_name: String,
-    /// How long a standby waits for a leader that has gone silent
-    #[arg(long, value_name = "PERIOD", default_value = "15s", requires = "leader_elect", value_parser = lease_duration)]
+    /// How long a standby waits for a host that has gone silent
+    #[arg(long, value_name = "PERIOD", default_value = "15s", value_parser = lease_duration)]
     lease_duration: Duration,
     /// Run only the Reconcilers with these labels, such as team=shop
     #[arg(short = 'l', long, value_name = "SELECTOR")]
@@ -76,7 +76,7 @@ fn lease_duration(text: &str) -> Result<Duration, &'static str> {
 
 impl Arguments {
     /// Hosts that do different work get different Leases.
-    fn election(&self, cluster: &Cluster) -> Result<Election> {
+    fn election(&self, cluster: &Cluster, leases: &Arc<Leases>) -> Election {
         let selector = self
             .selector
             .iter()
@@ -86,7 +86,7 @@ impl Arguments {
         let shard = self.shard.filter(|shard| *shard != Shard::WHOLE).map(|shard| shard.to_string());
         let name = Vec::from_iter([self.lease_name.clone()].into_iter().chain(selector).chain(shard)).join("-");
         let namespace = self.reconcilers.host_namespace(cluster).to_owned();
-        Election::new(&cluster.api, cluster.leadership.clone(), (namespace, name), self.lease_duration)
+        Election::new(leases.clone(), cluster.leadership.clone(), (namespace, name))
     }
 }
 
@@ -99,13 +99,16 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
         api = Api::connect(&arguments.connection) => api?,
         () = told_to_stop() => return Ok(()),
     };
+    info!("on the cluster at {}", api.address());
+    let leases = Leases::new(&api, arguments.lease_duration)?;
     let cluster = Cluster::sharded(api, arguments.shard.unwrap_or(Shard::WHOLE));
     let (selector, election) = (
         arguments.selector.clone().unwrap_or_default(),
-        arguments.leader_elect.then(|| arguments.election(&cluster)).transpose()?,
+        arguments.leader_elect.then(|| arguments.election(&cluster, &leases)),
     );
     let supervisor = Supervisor::new(
         cluster.clone(),
+        Claims::start(leases.clone(), &cluster, arguments.reconcilers.host_namespace(&cluster)),
         arguments.reconcilers.loader(&cluster)?,
         Options { selector, election, ..Options::new(gates) },
     );
@@ -122,7 +125,7 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
     let campaign =
         async move { OptionFuture::from(campaigner.shared.options.election.as_ref().map(Election::run)).await };
     let campaign =
-        supervisor.shared.options.election.as_ref().map(|election| (election, election.runtime.spawn(campaign)));
+        supervisor.shared.options.election.as_ref().map(|election| (election, leases.runtime.spawn(campaign)));
     let follow = async {
         if arguments.reconcilers.files.are_given() {
             files.run(&supervisor).await
@@ -145,6 +148,9 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
         }
         () = told_to_stop() => false,
     };
+    if drained {
+        supervisor.shared.claims.released().await;
+    }
     if let Some((election, campaign)) = campaign {
         campaign.abort();
         let _ = campaign.await;

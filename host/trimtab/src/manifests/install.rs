@@ -1,6 +1,7 @@
 //! A host that runs the Reconcilers in the cluster. A test checks that the chart in `deploy/` makes the same objects.
 
 use serde_json::{Value, json};
+use trimtab_cluster::COMMON_NAMESPACE;
 use trimtab_spec::{Rights, crd};
 
 use super::installation::{Installation, object};
@@ -39,7 +40,8 @@ fn own_rights(host: &Installation) -> Rights {
     rights.add("", ("trimtab.dev", "reconcilers/status"), "", &["patch"]);
     // Events about cluster-scoped objects go to the `default` namespace.
     rights.add("default", ("", "events"), "", &["create"]);
-    rights.add(&host.namespace, ("coordination.k8s.io", "leases"), "", &["get", "create", "patch"]);
+    rights.add_leases(COMMON_NAMESPACE);
+    rights.add_leases(&host.namespace);
     rights
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use trimtab_cluster::Discovery;
+use trimtab_cluster::{COMMON_NAMESPACE, Discovery};
 use trimtab_plan::{GroupKind, KindInfo};
 use trimtab_spec::Rights;
 
@@ -77,6 +77,8 @@ pub async fn host(
             }),
         }
     }
+    let is_confined = rights.0.iter().all(|right| !right.namespace.is_empty());
+    rights.add_leases(if is_confined { &host.namespace } else { COMMON_NAMESPACE });
     let mut objects = vec![host.service_account()];
     objects.extend(grant(host, &host.name, &rights, Through::Binding));
     objects.extend(retention_policy(host));

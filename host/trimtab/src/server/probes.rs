@@ -97,5 +97,5 @@ fn scrape(supervisor: &Supervisor) -> String {
             watches: watches.map(|watches| (watches.info.kind.to_string(), watches.age(), watches.count())).collect(),
         }
     });
-    metrics::encode(snapshots, supervisor.shared.cluster.leadership.term().is_some())
+    metrics::encode(snapshots, supervisor.shared.claims.leads())
 }

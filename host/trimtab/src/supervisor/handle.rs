@@ -34,10 +34,18 @@ impl ReconcilerHandle {
         quiet_start: bool,
     ) -> Self {
         let metrics = Arc::new(Metrics::default());
+        let claim = shared.claims.claim(wanted.territory(name, None));
         let ((wanted, specs), (state, states)) = (watch::channel(wanted), watch::channel(None));
         let object = watch::Sender::new(Arc::new(in_cluster.cloned().unwrap_or_default()));
-        let task =
-            ReconcilerTask::new(shared, name, in_cluster, object.subscribe(), metrics.clone(), state, quiet_start);
+        let task = ReconcilerTask::new(
+            shared,
+            (name, claim),
+            in_cluster,
+            object.subscribe(),
+            metrics.clone(),
+            state,
+            quiet_start,
+        );
         let active = task.share_active();
         shared.tasks.spawn(task.run(specs));
         Self { wanted, state: states, object, metrics, active }

@@ -18,6 +18,8 @@ pub enum ReadyReason {
     WatchFailed,
     PermissionMissing,
     ReleaseFailed,
+    /// Only for a file, so it is never in a status.
+    ClaimRefused,
 }
 
 impl ReadyReason {

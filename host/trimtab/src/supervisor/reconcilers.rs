@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use trimtab_cluster::Cluster;
+use trimtab_cluster::{Claims, Cluster};
 use trimtab_plugins::Loader;
 
 use super::active_config::ActiveConfig;
@@ -19,8 +19,10 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn new(cluster: Arc<Cluster>, loader: Loader, options: Options) -> Arc<Self> {
-        let shared = Arc::new(Shared { cluster, loader, options, tasks: Default::default(), stop: Default::default() });
+    pub fn new(cluster: Arc<Cluster>, claims: Arc<Claims>, loader: Loader, options: Options) -> Arc<Self> {
+        let (loader, options) = (loader.into(), options.into());
+        let shared =
+            Arc::new(Shared { cluster, claims, loader, options, tasks: Default::default(), stop: Default::default() });
         Arc::new(Self { shared, handles: Mutex::default(), has_reconcilers: Mutex::default() })
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use trimtab_cluster::{Cluster, Election};
+use trimtab_cluster::{Claims, Cluster, Election, Leadership};
 use trimtab_plan::{Backoff, Selector};
 use trimtab_plugins::Loader;
 use trimtab_spec::Gates;
@@ -13,12 +13,21 @@ use trimtab_spec::Gates;
 /// The back-off for all of the supervisor's retries.
 pub const RETRIES: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
 
+#[derive(Clone)]
 pub struct Shared {
     pub cluster: Arc<Cluster>,
-    pub loader: Loader,
-    pub options: Options,
+    pub claims: Arc<Claims>,
+    pub loader: Arc<Loader>,
+    pub options: Arc<Options>,
     pub tasks: TaskTracker,
     pub stop: CancellationToken,
+}
+
+impl Shared {
+    /// As one Reconciler sees it, whose every write depends on its own claim.
+    pub fn under(&self, leadership: Leadership) -> Arc<Self> {
+        Arc::new(Self { cluster: self.cluster.under(leadership), ..self.clone() })
+    }
 }
 
 pub struct Options {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tracing::{error, info, warn};
-use trimtab_cluster::Term;
+use trimtab_cluster::{Claim, Term};
 use trimtab_controller::Metrics;
 use trimtab_plan::Object;
 use trimtab_plugins::SourceWatch;
@@ -37,6 +37,7 @@ fn resume(name: &str, object: &Value) -> (Status, Option<Arc<Reconciler>>) {
 pub struct ReconcilerTask {
     shared: Arc<Shared>,
     name: String,
+    claim: Claim,
     /// Absent for a Reconciler from a file.
     status_writer: Option<StatusWriter>,
     object: watch::Receiver<Arc<Value>>,
@@ -50,7 +51,7 @@ pub struct ReconcilerTask {
 impl ReconcilerTask {
     pub fn new(
         shared: &Arc<Shared>,
-        name: &str,
+        (name, claim): (&str, Claim),
         in_cluster: Option<&Value>,
         object: watch::Receiver<Arc<Value>>,
         metrics: Arc<Metrics>,
@@ -58,9 +59,11 @@ impl ReconcilerTask {
         quiet_start: bool,
     ) -> Self {
         let (status, accepted) = in_cluster.map(|object| resume(name, object)).unwrap_or_default();
+        let shared = &shared.under(claim.leadership.clone());
         Self {
             shared: shared.clone(),
             name: name.to_owned(),
+            claim,
             status_writer: in_cluster.map(|object| StatusWriter::new(shared, object)),
             object,
             driver: RolloutDriver::new(shared.clone(), metrics, status, accepted),
@@ -84,7 +87,7 @@ impl ReconcilerTask {
             _ = ends.wait_for(Wanted::is_end) => {}
             () = self.serve(&mut specs) => {}
         }
-        let Self { shared, name, status_writer, driver, .. } = self;
+        let Self { shared, name, claim: _held_to_the_end, status_writer, driver, .. } = self;
         let (status, accepted) = driver.stop().await;
         // The handle also goes when the host exits, which is no reason to release the parents.
         if !specs.borrow().is_end() {
@@ -94,9 +97,11 @@ impl ReconcilerTask {
         Box::pin(stop.run_until_cancelled(teardown.carry_out(specs))).await;
     }
 
-    /// Starts over whenever the host gains or loses leadership.
+    /// Starts over whenever the host becomes or stops being its writer.
     async fn serve(&mut self, specs: &mut watch::Receiver<Wanted>) {
         let (cluster, mut is_fresh) = (self.shared.cluster.clone(), true);
+        // Starting as a standby would mean listing everything twice.
+        let _ = self.claim.answered().await;
         loop {
             let term = cluster.leadership.term();
             let serve = async {
@@ -169,12 +174,14 @@ impl ReconcilerTask {
                 Err(_) => SourceWatch::Never,
             };
             Box::pin(self.driver.converge(reconciler)).await;
+            self.claim.shrink_to(wanted.territory(&self.name, self.driver.accepted.as_deref()));
 
             let RolloutDriver { fault, outage, stalled, awaiting_watches, .. } = &self.driver;
             let awaiting_watches = awaiting_watches.clone();
             let is_file = matches!(source, SourceWatch::File(_));
             let may_pass = |fault: &NotReady| {
-                fault.reason == ReadyReason::WatchFailed || (fault.reason == ReadyReason::PluginUnavailable && !is_file)
+                matches!(fault.reason, ReadyReason::WatchFailed | ReadyReason::ClaimRefused)
+                    || (fault.reason == ReadyReason::PluginUnavailable && !is_file)
             };
             let retry = (outage.is_some() || stalled.is_some() || fault.as_ref().is_some_and(may_pass))
                 .then(|| Instant::now() + RETRIES.pause(failures));
@@ -218,7 +225,13 @@ impl ReconcilerTask {
                     .map(Arc::new)
                     .map_err(|error| NotReady::invalid(format!("{error:#}")))
             }
-            (Wanted::FromFile(reconciler), _) => Ok(reconciler.clone()),
+            (Wanted::FromFile(reconciler), _) => {
+                let claimed = self.claim.change_to(wanted.territory(&self.name, self.driver.accepted.as_deref())).await;
+                claimed.map(|()| reconciler.clone()).map_err(|why| NotReady {
+                    reason: ReadyReason::ClaimRefused,
+                    message: format!("it cannot take on more parents: {why}"),
+                })
+            }
             _ => Err(NotReady::invalid("it has been removed".into())),
         }
     }

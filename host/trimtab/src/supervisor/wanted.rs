@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use serde_json::Value;
+use trimtab_cluster::Territory;
 use trimtab_plan::Object;
-use trimtab_spec::Reconciler;
+use trimtab_spec::{Reconciler, scope};
 
 #[derive(Clone, PartialEq)]
 pub enum Wanted {
@@ -17,6 +18,20 @@ pub enum Wanted {
 }
 
 impl Wanted {
+    /// What a host must claim to run it, while the `accepted` spec may still run too.
+    pub fn territory(&self, name: &str, accepted: Option<&Reconciler>) -> Territory {
+        let of = |Reconciler { spec, .. }: &Reconciler| Territory {
+            reconciler: name.into(),
+            kind: spec.resource.group_kind().to_string(),
+            namespaces: scope(spec, None).unwrap_or_default(),
+        };
+        match self {
+            Self::FromFile(wanted) => accepted.map(of).into_iter().fold(of(wanted), Territory::join),
+            // There is only one status, whatever the spec says.
+            _ => Territory { reconciler: name.into(), ..Territory::default() },
+        }
+    }
+
     pub fn is_end(&self) -> bool {
         match self {
             Self::FromCluster(object) => object.is_terminating(),
