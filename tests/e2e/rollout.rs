@@ -123,7 +123,10 @@ fn a_spec_waits_with_its_held_module() {
 #[test]
 fn with_the_old_module_lost_the_parents_conditions_stand_in_for_it() {
     let (world, _) = fleet(1, "{}");
+    let copy = format!("ControllerRevision/trimtab-module-{}-0", &trimtab_contract::digest(&probe_version('a'))[7..]);
+    world.expect(&copy, "{}");
     world.kill();
+    world.delete(&copy);
     world.offer('x');
     world.spawn(world.command(&["run"]).env("TRIMTAB_CACHE_DIR", world.path("empty")));
     world.expect("Reconciler/$ns", "status.candidate.phase: Held");

@@ -26,6 +26,9 @@ metadata:
 {{- /* The Events of a cluster-scoped object go to default. Hosts also find each other through Leases there. */}}
 {{- $events := dict "apiGroups" (list "") "resources" (list "events") "verbs" (list "create") }}
 {{- $_ := set $rules "default" (prepend (get $rules "default" | default (list $leases)) $events) }}
+{{- /* The modules that a source cannot give again. */}}
+{{- $modules := dict "apiGroups" (list "apps") "resources" (list "controllerrevisions") "verbs" $verbs }}
+{{- $_ := set $rules .Release.Namespace (concat (initial (get $rules .Release.Namespace)) (list $modules $leases)) }}
 ---
 # It gathers the roles that `trimtab manifests -f` prints.
 apiVersion: rbac.authorization.k8s.io/v1

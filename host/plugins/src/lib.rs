@@ -17,4 +17,4 @@ pub use errors::call_problem;
 pub use http_client::cryptography;
 pub use loader::{Loader, Origin, load_file};
 pub use module::{Code, Module};
-pub use sources::{FileWatch, Registry, SourceWatch, is_outage, push, read_module};
+pub use sources::{FileWatch, Registry, SourceWatch, is_outage, kept, push, read_module};

@@ -12,13 +12,13 @@ use tokio::process::Command;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use trimtab_cluster::{Cluster, Filter, Listener, Url};
-use trimtab_contract::digest;
+use trimtab_contract::{digest, is_digest};
 use trimtab_controller::Plugin;
 use trimtab_sandbox::{CompiledPlugin, Determinism, MAX_MODULE_BYTES, Sandbox};
 use trimtab_spec::{ConfigMapKey, PluginSpec, Record, Source};
 
 use crate::module::{Code, Module};
-use crate::sources::{FileWatch, ModuleCache, Registry, SourceWatch, download, pull, pull_secrets, read_module};
+use crate::sources::{FileWatch, ModuleCache, Registry, SourceWatch, download, kept, pull, pull_secrets, read_module};
 use crate::transports::{Handler, Service};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(300);
@@ -83,14 +83,32 @@ impl Loader {
             let digest = digest(&serde_json::to_vec(&(&spec.exec, &spec.http))?);
             Ok((Module::new(Code::Handler(handler), &digest, spec)?, spec.clone()))
         };
-        let mut pinned = spec.clone();
-        let wasm = match source {
+        match source {
             // A source may also come from a status, which `check` has not seen.
             Source::Exec(_) if !matches!(self.origin, Origin::File) => bail!(NO_EXEC),
             Source::Exec(exec) => return unconfined(Handler::Process(Arc::new((*exec).clone()))),
             Source::Http(http) => {
                 return unconfined(Handler::Service(Arc::new(Service::new(http, |file| self.resolve(file))?)));
             }
+            _ => {}
+        }
+        let (wasm, digest, pinned) = self.fetch(spec, source).await?;
+        let module = Module::new(self.sandbox.load(&wasm).await?.into(), &digest, spec)?;
+        if self.is_cached(source) {
+            self.cache.keep(
+                spec,
+                &Record { digest, finalizes: module.abilities().finalizes, source: pinned.clone() },
+                &wasm,
+            );
+        }
+        Ok((module, pinned))
+    }
+
+    /// Returns the module's bytes, their digest, and its source pinned to this version.
+    async fn fetch(&self, spec: &PluginSpec, source: &Source<'_>) -> Result<(Vec<u8>, String, PluginSpec)> {
+        let mut pinned = spec.clone();
+        let wasm = match source {
+            Source::Exec(_) | Source::Http(_) => bail!("a handler has no module"),
             Source::File(file) => {
                 let path = self.resolve(file)?;
                 tokio::task::spawn_blocking(move || read_module(&path)).await??
@@ -113,24 +131,49 @@ impl Loader {
         };
         let digest = digest(&wasm);
         ensure!(spec.pin().is_none_or(|pin| pin == digest), "its digest is {digest}, which is not spec.plugin.sha256");
-        let module = Module::new(self.sandbox.load(&wasm).await?.into(), &digest, spec)?;
-        // A Reconciler from a file never needs an earlier version of a module file, so that is not cached.
-        if !matches!((&self.origin, source), (Origin::File, Source::File(_))) {
-            self.cache.keep(
-                spec,
-                &Record { digest, finalizes: module.abilities().finalizes, source: pinned.clone() },
-                &wasm,
-            );
-        }
-        Ok((module, pinned))
+        Ok((wasm, digest, pinned))
     }
 
-    /// Loads a module that was offered earlier, from the cache or else from its source.
+    /// Loads a module that was offered earlier.
     pub async fn recall(&self, record: &Record) -> Result<Module> {
-        match self.cache.module(&record.digest).filter(|_| record.source.whitebox.is_none()) {
-            Some(wasm) => Module::new(self.sandbox.load(&wasm).await?.into(), &record.digest, &record.source),
-            None => Ok(self.offered(&record.source).await?.1),
+        if record.source.whitebox.is_some() || matches!(record.source.source(), Ok(Source::Exec(_) | Source::Http(_))) {
+            return Ok(self.offered(&record.source).await?.1);
         }
+        let wasm = self.bytes_of(record).await?;
+        Module::new(self.sandbox.load(&wasm).await?.into(), &record.digest, &record.source)
+    }
+
+    /// From the cache, or else from its source, or else from the copy in the cluster.
+    pub async fn bytes_of(&self, record: &Record) -> Result<Vec<u8>> {
+        let (cache, digest) = (self.cache.clone(), record.digest.clone());
+        if let Some(wasm) = tokio::task::spawn_blocking(move || cache.module(&digest)).await? {
+            return Ok(wasm);
+        }
+        ensure!(is_digest(&record.digest), "the status names no digest");
+        let spec = PluginSpec { sha256: record.digest.clone(), ..record.source.clone() };
+        let source = spec.source()?;
+        let fetched = self.fetch(&spec, &source).await.with_context(|| format!("cannot load the plugin {source}"));
+        let wasm = match (fetched, self.host_namespace().filter(|_| kept::is_needed_for(record))) {
+            (Err(error), Some(namespace)) => match kept::read(&self.cluster.api, namespace, &record.digest).await {
+                Ok(copy) => copy.ok_or(error)?,
+                Err(fault) => bail!("{error:#}; nor its copy in the namespace {namespace}: {fault:#}"),
+            },
+            (fetched, _) => fetched?.0,
+        };
+        if self.is_cached(&source) {
+            self.cache.keep_module(&record.digest, &wasm);
+        }
+        Ok(wasm)
+    }
+
+    /// A Reconciler from a file never needs an earlier version of a module file.
+    fn is_cached(&self, source: &Source<'_>) -> bool {
+        !matches!((&self.origin, source), (Origin::File, Source::File(_)))
+    }
+
+    /// Where the modules of Reconcilers in the cluster are kept.
+    pub fn host_namespace(&self) -> Option<&str> {
+        if let Origin::Cluster { host_namespace, .. } = &self.origin { Some(host_namespace) } else { None }
     }
 
     /// What this source offered when it was last reachable.

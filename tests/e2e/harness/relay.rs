@@ -54,7 +54,9 @@ fn is_to_parent(request: &str) -> bool {
 
 fn is_write(request: &str) -> bool {
     !request.starts_with("GET")
-        && !["/events", "/leases", "/selfsubjectaccessreviews"].iter().any(|other| request.contains(other))
+        && !["/events", "/leases", "/selfsubjectaccessreviews", "trimtab-module"]
+            .iter()
+            .any(|other| request.contains(other))
 }
 
 impl Relay {

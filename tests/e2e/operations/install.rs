@@ -88,6 +88,10 @@ fn the_chart_runs_the_example_with_least_rights_and_each_rule_is_missed() {
     world.expect_reason("WebApp/shop", "Synced", &[]);
     world.expect_state("webapp", "Running", &[]);
 
+    let count = |collection: &str| world.get(collection)["items"].items().len();
+    world.until(|| require(count("ControllerRevision/") > 0, || "the module is not kept".into()));
+    assert!(count("Lease/default/") > 0);
+
     let account = format!("--as=system:serviceaccount:{}:trimtab", world.namespace);
     let may = |verb: &str, resource: &str, subresource: &str| {
         world.api.plane.ask(&["auth", "can-i", verb, resource, "--subresource", subresource, "-A", &account]).is_ok()
@@ -125,6 +129,13 @@ fn the_chart_runs_the_example_with_least_rights_and_each_rule_is_missed() {
             world.expect_state("webapp", "Running", &[]);
         }
     }
+    stop(&world);
+    let role = world.get("Role/$ns:trimtab-host");
+    world.set_as("someone", "Role/$ns:trimtab-host", &json!({"rules": role["rules"].items()[1..]}));
+    let may_keep = ["auth", "can-i", "list", "controllerrevisions", "-n", &world.namespace, &account];
+    world.until(|| require(world.api.plane.ask(&may_keep).is_err(), String::new));
+    run_as_pod(&world);
+    world.expect_state("webapp", "Running", &["not kept in $ns", "cannot list resource \"controllerrevisions\""]);
     stop(&world);
     world.delete("Role/$ns:trimtab-host");
     world.until(|| {

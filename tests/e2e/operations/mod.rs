@@ -2,6 +2,7 @@
 
 mod availability;
 mod install;
+mod kept_modules;
 mod manners;
 mod observability;
 mod one_writer;

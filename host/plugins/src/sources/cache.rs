@@ -10,6 +10,7 @@ use trimtab_spec::{PluginSpec, Record};
 
 use super::file::read_module;
 
+#[derive(Clone)]
 pub struct ModuleCache(PathBuf);
 
 impl ModuleCache {
@@ -32,21 +33,27 @@ impl ModuleCache {
 
     /// Best effort: the module is used even if it cannot be stored.
     pub fn keep(&self, spec: &PluginSpec, record: &Record, wasm: &[u8]) {
-        let write = |path: PathBuf, contents: &[u8]| {
-            if fs::read(&path).is_ok_and(|present| present == contents) {
-                return Ok(());
-            }
-            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
-            file.write_all(contents)?;
-            file.persist(path).map(drop).map_err(std::io::Error::from)
-        };
         // Do not store the address or `config`: they may hold credentials, and the spec supplies them again.
         let note =
             Record { source: PluginSpec { oci: record.source.oci.clone(), ..PluginSpec::default() }, ..record.clone() };
-        let written = write(self.path(&record.digest, "wasm"), wasm)
-            .and_then(|()| write(self.note(spec), &serde_json::to_vec(&note)?));
-        if let Err(error) = written {
-            tracing::warn!("cannot cache {} in {}: {error}", record.digest, self.0.display());
+        self.keep_module(&record.digest, wasm);
+        self.write(self.note(spec), &serde_json::to_vec(&note).unwrap_or_default());
+    }
+
+    pub fn keep_module(&self, digest: &str, wasm: &[u8]) {
+        self.write(self.path(digest, "wasm"), wasm);
+    }
+
+    fn write(&self, path: PathBuf, contents: &[u8]) {
+        let write = || {
+            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
+            file.write_all(contents)?;
+            file.persist(&path).map(drop).map_err(std::io::Error::from)
+        };
+        if !fs::read(&path).is_ok_and(|present| present == contents)
+            && let Err(error) = write()
+        {
+            tracing::warn!("cannot cache {}: {error}", path.display());
         }
     }
 

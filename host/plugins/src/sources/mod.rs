@@ -5,6 +5,7 @@ mod cosign;
 mod credentials;
 pub mod download;
 mod file;
+pub mod kept;
 mod oci;
 mod registry;
 mod watch;

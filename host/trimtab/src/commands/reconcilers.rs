@@ -45,7 +45,7 @@ pub struct Reconcilers {
     /// The folder from which Reconcilers in the cluster may name a file
     #[arg(long, value_name = "DIR")]
     plugin_dir: Option<PathBuf>,
-    /// The namespace whose ConfigMaps need no sha256 [default: the pod's, else the context's]
+    /// The namespace where modules are kept, and whose ConfigMaps need no sha256 [default: the pod's, else the context's]
     #[arg(long, value_name = "NS")]
     host_namespace: Option<String>,
 }

@@ -40,6 +40,8 @@ fn own_rights(host: &Installation) -> Rights {
     rights.add("", ("trimtab.dev", "reconcilers/status"), "", &["patch"]);
     // Events about cluster-scoped objects go to the `default` namespace.
     rights.add("default", ("", "events"), "", &["create"]);
+    // The modules that a source cannot give again.
+    rights.add(&host.namespace, ("apps", "controllerrevisions"), "", &["get", "list", "create", "patch", "delete"]);
     rights.add_leases(COMMON_NAMESPACE);
     rights.add_leases(&host.namespace);
     rights

@@ -5,6 +5,7 @@ mod assess;
 mod files;
 mod handle;
 mod in_cluster;
+mod module_keeper;
 mod permissions;
 mod readiness;
 mod reconcilers;

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use trimtab_controller::BindError;
+use trimtab_plan::text;
 
 /// The variants' names are the condition's `reason`, so they are public API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +44,13 @@ impl fmt::Display for ReadyReason {
 pub struct State {
     pub reason: ReadyReason,
     pub message: String,
+}
+
+impl State {
+    pub fn noting(self, note: Option<String>) -> Self {
+        let parts = Vec::from_iter([self.message].into_iter().chain(note).filter(|part| !part.is_empty()));
+        Self { message: text::line(&parts.join("; "), 4096), ..self }
+    }
 }
 
 /// Why a spec cannot run.

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::watch;
@@ -16,6 +17,7 @@ use trimtab_spec::{Reconciler, Status};
 
 use super::active_config::ActiveConfig;
 use super::assess::assess;
+use super::module_keeper::ModuleKeeper;
 use super::permissions::Permissions;
 use super::readiness::{NotReady, ReadyReason, State};
 use super::rollout_driver::RolloutDriver;
@@ -40,6 +42,7 @@ pub struct ReconcilerTask {
     claim: Claim,
     /// Absent for a Reconciler from a file.
     status_writer: Option<StatusWriter>,
+    keeper: Option<ModuleKeeper>,
     object: watch::Receiver<Arc<Value>>,
     driver: RolloutDriver,
     permissions: Permissions,
@@ -65,6 +68,7 @@ impl ReconcilerTask {
             name: name.to_owned(),
             claim,
             status_writer: in_cluster.map(|object| StatusWriter::new(shared, object)),
+            keeper: in_cluster.and_then(|object| ModuleKeeper::new(shared, object)),
             object,
             driver: RolloutDriver::new(shared.clone(), metrics, status, accepted),
             permissions: Permissions::new(),
@@ -87,13 +91,13 @@ impl ReconcilerTask {
             _ = ends.wait_for(Wanted::is_end) => {}
             () = self.serve(&mut specs) => {}
         }
-        let Self { shared, name, claim: _held_to_the_end, status_writer, driver, .. } = self;
+        let Self { shared, name, claim: _held_to_the_end, status_writer, keeper, driver, .. } = self;
         let (status, accepted) = driver.stop().await;
         // The handle also goes when the host exits, which is no reason to release the parents.
         if !specs.borrow().is_end() {
             return;
         }
-        let teardown = Teardown { shared: &shared, name: &name, status_writer, status, accepted };
+        let teardown = Teardown { shared: &shared, name: &name, status_writer, keeper, status, accepted };
         Box::pin(stop.run_until_cancelled(teardown.carry_out(specs))).await;
     }
 
@@ -112,12 +116,18 @@ impl ReconcilerTask {
                 self.driver.controller.work_during(term);
                 match self.status_writer.is_some() && !(term.is_some() && cluster.shard.is_first()) {
                     true => Box::pin(self.mirror()).await,
-                    false => self.follow(specs).await,
+                    false => self.lead(specs).await,
                 }
             };
             cluster.leadership.during(term, serve).await;
             is_fresh = false;
         }
+    }
+
+    /// Keeps the modules meanwhile, so that no upload holds up a rollout.
+    async fn lead(&mut self, specs: &mut watch::Receiver<Wanted>) {
+        let keep = OptionFuture::from(self.keeper.clone().map(|keeper| keeper.follow(self.object.clone())));
+        tokio::join!(self.follow(specs), keep);
     }
 
     /// Reloads the status and the caches, so that a new leader sees every write of the previous one.
@@ -269,6 +279,7 @@ impl ReconcilerTask {
             _ => warn!(reconciler, "{reason}: {message}"),
         }
         if let Some(status_writer) = self.status_writer.as_mut().filter(|_| publishes) {
+            let state = state.noting(self.keeper.as_ref().and_then(ModuleKeeper::trouble));
             status_writer.publish(&self.driver.status, &state).await;
         }
     }

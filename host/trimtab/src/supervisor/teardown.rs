@@ -6,6 +6,7 @@ use tokio::sync::watch;
 use tracing::{error, info};
 use trimtab_spec::{Reconciler, Status};
 
+use super::module_keeper::ModuleKeeper;
 use super::release::release_parents;
 use super::shared::Shared;
 use super::status_writer::StatusWriter;
@@ -16,6 +17,7 @@ pub struct Teardown<'d> {
     pub shared: &'d Shared,
     pub name: &'d str,
     pub status_writer: Option<StatusWriter>,
+    pub keeper: Option<ModuleKeeper>,
     pub status: Status,
     pub accepted: Option<Arc<Reconciler>>,
 }
@@ -46,6 +48,9 @@ impl Teardown<'_> {
     async fn release(&mut self, last: &Wanted) {
         match (last, self.status_writer.as_mut().filter(|_| self.shared.cluster.shard.is_first()), &self.accepted) {
             (Wanted::FromCluster(object), Some(status_writer), _) => {
+                if let Some(keeper) = &self.keeper {
+                    keeper.remove_all().await;
+                }
                 status_writer.tear_down(object, &self.status).await
             }
             (_, _, Some(accepted)) => {
