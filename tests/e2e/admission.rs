@@ -77,7 +77,10 @@ fn the_host_refuses_a_bad_reconciler() {
         &reconciler("dependents: [{apiVersion: apps/v1, kind: Deployment, ignoreFields: [spec.replica]}]"),
         "did you mean `spec.replicas`",
     );
-    world.expect_denial(&reconciler("rollout.canary: {percent: 5}"), "--preview=CanaryRollout");
+    world.expect_denial(
+        &reconciler("{dependents: [], external.endpoints: [{name: api, url: 'http://127.0.0.1:1'}]}"),
+        "--preview=ExternalResources",
+    );
     let (applied, told) = world.kubectl_apply(&reconciler("resource.kind: NotYet"), &[]);
     assert!(applied, "{told}");
 }

@@ -195,7 +195,15 @@ fn play(seed: u64) -> BTreeSet<(String, Verb)> {
         }
         let need = need(&bound.policy, &parent, plugin.abilities(), false);
         let run = |writer: &dyn Writer, audience| {
-            let with = Reconciling { bound, plugin: &plugin, writer, audience, interests: None, parents_version: 0 };
+            let with = Reconciling {
+                bound,
+                plugin: &plugin,
+                writer,
+                audience,
+                interests: None,
+                braking: None,
+                parents_version: 0,
+            };
             in_time(reconcile(with, parent.clone(), need.clone(), &mut ParentMemory::default())).reason
         };
         let at = format!("seed {seed}, round {round}, {need:?}");

@@ -2,6 +2,7 @@
 
 mod admission;
 mod authoring;
+mod brake;
 mod cases;
 mod contract;
 mod diff;
@@ -30,4 +31,5 @@ mod sandbox;
 mod soak;
 mod sources;
 mod swap;
+mod waves;
 mod whitebox;

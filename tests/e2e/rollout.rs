@@ -1,4 +1,4 @@
-//! Trial runs, canaries, rollbacks and the gate in front of canaries.
+//! Trial runs, canaries and rollbacks.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,7 +9,6 @@ use trimtab_plan::Object;
 use crate::harness::{World, probe_version, require};
 
 const PARENT: &str = "Probe/p0";
-const ALLOWED: &str = r#"metadata.annotations["trimtab.dev/preview-allowed"]"#;
 
 fn script(parent: usize, value: usize) -> String {
     let object = |side| {
@@ -38,11 +37,8 @@ fn fleet(parents: usize, edits: &str) -> (World, String) {
 fn a_plugin_that_returns_nothing_is_held_before_one_deletion() {
     let (world, old) = fleet(6, "{}");
     let new = world.offer('z');
-    let status = world.expect_state(
-        "$ns",
-        "Held",
-        &[&new, "would delete 12 of 12 dependents, and maxDeletions is 10", "trimtab promote $ns"],
-    );
+    let status =
+        world.expect_state("$ns", "Held", &[&new, "would delete 12 of 12 ConfigMap objects", "trimtab promote $ns"]);
     assert_eq!(status["plugin"]["digest"], old);
     world.start_in_cluster(&[]);
     world.expect_version(PARENT, 'a');
@@ -69,7 +65,6 @@ fn a_module_that_passed_while_it_reached_nothing_is_tried_again() {
     for (narrow, widen) in [
         ("spec.observe: true", "spec.observe: false"),
         ("spec.resource.selector.matchLabels.none: x", "spec.resource.selector: null"),
-        ("spec.dependents: []", "spec.dependents: [{apiVersion: v1, kind: ConfigMap}]"),
     ] {
         let (world, _) = fleet(1, "rollout.maxDeletions: 1");
         world.set("Reconciler/$ns", narrow);
@@ -133,13 +128,13 @@ fn with_the_old_module_lost_the_parents_conditions_stand_in_for_it() {
     world.expect_state("$ns", "PluginUnavailable", &[]);
 
     // The old module comes back while the spec is refused, and nothing tells the host.
-    world.set("Reconciler/$ns", "spec.rollout.canary.percent: 1");
-    world.expect_state("$ns", "PreviewRequired", &["the last good one cannot run"]);
+    world.set("Reconciler/$ns", "spec.limits.timeout: 1ms");
+    world.expect_state("$ns", "InvalidSpec", &["the last good one cannot run"]);
     world.write(
         &format!("empty/modules/{}.wasm", &trimtab_contract::digest(&probe_version('a'))[7..]),
         probe_version('a'),
     );
-    world.expect_state("$ns", "PreviewRequired", &["the last good one runs on"]);
+    world.expect_state("$ns", "InvalidSpec", &["the last good one runs on"]);
     world.expect_version(PARENT, 'a');
 }
 
@@ -180,7 +175,7 @@ fn a_file_is_checked_at_every_start_and_promoted_by_an_annotation() {
     world.await_log("is held", 1);
     world.expect_version(PARENT, 'a');
     world.start();
-    world.await_log("is held", 2);
+    world.await_log("are held", 1);
     assert_eq!(world.relay.take_dependent_writes(), [""; 0]);
 
     let mut promoted = world.reconciler("probe", "plugin.file: plugin.wasm");
@@ -198,20 +193,20 @@ fn versions(world: &World, parents: usize) -> String {
 }
 
 #[test]
-fn with_its_gate_on_a_canary_gets_a_stable_subset_until_it_is_promoted() {
+fn a_canary_gets_a_stable_subset_until_it_is_promoted() {
     let (world, _) = fleet(20, "{}");
+    // The name of a gate that has graduated is still taken.
     world.start_in_cluster(&["--preview=CanaryRollout"]);
     world.set("Probe/p0", "metadata.labels.precious: 'yes'");
     let canary =
         json!({"percent": 50, "selector": {"matchExpressions": [{"key": "precious", "operator": "DoesNotExist"}]}});
-    world.set_as("user", "Reconciler/$ns", &json!({ALLOWED: "true", "spec.rollout.canary": canary}));
+    world.set_as("user", "Reconciler/$ns", &json!({"spec.rollout.canary": canary}));
     world.expect_state("$ns", "Running", &[]);
     world.offer('b');
     world.expect_state("$ns", "Canary", &[]);
     let split = versions(&world, 20);
     assert!(split.starts_with('a') && split[1..].contains('a') && split.contains('b'), "{split}");
 
-    // The accepted value outlasts the gate.
     world.start_in_cluster(&[]);
     assert_eq!(versions(&world, 20), split);
     world.ask(&["rollback", "$ns"]);
@@ -220,34 +215,8 @@ fn with_its_gate_on_a_canary_gets_a_stable_subset_until_it_is_promoted() {
     world.expect_state("$ns", "Canary", &[]);
     assert_eq!(versions(&world, 20), split.replace('b', "c"));
     world.ask(&["promote", "$ns"]);
+    world.expect_state("$ns", "Running", &[]);
     assert_eq!(versions(&world, 20), "c".repeat(20));
-
-    world.set("Reconciler/$ns", "spec.rollout.canary.percent: 60");
-    world.expect_state("$ns", "PreviewRequired", &["--preview=CanaryRollout"]);
-}
-
-#[test]
-fn with_its_gate_off_a_canary_is_refused_and_clean_up_still_works() {
-    let (world, _) = fleet(2, "{}");
-    world.set("Reconciler/$ns", "spec.rollout.canary.percent: 10");
-    world.expect_state(
-        "$ns",
-        "PreviewRequired",
-        &["spec.rollout.canary", "--preview=CanaryRollout", "trimtab.dev/preview-allowed"],
-    );
-    world.spawn(world.command(&["run"]).env("TRIMTAB_PREVIEW", "IgnoreFieldDrift,SelectiveReconciliation,ALL"));
-    world.expect_state("$ns", "PreviewRequired", &["needs the annotation"]);
-    world.delete(PARENT);
-    world.expect(PARENT, "null");
-    world.delete("Reconciler/$ns");
-    world.expect("Reconciler/$ns", "null");
-    assert!(world.get("Probe/p1")["metadata"]["finalizers"].is_null());
-
-    world.configure(&[world.reconciler("probe", "rollout.canary.percent: 10")]);
-    let refused = world.trimtab(&["run", "-f", "reconciler.yaml"]);
-    assert!(refused.code == 1 && refused.stderr.contains("PreviewRequired"), "{}", refused.stderr);
-    let unknown = world.trimtab(&["status", "--preview=Canary"]);
-    assert!(unknown.code == 2 && unknown.stderr.contains("the gates are CanaryRollout"), "{}", unknown.stderr);
 }
 
 /// Open files, mapped modules, and anonymous memory in KiB.
@@ -272,7 +241,7 @@ fn usage(world: &World) -> (usize, usize, usize) {
 #[test]
 fn a_hundred_swaps_under_load_lose_nothing_mix_nothing_and_leak_nothing() {
     const PARENTS: usize = 4;
-    let (world, _) = fleet(PARENTS, "{}");
+    let (world, _) = fleet(PARENTS, "rollout.waves: []");
     let version = |swap: usize| ['b', 'c', 'a'][swap % 3];
     let (before, watches, done) = (usage(&world), world.relay.open_watches(), AtomicBool::new(false));
     let (warm, last) = std::thread::scope(|scope| {

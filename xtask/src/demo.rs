@@ -4,11 +4,15 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use trimtab_testbed::{ControlPlane, Process, Scratch, build_host, build_plugins, wait_for, workspace_root};
 
 const IMAGE: &str = "{.spec.template.spec.containers[0].image}";
 const PROBE: &str = "{.spec.template.spec.containers[0].readinessProbe.tcpSocket.port}";
+const GENERATIONS: &str = "{.items[*].metadata.generation}";
+const READY: &str = r#"{.items[*].status.conditions[?(@.type=="Ready")].status}"#;
+/// The default is ten minutes.
+const DEADLINE: &str = "20s";
 
 struct Demo {
     host: Process,
@@ -42,13 +46,34 @@ pub fn run(host: Option<&Path>, keep: bool) -> Result<()> {
         "Deployment/shop spec.replicas",
     )?;
 
-    step("A new version of the plugin adds a readiness probe. It takes over with no restart.");
+    step("Four more WebApps join it.");
+    for name in ["blog", "cart", "docs", "mail"] {
+        let copy = demo.folder.join(&format!("{name}.yaml"));
+        fs::write(&copy, fs::read_to_string(&parent)?.replace("name: shop", &format!("name: {name}")))?;
+        demo.plane.ask(&["apply", "-f", &copy.display().to_string()])?;
+    }
+    demo.expect("webapps", READY, &["True"; 5].join(" "))?;
+
+    step("A new version of the plugin adds a readiness probe. It takes over in waves, with no restart.");
     demo.expect("deployment/shop", PROBE, "")?;
     demo.replace_plugin(&fs::read(plugins.join("webapp-next.wasm"))?, "swapped plugin")?;
+    demo.show_log("RollingOut");
+    demo.show_log("swapped plugin");
     demo.expect("deployment/shop", PROBE, "8080")?;
 
-    step("A broken plugin is refused. The last good one goes on working.");
+    step("The next version's pods never start. It stops at the first WebApp, and is rolled back.");
+    let before = demo.read("deployments", GENERATIONS)?;
+    demo.replace_plugin(&fs::read(plugins.join("webapp-broken.wasm"))?, "was rolled back")?;
+    demo.show_log("RolledBack");
+    demo.expect("webapps", READY, &["True"; 5].join(" "))?;
+    let after = demo.read("deployments", GENERATIONS)?;
+    let touched = before.split(' ').zip(after.split(' ')).filter(|(before, after)| before != after).count();
+    ensure!(touched == 1, "the Deployments went from the generations {before} to {after}");
+    println!("  ok: 1 of 5 Deployments was touched");
+
+    step("A module that cannot be loaded is refused. The last good one goes on working.");
     demo.replace_plugin(&fs::read(plugins.join("webapp.wasm"))?[..1000], "cannot load the plugin")?;
+    demo.show_log("PluginUnavailable");
     demo.roll_out("shop:3")?;
     demo.expect("deployment/shop", PROBE, "8080")?;
 
@@ -66,8 +91,8 @@ fn step(story: &str) {
 
 impl Demo {
     fn start(host: &Path, plugins: &Path, example: &Path) -> Result<Self> {
-        println!("Starting etcd, kube-apiserver, kube-controller-manager and trimtab on loopback.");
-        let (plane, folder) = (trimtab_testbed::control_plane(&[])?, Scratch::new()?);
+        println!("Starting a control plane with simulated pods, and trimtab, on loopback.");
+        let (plane, folder) = (trimtab_testbed::control_plane_with_pods()?, Scratch::new()?);
         plane.ask(&["apply", "-f", &example.join("crd.yaml").display().to_string()])?;
         wait_for("the CRD", || Ok(plane.ask(&["get", "webapps"]).ok()))?;
         // Started after the CRD, the garbage collector knows WebApps at once.
@@ -76,6 +101,7 @@ impl Demo {
         // The demo swaps the plugin, so it works on a copy.
         fs::copy(plugins.join("webapp.wasm"), folder.join("webapp.wasm"))?;
         let reconciler = fs::read_to_string(example.join("reconciler.yaml"))?.replace("../../target/plugins/", "");
+        let reconciler = format!("{reconciler}  rollout: {{deadline: {DEADLINE}}}\n");
         fs::write(folder.join("reconciler.yaml"), reconciler)?;
         let mut command = Command::new(host);
         command.args(["run", "-f"]).arg(folder.join("reconciler.yaml")).arg("--kubeconfig").arg(plane.kubeconfig());
@@ -99,11 +125,18 @@ impl Demo {
         self.expect("deployment/shop", IMAGE, image)
     }
 
+    fn read(&self, object: &str, path: &str) -> Result<String> {
+        self.plane.ask(&["get", object, "--ignore-not-found", "-o", &format!("jsonpath={path}")])
+    }
+
+    fn show_log(&self, words: &str) {
+        self.host.log().lines().filter(|line| line.contains(words)).for_each(|line| println!("  log: {line}"));
+    }
+
     fn expect(&mut self, object: &str, path: &str, wanted: &str) -> Result<()> {
         wait_for(&format!("{object} {path} to be {wanted:?}"), || {
             self.check_host()?;
-            let found = self.plane.ask(&["get", object, "--ignore-not-found", "-o", &format!("jsonpath={path}")])?;
-            Ok((found == wanted).then_some(()))
+            Ok((self.read(object, path)? == wanted).then_some(()))
         })?;
         println!(
             "  ok: {object} {} is {}",
@@ -115,11 +148,10 @@ impl Demo {
 
     fn replace_plugin(&mut self, module: &[u8], answer: &str) -> Result<()> {
         fs::write(self.folder.join("webapp.wasm"), module)?;
-        let line = wait_for(&format!("the host to log {answer:?}"), || {
+        wait_for(&format!("the host to log {answer:?}"), || {
             self.check_host()?;
-            Ok(self.host.log().lines().find(|line| line.contains(answer)).map(str::to_owned))
+            Ok(self.host.log().contains(answer).then_some(()))
         })?;
-        println!("  log: {line}");
         Ok(())
     }
 

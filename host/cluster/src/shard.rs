@@ -32,6 +32,15 @@ impl Shard {
         format!("{}/{}", self.index, self.count)
     }
 
+    /// Whether this is the name of another share of the same division.
+    pub fn has_sibling(self, name: &str) -> bool {
+        name.replace("-of-", "/").parse().is_ok_and(|other| self.is_sibling_of(other))
+    }
+
+    pub fn count(self) -> usize {
+        self.count.try_into().unwrap_or(usize::MAX)
+    }
+
     /// Hashes `namespace/name` with SHA-256. Hosts of different releases must agree on the result.
     pub fn has(self, parent: &Key) -> bool {
         let hash = || {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use trimtab_cluster::{ApiError, Cluster, Discovery, Filter, Url, WatchSet};
+use trimtab_cluster::{ApiError, Cluster, Discovery, Filter, Shard, Url, WatchSet};
 use trimtab_plan::{
     DependentKind, DependentOptions, GroupKind, KindInfo, Object, ObjectId, Parent, ParentKind, Policy, Problem,
     UserRules, marks, reconciler_rules,
@@ -46,6 +46,23 @@ impl BoundSpec {
         cluster: &Arc<Cluster>,
         running: bool,
     ) -> Result<Arc<Self>, BindError> {
+        Self::bind_shard(reconciler, cluster, cluster.shard, running).await
+    }
+
+    /// The same spec, with the parents and dependents of every shard in its caches.
+    pub async fn for_all_shards(self: &Arc<Self>, cluster: &Arc<Cluster>) -> Result<Arc<Self>, BindError> {
+        match cluster.shard {
+            Shard::WHOLE => Ok(self.clone()),
+            _ => Self::bind_shard(self.reconciler.clone(), cluster, Shard::WHOLE, true).await,
+        }
+    }
+
+    async fn bind_shard(
+        reconciler: Arc<Reconciler>,
+        cluster: &Arc<Cluster>,
+        shard: Shard,
+        running: bool,
+    ) -> Result<Arc<Self>, BindError> {
         let spec = &reconciler.spec;
         let cluster = cluster
             .impersonating(spec.service_account.as_ref().map(ObjectName::user_name))
@@ -72,16 +89,15 @@ impl BoundSpec {
                 None => cluster.discovery.in_any_version(&kind.kind).await?,
                 info => info,
             };
-            dependents
-                .extend(info.map(|info| open(&info, &kind.options.namespaces, Filter::Dependents(cluster.shard))));
+            dependents.extend(info.map(|info| open(&info, &kind.options.namespaces, Filter::Dependents(shard))));
         }
         let open_stash = |kind: &Arc<DependentKind>| {
             let (info, namespaces) = stash_place(spec, kind)?;
-            Some((kind.kind.clone(), cluster.watches.open(&info.into(), namespaces, Filter::Dependents(cluster.shard))))
+            Some((kind.kind.clone(), cluster.watches.open(&info.into(), namespaces, Filter::Dependents(shard))))
         };
         let bound = Self {
             leftovers: Mutex::default(),
-            parents: open(&parent, &None, Filter::Share(cluster.shard)),
+            parents: open(&parent, &None, Filter::Share(shard)),
             dependents,
             stashes: kinds.iter().filter_map(open_stash).collect(),
             references: spec.references.iter().zip(infos).map(open_reference).collect(),

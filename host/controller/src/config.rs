@@ -2,31 +2,24 @@
 
 use std::sync::Arc;
 
-use trimtab_cluster::Cached;
-use trimtab_contract::digest;
-use trimtab_spec::Canary;
-
 use crate::bound_spec::BoundSpec;
-use crate::plugin::Plugin;
+use crate::rollout::{Revision, Split};
 
 #[derive(Clone)]
 pub struct ControllerConfig {
-    pub bound: Arc<BoundSpec>,
-    pub stable: Arc<dyn Plugin>,
-    /// For the parents that the spec's `rollout.canary` covers.
-    pub canary: Option<Arc<dyn Plugin>>,
+    pub stable: Revision,
+    pub split: Option<Split>,
+    /// Without the brake, every deletion goes ahead at once.
+    pub brakes: bool,
 }
 
 impl ControllerConfig {
-    pub fn plugin_for(&self, parent: &Cached) -> &dyn Plugin {
-        let is_covered = || self.bound.spec().rollout.canary.as_ref().is_some_and(|canary| is_canary(canary, parent));
-        &**self.canary.as_ref().filter(|_| is_covered()).unwrap_or(&self.stable)
+    /// The newest first.
+    pub(crate) fn bounds(&self) -> impl Iterator<Item = &Arc<BoundSpec>> {
+        self.split.iter().map(|split| &split.new.bound).chain([&self.stable.bound])
     }
-}
 
-/// The same parents every time, on every host.
-pub fn is_canary(canary: &Canary, parent: &Cached) -> bool {
-    let digest = digest(parent.key.to_string().as_bytes());
-    let bucket = u32::from_str_radix(&digest[digest.len() - 8..], 16).unwrap_or(0) % 100;
-    canary.selector.matches(|key| parent.label(key)) && bucket < canary.percent.unwrap_or(100)
+    pub(crate) fn newest(&self) -> &Arc<BoundSpec> {
+        self.split.as_ref().map_or(&self.stable.bound, |split| &split.new.bound)
+    }
 }

@@ -1,48 +1,26 @@
 //! Takes parents from the queue and reconciles them, a bounded number at a time.
 
-use std::collections::HashMap;
-use std::panic::AssertUnwindSafe;
+use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use futures::FutureExt;
-use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
-use trimtab_cluster::{Key, Listener, Term};
-use trimtab_contract::Cause;
-use trimtab_plan::{Need, ObjectId, Reason, need};
+use trimtab_cluster::{Listener, Term};
+use trimtab_spec::HeldDeletions;
 
+use crate::brake::Trust;
 use crate::config::ControllerConfig;
-use crate::departed::Departed;
 use crate::memory::ParentMemory;
 use crate::metrics::Metrics;
-use crate::queue::{LONGEST_RETRY, Requeue, Trigger};
-use crate::reconcile::{Reconciling, reconcile};
-use crate::reporter::Audience;
-use crate::routing::Router;
-use crate::writer::Live;
-
-/// The longest pause between reads of an object that no watch sees.
-const LONGEST_UNWATCHED: Duration = Duration::from_secs(30);
+use crate::worker::{Shared, work};
 
 pub struct Controller {
     shared: Arc<Shared>,
     listeners: Vec<Arc<Listener>>,
     stop: CancellationToken,
     dispatcher: AbortOnDropHandle<()>,
-}
-
-#[derive(Default)]
-struct Shared {
-    config: Mutex<Option<ControllerConfig>>,
-    /// Parents are reconciled only within it.
-    term: Mutex<Option<Term>>,
-    router: Arc<Router>,
-    memories: Mutex<HashMap<Key, ParentMemory>>,
-    metrics: Arc<Metrics>,
-    summarizes: bool,
 }
 
 impl Controller {
@@ -53,26 +31,46 @@ impl Controller {
         Self { shared, listeners: Vec::new(), stop, dispatcher }
     }
 
-    /// Reconciles in flight end on the old config, and every parent is queued for the new one.
-    pub fn install(&mut self, config: Option<ControllerConfig>) {
-        *self.shared.config.lock() = config;
+    /// Reconciles in flight end on the old config, and every parent is queued for the new one. `trust` is given
+    /// with a change of module or spec.
+    pub fn install(&mut self, config: Option<ControllerConfig>, trust: Option<Trust>) {
+        {
+            let mut installed = self.shared.config.lock();
+            trust.inspect(|trust| self.shared.brake.lock().set_trust(*trust));
+            *installed = config;
+        }
         self.requeue_all();
     }
 
     pub fn requeue_all(&mut self) {
         let config = self.shared.config.lock().clone().filter(|_| self.is_active());
+        let bounds = || config.iter().flat_map(ControllerConfig::bounds);
         // The new listeners start before the old ones stop, so that no change is missed.
-        self.listeners = config.iter().flat_map(|config| self.shared.router.listen(&config.bound)).collect();
+        self.listeners = bounds().flat_map(|bound| self.shared.router.listen(bound)).collect();
         self.shared.memories.lock().values_mut().for_each(ParentMemory::forget_loops);
-        let remembered: Vec<Key> = self.shared.memories.lock().keys().cloned().collect();
-        let parents = config.iter().flat_map(|config| config.bound.parents.list(None)).map(|parent| parent.key.clone());
-        parents.chain(remembered).for_each(|key| self.shared.router.trigger(&key, Trigger::Routine));
+        let mut keys = Vec::from_iter(bounds().flat_map(|bound| bound.parents.list(None)).map(|one| one.key.clone()));
+        keys.extend(self.shared.memories.lock().keys().cloned());
+        self.shared.brake.lock().begin_round(HashSet::from_iter(keys.iter().cloned()));
+        self.shared.requeue(&keys);
+        self.shared.router.wake.notify_one();
+    }
+
+    /// What the brake holds. `None` until all parents have been heard.
+    pub fn held_deletions(&self) -> Option<Option<HeldDeletions>> {
+        self.shared.brake.lock().held()
+    }
+
+    /// Lets the deletions go that one of these approvals names, now or once they are held.
+    pub fn approve_deletions(&self, approvals: Vec<String>) {
+        let released = self.shared.brake.lock().approve(approvals);
+        self.shared.requeue(&released);
     }
 
     /// With no term it stands by. It forgets what it knew of its parents, since another host may have changed them.
     pub fn work_during(&mut self, term: Option<Term>) {
         *self.shared.term.lock() = term;
         self.shared.memories.lock().clear();
+        self.shared.brake.lock().reset();
         self.requeue_all();
     }
 
@@ -93,15 +91,21 @@ async fn dispatch(shared: Arc<Shared>, stop: CancellationToken) {
         while running.try_join_next().is_some() {}
         let (next, timer) = {
             let (config, term) = (shared.config.lock(), *shared.term.lock());
+            let config = config.as_ref().filter(|_| term.is_some());
+            let (due, round, trust) = {
+                let mut brake = shared.brake.lock();
+                let (due, round) = config.map(|config| brake.tick(config.newest())).unwrap_or_default();
+                (due, round, brake.trust())
+            };
+            shared.requeue(&due);
             let mut queue = shared.router.queue.lock();
-            let room =
-                config.as_ref().filter(|config| term.is_some() && running.len() < config.bound.spec().concurrency());
-            let next = room.and_then(|config| queue.pop(Instant::now()).map(|key| (config.clone(), key, term)));
+            let room = config.filter(|config| running.len() < config.newest().spec().concurrency());
+            let next = room.and_then(|config| queue.pop(Instant::now()).map(|key| (config.clone(), trust, key, term)));
             shared.metrics.queue_depth.set(queue.depth().try_into().unwrap_or(i64::MAX));
-            (next, room.and(queue.next_timer()))
+            (next, room.and(queue.next_timer()).into_iter().chain(round).min())
         };
-        if let Some((config, key, term)) = next {
-            running.spawn(work(shared.clone(), config, key, term));
+        if let Some((config, trust, key, term)) = next {
+            running.spawn(work(shared.clone(), config, trust, key, term));
             // A reconcile with nothing to write never waits, so a resync would otherwise starve the watches.
             tokio::task::yield_now().await;
             continue;
@@ -114,67 +118,4 @@ async fn dispatch(shared: Arc<Shared>, stop: CancellationToken) {
         }
     }
     running.join_all().await;
-}
-
-async fn work(shared: Arc<Shared>, config: ControllerConfig, key: Key, term: Option<Term>) {
-    // A bug that one object sets off must not leave its parent marked as running for ever.
-    let reconciled = AssertUnwindSafe(reconcile_key(&shared, &config, &key)).catch_unwind();
-    let requeue = config.bound.cluster.leadership.during(term, reconciled).await.and_then(Result::ok);
-    let requeue = requeue.unwrap_or_else(|| Requeue { retry: Some(LONGEST_RETRY), ..Requeue::default() });
-    shared.router.queue.lock().done(&key, &requeue, Instant::now(), fastrand::f64());
-}
-
-async fn reconcile_key(shared: &Shared, config: &ControllerConfig, key: &Key) -> Requeue {
-    let (bound, policy, interests) = (&config.bound, &config.bound.policy, &shared.router.interests);
-    let mut missed = shared.router.missed.lock().remove(key).unwrap_or_default();
-    let remembered = shared.memories.lock().remove(key);
-    interests.lock().forget(key);
-    let (parents_version, cached) = (bound.parents.version(), bound.parents.get(key));
-    let writer = &Live { bound, metrics: &shared.metrics };
-    let audience = Audience::Users { metrics: &shared.metrics, summarizes: shared.summarizes };
-    let departed = Departed { config, router: &shared.router, writer, audience };
-    let for_departed = departed.settle(key, &mut missed, cached.as_deref()).await;
-    let Some(known) = cached.as_ref().or(missed.deleted.as_ref()) else { return for_departed };
-    let with = Reconciling {
-        bound,
-        plugin: config.plugin_for(known),
-        writer,
-        audience,
-        interests: Some(interests),
-        parents_version,
-    };
-
-    if let Some(last) = missed.deleted.and_then(|last| last.value()).filter(|last| policy.selection.selects(last)) {
-        reconcile(with, last, Need::Observe(Cause::Deleted), &mut ParentMemory::default()).await;
-        interests.lock().forget(key);
-    }
-    let Some(cached) = cached else { return Requeue::default() };
-    let Some(parent) = cached.value() else {
-        tracing::error!(reconciler = bound.name(), parent = %key, "skipped: it is nested more than 128 levels deep");
-        return Requeue::default();
-    };
-    let has_dependents = || {
-        let mark = ObjectId::of(&parent).mark();
-        bound.dependents.iter().any(|watches| !watches.of_parent(&mark).is_empty())
-    };
-    let is_selected = policy.selection.selects(&parent);
-    if !is_selected && remembered.is_none() && !policy.holds(&parent) && !has_dependents() {
-        return Requeue::default();
-    }
-    let fresh = || ParentMemory { uid: cached.uid.clone(), ..ParentMemory::default() };
-    let mut memory = remembered.filter(|memory| memory.uid == cached.uid).unwrap_or_else(fresh);
-    memory.unwatched.extend(missed.vanished);
-    let need = need(policy, &parent, with.plugin.abilities(), std::mem::replace(&mut memory.was_selected, is_selected));
-
-    let report = reconcile(with, parent, need, &mut memory).await;
-    let mut requeue = report.requeue;
-    let Some(reason) = report.reason else { return requeue };
-    if !memory.unwatched.is_empty() {
-        requeue.retry = Some(LONGEST_UNWATCHED);
-    }
-    // A service that has refused for good is not asked the same again.
-    let is_refused = policy.external.is_some() && reason == Reason::PluginError && requeue.retry.is_none();
-    requeue.resync = bound.spec().resync_period().filter(|_| !is_refused);
-    shared.memories.lock().insert(key.clone(), memory);
-    requeue
 }

@@ -14,14 +14,12 @@ use trimtab_contract::Level;
 use trimtab_plan::external::{OwnershipRecord, retains};
 use trimtab_plan::{DeletionPolicy, Need, Object, Policy, annotations, is_removable, need, parent_uid_on, text};
 
-use crate::config::ControllerConfig;
 use crate::context::Context;
 use crate::memory::ParentMemory;
 use crate::queue::{LONGEST_RETRY, Requeue};
 use crate::reconcile::{Reconciling, reconcile};
-use crate::reporter::{Audience, EventReason};
+use crate::reporter::EventReason;
 use crate::routing::{MissedEvents, Router};
-use crate::writer::Writer;
 
 /// How long the host tries to finalize a parent that exists only in its memory.
 const PATIENCE: Duration = Duration::from_secs(3600);
@@ -51,10 +49,8 @@ impl Unfinalized {
 }
 
 pub struct Departed<'a> {
-    pub config: &'a ControllerConfig,
+    pub with: Reconciling<'a>,
     pub router: &'a Router,
-    pub writer: &'a dyn Writer,
-    pub audience: Audience<'a>,
 }
 
 impl Departed<'_> {
@@ -78,7 +74,7 @@ impl Departed<'_> {
 
     /// Returns when to try again. Once there is a namesake, a plugin that cleans up by name would take what is its.
     async fn finalize(&self, gone: &mut Unfinalized, has_namesake: bool) -> Option<Requeue> {
-        let (mut parent, with) = (gone.last.value()?, self.reconciling(Some(&gone.last)));
+        let (mut parent, with) = (gone.last.value()?, self.with);
         mark_deleted(&mut parent);
         if !gone.is_final_state {
             warn(with, &parent, "the parent vanished unseen, and its finalizer may have been removed on purpose");
@@ -105,7 +101,7 @@ impl Departed<'_> {
 
     /// An annotated dependent outlives its parent if admission stops the garbage collector, which then keeps trying.
     async fn retain_dependents(&self, key: &Key) -> Result<(), ()> {
-        let (bound, info) = (&self.config.bound, &self.config.bound.parents.info);
+        let (bound, info) = (self.with.bound, &self.with.bound.parents.info);
         let mark = key.id(info).mark();
         let dependents = bound.dependents.iter().flat_map(|watches| watches.of_parent(&mark));
         let mut retained = dependents.filter_map(|cached| cached.value()).filter(annotations::retains);
@@ -113,15 +109,8 @@ impl Departed<'_> {
         let metadata = json!({"namespace": &*key.namespace, "name": &*key.name, "uid": uid});
         let mut parent = json!({"apiVersion": info.api_version, "kind": info.kind.kind, "metadata": metadata});
         mark_deleted(&mut parent);
-        let report = reconcile(self.reconciling(None), parent, Need::Nothing, &mut ParentMemory::default()).await;
+        let report = reconcile(self.with, parent, Need::Nothing, &mut ParentMemory::default()).await;
         report.requeue.retry.map_or(Ok(()), |_| Err(()))
-    }
-
-    fn reconciling(&self, parent: Option<&Cached>) -> Reconciling<'_> {
-        let Self { config, writer, audience, .. } = *self;
-        let plugin = parent.map_or(&*config.stable, |parent| config.plugin_for(parent));
-        let parents_version = config.bound.parents.version();
-        Reconciling { bound: &config.bound, plugin, writer, audience, interests: None, parents_version }
     }
 }
 

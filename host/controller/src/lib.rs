@@ -4,6 +4,9 @@
 //! changes. [`dry_run`] runs it with [`DryRun`], for `diff`, `render`, `explain` and each [`trial`].
 
 mod bound_spec;
+mod brake;
+mod census;
+mod conditions;
 mod config;
 mod context;
 mod controller;
@@ -22,13 +25,17 @@ mod refusals;
 mod release;
 mod report;
 mod reporter;
+mod rollout;
 mod routing;
 mod stand_ins;
-mod trial;
+mod worker;
 mod writer;
 
 pub use bound_spec::{BindError, BoundSpec, bind_policy};
-pub use config::{ControllerConfig, is_canary};
+pub use brake::{Braking, Trust};
+pub use census::census;
+pub use conditions::{condition, is_outdated};
+pub use config::ControllerConfig;
 pub use context::{Context, admit, read};
 pub use controller::Controller;
 pub use memory::ParentMemory;
@@ -39,6 +46,6 @@ pub use reconcile::{Reconciling, external_scope, reconcile};
 pub use release::{held_parents, release};
 pub use report::Report;
 pub use reporter::{Audience, EventReason};
-pub use stand_ins::{NoPlugin, OnlyFinalizers, SkipFinalize};
-pub use trial::{Baseline, trial};
+pub use rollout::{Baseline, Revision, Side, Split, Step, Waves, trial};
+pub use stand_ins::{NoPlugin, OnlyFinalizers, SkipFinalize, Uncalled};
 pub use writer::{DryRun, Live, ObjectWrite, RecordedWrite, Verb, Writer};

@@ -9,9 +9,11 @@ use serde_json::Value;
 use trimtab_plan::external::OwnershipRecord;
 use trimtab_plan::{DeletionPolicy, DriftReason, ObjectId, Reason, Repairs, Settled};
 
+use crate::brake::Edits;
 use crate::doubts::Doubts;
 use crate::reconcile::SettlingMemory;
 use crate::refusals::Refusals;
+use crate::rollout::Side;
 
 /// Each locked part belongs to one step of a reconcile, whose writes run side by side.
 #[derive(Default)]
@@ -21,6 +23,9 @@ pub struct ParentMemory {
     pub(crate) was_selected: bool,
     /// The API server has removed the parent in spite of the finalizer, and the host finalizes its last state.
     pub(crate) is_gone: bool,
+    pub(crate) edits: Edits,
+    /// Which revision it runs in the rollout of this ID.
+    pub(crate) side: Option<(Arc<str>, Side)>,
     /// Objects that no watch would tell us about, and that are therefore read each time.
     pub(crate) unwatched: HashSet<ObjectId>,
     pub(crate) dependents: Mutex<HashMap<ObjectId, DependentMemory>>,

@@ -9,7 +9,7 @@ use trimtab_contract::{Cause, Event, Level};
 use trimtab_plan::text::Redactor;
 use trimtab_plan::{
     DeletionPolicy, FieldAction, Finding, Need, Object, ObjectId, Problem, Reason, Summary, has_drawn_on_secrets,
-    is_orphaned, is_removable,
+    is_orphaned, is_removable, marks,
 };
 
 use crate::bound_spec::BoundSpec;
@@ -52,6 +52,8 @@ pub struct PreviewedObject {
     pub may_be_replaced: bool,
     /// An earlier call may have put a Secret's value into it, whatever the plugin reads now.
     pub may_hold_secret: bool,
+    /// It is updated because the output differs from the one that it was last written for.
+    pub is_redeclared: bool,
 }
 
 pub struct Preview {
@@ -64,6 +66,8 @@ pub struct Preview {
     pub summary: Summary,
     /// Why there was no output to plan.
     pub stopped_by: Option<Problem>,
+    /// Why a read of the plugin's failed, if that may pass.
+    pub failed_read: Option<String>,
     pub secrets: Redactor,
     /// An earlier call may have put values into dependents that came from a Secret, and that it no longer has.
     pub draws_on_secrets: bool,
@@ -83,7 +87,8 @@ pub async fn dry_run(
     every_field: bool,
 ) -> Preview {
     let (writer, audience) = (DryRun::new(bound), Audience::Caller { every_field });
-    let with = Reconciling { bound, plugin, writer: &writer, audience, interests: None, parents_version: 0 };
+    let with =
+        Reconciling { bound, plugin, writer: &writer, audience, interests: None, braking: None, parents_version: 0 };
     let report = reconcile(with, parent, need.clone(), &mut ParentMemory::default()).await;
     Preview::new(report, &need, &writer.into_writes())
 }
@@ -145,6 +150,7 @@ impl Preview {
             upkeep,
             summary: progress.summary,
             stopped_by: progress.stopped_by,
+            failed_read: context.reads.passing_error().map(|error| error.to_string()),
             draws_on_secrets: context.draws_on_secrets(),
             secrets: std::mem::take(&mut context.secrets.lock()),
             events: details.events,
@@ -232,6 +238,7 @@ impl PreviewedObject {
             assumed: false,
             may_be_replaced: false,
             may_hold_secret: false,
+            is_redeclared: false,
         }
     }
 
@@ -254,7 +261,9 @@ impl PreviewedObject {
         };
         let may_be_replaced =
             object.may_be_recreated && is_update && findings.iter().any(Finding::changes_more_than_metadata);
-        Self { id: object.id.clone(), intent, findings, body, assumed, may_be_replaced, may_hold_secret }
+        let was_written = context.live.get(&object.id).is_some_and(|live| live.annotation(marks::STATE).is_some());
+        let is_redeclared = intent == Intent::Update && !repairs && was_written;
+        Self { id: object.id.clone(), intent, findings, body, assumed, may_be_replaced, may_hold_secret, is_redeclared }
     }
 }
 

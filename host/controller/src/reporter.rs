@@ -176,7 +176,7 @@ impl<'a> Reporter<'a> {
         if new_reason || (new_message && !has_conditions) {
             let given = progress.followup.failure_reason.clone().filter(|given| !given.is_empty());
             let event = Event {
-                warning: reason.is_failure(),
+                warning: reason <= Reason::DeletionHeld,
                 reason: given.unwrap_or_else(|| reason.to_string()),
                 message: if message.is_empty() { "In sync again".into() } else { message },
             };

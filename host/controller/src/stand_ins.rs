@@ -42,6 +42,23 @@ impl<P: Plugin> Plugin for OnlyFinalizers<P> {
     }
 }
 
+/// Is never called in a trial, which then shows only what the spec does by itself.
+pub struct Uncalled<P>(pub P);
+
+impl<P: Plugin> Plugin for Uncalled<P> {
+    fn abilities(&self) -> Abilities {
+        Abilities { has_effects: true, ..self.0.abilities() }
+    }
+
+    fn call<'a>(&'a self, _: Hook, _: Cause, _: &'a Arc<Context>) -> BoxFuture<'a, Evaluation> {
+        ready(Output::Done.into()).boxed()
+    }
+
+    fn external(&self) -> Option<&dyn External> {
+        self.0.external()
+    }
+}
+
 /// Takes finalizing to succeed, so that a dry run reaches the deletions that follow it.
 pub struct SkipFinalize<'p> {
     pub plugin: &'p dyn Plugin,

@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use trimtab_cluster::{Api, Cluster, Snapshot};
 use trimtab_contract::{Cause, Hook};
 use trimtab_controller::{
-    Audience, Baseline, BoundSpec, DryRun, ParentChange, ParentMemory, Plugin, Reconciling, reconcile, trial,
+    Audience, Baseline, BoundSpec, DryRun, ParentChange, ParentMemory, Plugin, Reconciling, Revision, reconcile, trial,
 };
 use trimtab_plan::{Abilities, Object, Reason, need, parent_finalizer_patch};
-use trimtab_spec::Reconciler;
+use trimtab_spec::{Reconciler, TrialResult};
 
 const FINALIZES: Abilities = Abilities {
     reconciles: true,
@@ -198,6 +198,7 @@ async fn a_reconcile_takes_its_steps_in_order() {
             writer: &writer,
             audience,
             interests: None,
+            braking: None,
             parents_version: 0,
         };
         let need = need(&bound.policy, &parent, plugin.abilities(), false);
@@ -214,12 +215,14 @@ async fn a_reconcile_takes_its_steps_in_order() {
 async fn a_trial_counts_every_deletion_that_the_change_would_bring() {
     const PAUSED: &str = "metadata: {annotations: {trimtab.dev/paused: 'true'}}";
     let with_effects = Abilities { has_effects: true, ..FINALIZES };
-    let rows: [(_, _, _, fn() -> Answer, _); 8] = [
+    let rows: [(_, _, _, fn() -> Answer, _); 10] = [
         ("{}", "{}", PLAIN, || maps(&[]), Some("delete 12 of 12")),
         ("{}", PAUSED, PLAIN, || maps(&[]), Some("delete 12 of 12")),
         ("rollout: {maxDeletions: 12}", "{}", PLAIN, || maps(&[]), None),
         ("{}", DELETED, PLAIN, || maps(&[]), None),
-        ("{}", "{}", PLAIN, fails, None),
+        ("{}", "{}", PLAIN, fails, Some("where the running one does not")),
+        ("dependents: []", "{}", PLAIN, || maps(&[]), Some("abandon 12 objects")),
+        ("resource: {namespaces: [other]}", "{}", with_effects, || panic!("it is called"), Some("abandon 12 objects")),
         (UNMATCHED, "{}", FINALIZES, || panic!("finalize is called"), Some("delete 12 of 12")),
         (UNMATCHED, "{}", with_effects, || panic!("it is called"), Some("delete 12 of 12")),
         ("{}", "{}", with_effects, || panic!("it is called"), None),
@@ -227,9 +230,15 @@ async fn a_trial_counts_every_deletion_that_the_change_would_bring() {
     for (spec, edits, abilities, answer, wanted) in rows {
         let parents = (0..12).map(|number| parent(&format!("p{number}"), true, edits));
         let objects = parents.flat_map(|parent| [dependent(&parent, parent.uid(), "{}"), parent]);
-        let (bound, plugin) =
-            (bind(spec, objects.collect()).await, Closure(abilities, |_: &Hook, _, _: &Value| answer()));
-        let held = trial((&bound, &plugin), Baseline::None).await;
+        let objects = Vec::from_iter(objects);
+        let plugin = Arc::new(Closure(abilities, move |_: &Hook, _, _: &Value| answer()));
+        let new = Revision { bound: bind(spec, objects.clone()).await, plugin };
+        let plugin = Arc::new(Closure(PLAIN, |_: &Hook, _, parent: &Value| maps(&[parent.uid()])));
+        let old = Revision { bound: bind("{}", objects).await, plugin };
+        let held = match trial(&new, Baseline { old: Some(&old), is_new_module: true }).await {
+            TrialResult::Held { why, .. } => Some(why),
+            _ => None,
+        };
         let agrees =
             held.as_ref().zip(wanted).map_or(held.is_none() == wanted.is_none(), |(held, words)| held.contains(words));
         assert!(agrees, "{spec}, {edits}, {abilities:?}: {held:?}");

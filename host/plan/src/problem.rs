@@ -19,6 +19,7 @@ pub enum Reason {
     ImmutableField,
     ApplyFailed,
     DependentFailed,
+    DeletionHeld,
     Waiting,
     Paused,
     Synced,
@@ -26,7 +27,7 @@ pub enum Reason {
 
 impl Reason {
     pub fn is_failure(self) -> bool {
-        self < Self::Waiting
+        self < Self::DeletionHeld
     }
 
     /// A problem that lasts until something changes.

@@ -61,6 +61,11 @@ impl Summary {
         self.problems.iter().map(|problem| problem.reason).min().unwrap_or(Reason::Synced)
     }
 
+    /// Why the parent is not `Ready`.
+    pub fn why_unready(&self) -> Option<String> {
+        Some(self.message()).filter(|_| !self.problems.is_empty()).or_else(|| self.unready.first().cloned())
+    }
+
     pub fn message(&self) -> String {
         let mut problems: Vec<&Problem> = self.problems.iter().collect();
         problems.sort_by_key(|problem| problem.reason);

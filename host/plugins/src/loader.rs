@@ -176,6 +176,10 @@ impl Loader {
         if let Origin::Cluster { host_namespace, .. } = &self.origin { Some(host_namespace) } else { None }
     }
 
+    pub fn cache_folder(&self) -> &Path {
+        self.sandbox.cache_folder()
+    }
+
     /// What this source offered when it was last reachable.
     pub fn last_offered(&self, spec: &PluginSpec) -> Option<Record> {
         self.cache.last_offered(spec)

@@ -143,9 +143,7 @@ impl Plugin for Module {
 
 impl PartialEq for Module {
     fn eq(&self, other: &Self) -> bool {
-        let (one, another) = (&self.source, &other.source);
         (&self.digest, &self.finalizer) == (&other.digest, &other.finalizer)
-            && (&one.config, &one.args, &one.env, one.finalize)
-                == (&another.config, &another.args, &another.env, another.finalize)
+            && self.source.settings() == other.source.settings()
     }
 }

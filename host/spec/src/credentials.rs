@@ -3,7 +3,8 @@
 use serde_json::Value;
 use url::Url;
 
-const SOURCES: [&str; 4] = ["/acceptedSpec/plugin", "/plugin/source", "/previous/source", "/candidate/source"];
+const SOURCES: [&str; 5] =
+    ["/acceptedSpec/plugin", "/rollout/spec/plugin", "/plugin/source", "/previous/source", "/candidate/source"];
 const URLS: [&str; 2] = ["/url", "/http/url"];
 /// Parts of the names of query parameters that sign or authorise a request.
 const SECRET_PARAMETERS: [&str; 7] = ["auth", "credential", "key", "pass", "secret", "sig", "token"];

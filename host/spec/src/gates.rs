@@ -16,7 +16,7 @@ pub struct Gate {
 }
 
 pub(crate) const GATES: &[Gate] = &[
-    Gate { name: "CanaryRollout", fields: &["/rollout/canary"] },
+    Gate { name: "CanaryRollout", fields: &[] },
     Gate { name: "ExternalResources", fields: &["/external"] },
     Gate { name: "IgnoreFieldDrift", fields: &[] },
     Gate { name: "SelectiveReconciliation", fields: &[] },

@@ -150,6 +150,11 @@ impl PluginSpec {
         keys.map(|(index, key)| key.parse().with_context(|| format!("verify.publicKeys[{index}]"))).collect()
     }
 
+    /// What decides a module's output, besides its code.
+    pub fn settings(&self) -> impl PartialEq {
+        (&self.config, &self.args, &self.env, self.finalize)
+    }
+
     /// The spec without the fields that have no bearing on which module is acceptable.
     pub fn demands(&self) -> Self {
         Self { interval: None, pull_secrets: Vec::new(), config: None, ..self.clone() }

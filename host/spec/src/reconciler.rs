@@ -12,6 +12,8 @@ use crate::validate::validate_spec;
 use crate::{Spec, is_dns_label};
 
 pub const API_VERSION: &str = "trimtab.dev/v1";
+/// The annotation that approves a module, a spec or held deletions.
+pub const PROMOTE: &str = "trimtab.dev/promote";
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -77,6 +79,11 @@ impl Reconciler {
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.metadata.annotations.get(key).map(String::as_str)
+    }
+
+    /// The digest in [`PROMOTE`].
+    pub fn promoted(&self) -> Option<String> {
+        self.annotation(PROMOTE).map(|given| format!("sha256:{}", given.trim().trim_start_matches("sha256:")))
     }
 
     pub fn name(&self) -> &str {

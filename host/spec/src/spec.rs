@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use trimtab_plan::{DependentOptions, GroupKind, Object, OnUnmatch, PolicyOptions, Selection, Selector, or_default};
 
-use crate::{External, NamePath, ObjectName, Period, PluginSpec, Size};
+use crate::{External, NamePath, ObjectName, Period, PluginSpec, Rollout, Size};
 
 pub(crate) const MAX_CONCURRENCY: usize = 128;
 
@@ -40,31 +40,11 @@ pub struct Spec {
     pub limits: Limits,
     /// Read and write as this account, in place of the host's.
     pub service_account: Option<ObjectName>,
-    /// How a new module takes over.
+    /// How a change takes effect, and how much may be deleted.
     #[serde(default, deserialize_with = "or_default")]
     pub rollout: Rollout,
     #[serde(skip)]
     pub options: PolicyOptions,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Rollout {
-    /// A module that would delete more objects is held. By default, half of all dependents or ten, whichever is more.
-    pub max_deletions: Option<usize>,
-    /// Give a new module only these parents until it is promoted.
-    pub canary: Option<Canary>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Canary {
-    /// The share of the selected parents. By default 100.
-    #[schemars(range(max = 100))]
-    pub percent: Option<u32>,
-    /// Only parents with these labels.
-    #[serde(default, deserialize_with = "or_default")]
-    pub selector: Selector,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -137,11 +117,6 @@ pub struct Limits {
 }
 
 impl Spec {
-    /// Whether both specs cover the same objects, so that a trial under one is valid for the other.
-    pub fn has_scope_of(&self, other: &Self) -> bool {
-        (&self.resource, self.observe, &self.dependents) == (&other.resource, other.observe, &other.dependents)
-    }
-
     /// With `external` it has a default, because no watch reports changes outside the cluster.
     pub fn resync_period(&self) -> Option<Duration> {
         self.resync_period.map(|period| period.0).or(self.external.as_ref().map(|_| Duration::from_secs(600)))

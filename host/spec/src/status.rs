@@ -2,11 +2,13 @@
 //!
 //! It holds all that a rollout needs to survive a restart. Every later release must read this form.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{PluginSpec, Spec, credentials};
+use crate::{PluginSpec, Progress, Spec, credentials};
 
 /// What the host runs, and why.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -21,8 +23,13 @@ pub struct Status {
     pub plugin: Option<Record>,
     /// The module that `trimtab rollback` returns to.
     pub previous: Option<Record>,
-    /// The module that the source offers, while that is not the one that runs.
+    /// The module that the source offers, while not all parents run it under the present spec.
     pub candidate: Option<Candidate>,
+    /// How far the candidate has come.
+    pub rollout: Option<Progress>,
+    /// What the brake holds, by shard.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub held_deletions: BTreeMap<String, HeldDeletions>,
     /// The last good spec, which runs on while a newer one is refused.
     #[schemars(with = "Option<Value>")]
     pub accepted_spec: Option<Spec>,
@@ -67,16 +74,39 @@ pub struct Candidate {
     pub module: Record,
     /// How far it has come.
     pub phase: Phase,
-    /// Why it is held.
+    /// Why it is held or was rolled back, or what its wave waits for.
     pub message: String,
     /// A digest of the spec of its trial run. Another spec gets another trial.
     pub trial: String,
+    /// An error that may pass holds it, so it is tried again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retried: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct HeldDeletions {
+    /// What is held, and why.
+    pub message: String,
+    /// The value that lets these deletions go, and no later ones.
+    pub approval: String,
+}
+
+pub enum TrialResult {
+    Held {
+        why: String,
+        may_pass: bool,
+    },
+    /// It changes no more than one parent, or waves would tell nothing.
+    AtOnce,
+    /// With a canary, the progress is that of its wave.
+    InWaves(Box<Progress>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 pub enum Phase {
     Held,
     Canary,
+    RollingOut,
     RolledBack,
 }
 
@@ -88,6 +118,9 @@ pub struct Request {
     pub action: Action,
     /// The module that is to run.
     pub digest: String,
+    /// The approvals of held deletions that are to go, in place of a change of module.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deletions: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -100,7 +133,13 @@ impl Status {
     pub fn of(object: &Value) -> anyhow::Result<Self> {
         let status: Option<Self> = serde_path_to_error::deserialize(&Self::json_of(object))
             .map_err(|error| anyhow::anyhow!("status.{error}"))?;
-        Ok(status.unwrap_or_default())
+        let mut status = status.unwrap_or_default();
+        if status.phase() == Some(Phase::Canary) && status.rollout.is_none() {
+            // Format 1 accepted a canary's spec at once, and stored no progress.
+            let first_wave = |spec| Progress { wave: 1, ..Progress::new(spec, 0, jiff::Timestamp::UNIX_EPOCH) };
+            status.rollout = status.accepted_spec.clone().map(first_wave);
+        }
+        Ok(status)
     }
 
     /// The object's status, with the credentials that its spec has for the sources there.
@@ -131,68 +170,113 @@ impl Status {
         stored
     }
 
-    /// Takes note of the module that the source offers, and returns whether it needs a trial run.
-    /// The running module needs a new trial if the spec now covers other objects.
+    /// Takes note of the module that the source offers, and returns whether it needs a trial run under this spec.
     pub fn offer(&mut self, offered: &Record, spec: &Spec, promoted: bool) -> bool {
-        let proven =
-            self.runs(offered) && self.accepted_spec.as_ref().is_none_or(|accepted| accepted.has_scope_of(spec));
+        let is_unchanged = self.plugin.as_ref().is_some_and(|running| running.is_same(offered))
+            && self.accepted_spec.as_ref().is_none_or(|accepted| accepted == spec);
         let known = self.candidate.as_mut().filter(|candidate| candidate.module.digest == offered.digest);
-        let rolled_back = known.as_ref().is_some_and(|candidate| candidate.phase == Phase::RolledBack);
-        if (promoted && !rolled_back) || proven {
+        let is_set_aside = known.as_ref().is_some_and(|candidate| candidate.is_set_aside());
+        if (promoted && !is_set_aside) || is_unchanged {
             self.accept(offered);
             return false;
         }
         let Some(candidate) = known else { return true };
-        candidate.module = offered.clone();
-        !rolled_back && candidate.trial != fingerprint(spec)
+        let is_due = !is_set_aside && (candidate.retried || candidate.trial != fingerprint(spec));
+        if !is_due {
+            candidate.module = offered.clone();
+        }
+        is_due
     }
 
-    /// Records the result of a trial run. An objection holds the module back.
-    pub fn tried(&mut self, offered: &Record, spec: &Spec, objection: Option<String>) {
-        let phase = match objection {
-            Some(_) => Phase::Held,
-            None if spec.rollout.canary.is_some() && self.plugin.is_some() && !self.runs(offered) => Phase::Canary,
-            None => return self.accept(offered),
+    pub fn tried(&mut self, offered: &Record, spec: &Spec, result: TrialResult) {
+        let earlier = self.candidate.take().filter(|earlier| earlier.module.is_same(offered)).map(|one| one.phase);
+        let under_way = self.rollout.take().filter(|old| old.spec.rollout.order == spec.rollout.order);
+        let (phase, message, retried) = match (result, earlier.zip(under_way)) {
+            (TrialResult::Held { why, may_pass }, under_way) => {
+                // Its parents return as after a failed wave.
+                self.rollout = under_way.map(|(_, progress)| progress);
+                (Phase::Held, why, may_pass)
+            }
+            (_, Some((Phase::RollingOut, progress))) if spec.rollout.has_waves() => {
+                self.rollout = Some(Progress { spec: spec.clone(), ..progress });
+                (Phase::RollingOut, String::new(), false)
+            }
+            (TrialResult::InWaves(progress), _) => {
+                let phase = if progress.wave == 0 { Phase::RollingOut } else { Phase::Canary };
+                self.rollout = Some(*progress);
+                (phase, String::new(), false)
+            }
+            (TrialResult::AtOnce, _) => return self.accept(offered),
         };
-        self.candidate = Some(Candidate {
-            module: offered.clone(),
-            phase,
-            message: objection.unwrap_or_default(),
-            trial: fingerprint(spec),
-        });
+        self.candidate = Some(Candidate { module: offered.clone(), phase, message, trial: fingerprint(spec), retried });
     }
 
     pub fn runs(&self, module: &Record) -> bool {
         self.plugin.as_ref().is_some_and(|running| running.digest == module.digest)
     }
 
-    pub fn is_held(&self) -> bool {
-        self.candidate.as_ref().is_some_and(|candidate| candidate.phase == Phase::Held)
+    pub fn phase(&self) -> Option<Phase> {
+        self.candidate.as_ref().map(|candidate| candidate.phase)
     }
 
-    /// A request that was made for another module has no effect.
+    /// Whether the candidate is on its way to more parents.
+    pub fn is_under_way(&self) -> bool {
+        matches!(self.phase(), Some(Phase::Canary | Phase::RollingOut))
+    }
+
+    /// Lets a canary go on in waves, and gives any other candidate all parents. A request that was made for another
+    /// module has no effect.
     pub fn promote(&mut self, digest: &str) {
-        if let Some(candidate) = self.candidate.take_if(|candidate| candidate.module.digest == digest) {
+        let Some(candidate) = self.candidate.as_mut().filter(|candidate| candidate.module.digest == digest) else {
+            return;
+        };
+        match self.rollout.as_mut().filter(|progress| progress.spec.rollout.has_waves()) {
+            Some(progress) if candidate.phase == Phase::Canary => {
+                progress.awaited.clear();
+                (candidate.phase, candidate.message) = (Phase::RollingOut, String::new());
+            }
+            _ => self.finish(),
+        }
+    }
+
+    /// Gives the candidate all parents.
+    pub fn finish(&mut self) {
+        if let Some(candidate) = self.candidate.take() {
+            self.accepted_spec = self.rollout.take().map(|progress| progress.spec).or(self.accepted_spec.take());
             self.accept(&candidate.module);
         }
     }
 
-    /// A rollback ends a canary, or else returns to the previous module.
-    pub fn rollback_target(&self) -> Option<&Record> {
-        match self.candidate.as_ref().map(|candidate| candidate.phase) {
-            Some(Phase::Canary) => self.plugin.as_ref(),
-            _ => self.previous.as_ref(),
+    /// Whether what was held in an `earlier` status now runs as it was, which only a promotion brings about.
+    pub fn has_promoted(&self, earlier: &Self) -> bool {
+        let held = earlier.candidate.as_ref().filter(|held| held.phase == Phase::Held && !held.retried);
+        let runs = held.filter(|held| self.candidate.is_none() && self.runs(&held.module));
+        runs.is_some_and(|held| self.accepted_spec.as_ref().is_some_and(|spec| fingerprint(spec) == held.trial))
+    }
+
+    /// Ends the rollout after a wave has failed. Its progress stays, for the parents that cannot return.
+    pub fn stop(&mut self, why: String) {
+        if let Some(candidate) = &mut self.candidate {
+            (candidate.phase, candidate.message) = (Phase::RolledBack, why);
         }
+    }
+
+    /// A rollback ends a rollout, or else returns to the previous module.
+    pub fn rollback_target(&self) -> Option<&Record> {
+        if self.rollout.is_some() { self.plugin.as_ref() } else { self.previous.as_ref() }
     }
 
     /// The module that the source offers is not run again until it is promoted, or the source changes.
     pub fn roll_back(&mut self, digest: &str) {
         let Some(target) = self.rollback_target().filter(|target| target.digest == digest).cloned() else { return };
+        if self.rollout.take().is_some() && self.candidate.as_ref().is_some_and(|one| one.module.digest == digest) {
+            return self.stop("`trimtab rollback` asked for that".into());
+        }
         let offered = self.candidate.take().map(|candidate| candidate.module).or_else(|| self.plugin.clone());
         self.accept(&target);
-        let set_aside =
-            |module| Candidate { module, phase: Phase::RolledBack, message: String::new(), trial: String::new() };
-        self.candidate = offered.filter(|offered| offered.digest != digest).map(set_aside);
+        let (phase, message, trial, retried) = (Phase::RolledBack, String::new(), String::new(), false);
+        let offered = offered.filter(|offered| offered.digest != digest);
+        self.candidate = offered.map(|module| Candidate { module, phase, message, trial, retried });
     }
 
     fn accept(&mut self, module: &Record) {
@@ -200,11 +284,16 @@ impl Status {
         {
             self.previous = Some(replaced);
         }
-        self.candidate = None;
+        (self.candidate, self.rollout) = (None, None);
     }
 }
 
 impl Candidate {
+    /// Whether a user has rolled it back, so that no new spec gives it another trial.
+    pub fn is_set_aside(&self) -> bool {
+        self.phase == Phase::RolledBack && self.trial.is_empty()
+    }
+
     /// Names the module together with the spec of its trial, so that approving it approves no later change.
     pub fn approval(&self) -> String {
         approval(&self.module, &self.trial)
@@ -212,6 +301,11 @@ impl Candidate {
 }
 
 impl Record {
+    /// Whether both give the same output, wherever they come from.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.digest == other.digest && self.source.settings() == other.source.settings()
+    }
+
     /// As [`Candidate::approval`].
     pub fn approval_under(&self, spec: &Spec) -> String {
         approval(self, &fingerprint(spec))

@@ -1,4 +1,4 @@
-//! Sizes and periods as people write them.
+//! Sizes, periods and shares as people write them.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -16,6 +16,52 @@ pub struct Size(pub u64);
 /// Written as in Kubernetes: `90s`, `1h30m`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Period(pub Duration);
+
+/// A number of parents, or a percentage such as `10%`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Share {
+    Parents(u32),
+    Percent(u32),
+}
+
+impl Share {
+    /// Rounded up.
+    pub fn of(self, total: usize) -> usize {
+        match self {
+            Self::Parents(count) => count as usize,
+            Self::Percent(percent) => total.saturating_mul(percent as usize).div_ceil(100),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Share {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let parse = |text: &str| match text.strip_suffix('%') {
+            Some(percent) => percent.parse().ok().filter(|percent| (1..=100).contains(percent)).map(Share::Percent),
+            None => text.parse().ok().filter(|count| *count > 0).map(Share::Parents),
+        };
+        deserializer.deserialize_any(Spelling("a number of parents above 0, or a share from 1% to 100%", parse))
+    }
+}
+
+impl Serialize for Share {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Parents(count) => serializer.serialize_u32(*count),
+            Self::Percent(percent) => serializer.collect_str(&format_args!("{percent}%")),
+        }
+    }
+}
+
+impl JsonSchema for Share {
+    fn schema_name() -> Cow<'static, str> {
+        "Share".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-int-or-string": true, "minimum": 1, "pattern": "^([1-9][0-9]*|([1-9][0-9]?|100)%)$"})
+    }
+}
 
 impl<'de> Deserialize<'de> for Size {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

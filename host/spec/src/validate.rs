@@ -18,13 +18,7 @@ pub(crate) fn validate_spec(spec: &Spec) -> Result<()> {
     validate_kinds(spec)?;
     spec.plugin.validate().context("spec.plugin")?;
     spec.service_account.iter().try_for_each(ObjectName::validate).context("spec.serviceAccount")?;
-    if let Some(canary) = &spec.rollout.canary {
-        ensure!(
-            canary.percent.is_none_or(|percent| percent <= 100),
-            "spec.rollout.canary.percent must be from 0 to 100"
-        );
-        canary.selector.validate().map_err(|fault| anyhow!("spec.rollout.canary.selector: {fault}"))?;
-    }
+    spec.rollout.validate().map_err(|fault| anyhow!("spec.rollout.{fault}"))?;
     let rules = spec.resource.rules().concat();
     match &spec.external {
         Some(external) => {

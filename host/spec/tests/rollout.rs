@@ -1,11 +1,11 @@
 //! The steps of a rollout: a status and a step in, a status out.
 
 use serde_json::json;
-use trimtab_spec::{Candidate, Phase, PluginSpec, Record, Spec, Status};
+use trimtab_spec::{Candidate, Phase, PluginSpec, Progress, Record, Spec, Status, TrialResult};
 
-use self::Phase::{Canary, Held, RolledBack};
+use self::Phase::{Canary, Held, RolledBack, RollingOut};
 use self::Specs::{OtherConfig, OtherScope, Plain, WithCanary};
-use self::Step::{Offer, OfferPromoted, Promote, RollBack, Tried};
+use self::Step::{Offer, OfferPromoted, Promote, RollBack, Stop, Tried};
 
 const OBJECTION: &str = "it would delete too much";
 
@@ -42,6 +42,13 @@ fn first(name: &str) -> Status {
     Status { accepted_spec: None, ..runs(name) }
 }
 
+fn progress(under: Specs) -> Progress {
+    Progress {
+        wave: usize::from(matches!(under, WithCanary)),
+        ..Progress::new(spec(under), 9, jiff::Timestamp::UNIX_EPOCH)
+    }
+}
+
 trait Build {
     fn after(self, previous: &str) -> Self;
     /// A candidate that was tried under that spec.
@@ -56,13 +63,21 @@ impl Build for Status {
 
     fn with(self, phase: Phase, name: &str, tried_under: Specs) -> Self {
         let trial = trimtab_contract::digest(&serde_json::to_vec(&spec(tried_under)).unwrap());
-        let message = if phase == Held { OBJECTION } else { "" }.into();
-        Self { candidate: Some(Candidate { module: module(name), phase, message, trial }), ..self }
+        let message = if matches!(phase, Held | RolledBack) { OBJECTION } else { "" }.into();
+        let rollout = (phase != Held).then(|| progress(tried_under));
+        Self {
+            candidate: Some(Candidate { module: module(name), phase, message, trial, retried: false }),
+            rollout,
+            ..self
+        }
     }
 
     fn set_aside(self, name: &str) -> Self {
         let (message, trial) = Default::default();
-        Self { candidate: Some(Candidate { module: module(name), phase: RolledBack, message, trial }), ..self }
+        Self {
+            candidate: Some(Candidate { module: module(name), phase: RolledBack, message, trial, retried: false }),
+            ..self
+        }
     }
 }
 
@@ -71,7 +86,9 @@ enum Step {
     Offer(&'static str, Specs, bool),
     /// The Reconciler's annotation promotes the module, which never needs a trial.
     OfferPromoted(&'static str),
-    Tried(&'static str, Specs, Option<&'static str>),
+    /// With the phase that the trial asks for, if it is not to take over at once.
+    Tried(&'static str, Specs, Option<Phase>),
+    Stop,
     Promote(&'static str),
     RollBack(&'static str),
 }
@@ -86,7 +103,15 @@ fn check<const N: usize>(rows: [(&str, Status, Step, Status); N]) {
                 assert_eq!(status.offer(&module(offered), &spec(under), false), due, "{name}")
             }
             OfferPromoted(offered) => assert!(!status.offer(&module(offered), &spec(Plain), true), "{name}"),
-            Tried(offered, under, objection) => status.tried(&module(offered), &spec(under), objection.map(Into::into)),
+            Tried(offered, under, phase) => {
+                let result = match phase {
+                    None => TrialResult::AtOnce,
+                    Some(Held) => TrialResult::Held { why: OBJECTION.into(), may_pass: false },
+                    Some(_) => TrialResult::InWaves(progress(under).into()),
+                };
+                status.tried(&module(offered), &spec(under), result);
+            }
+            Stop => status.stop(OBJECTION.into()),
             Promote(digest) => status.promote(digest),
             RollBack(digest) => status.roll_back(digest),
         }
@@ -102,6 +127,14 @@ fn canary() -> Status {
     runs("a").with(Canary, "b", WithCanary)
 }
 
+fn rolling() -> Status {
+    runs("a").with(RollingOut, "b", Plain)
+}
+
+fn stopped() -> Status {
+    runs("a").with(RolledBack, "b", Plain)
+}
+
 fn rolled_back() -> Status {
     runs("a").after("b").set_aside("b")
 }
@@ -113,9 +146,9 @@ fn offer() {
         ("the first module is tried", Status::default(), Offer("a", Plain, TRIAL), Status::default()),
         ("a new module is tried", runs("a"), Offer("b", Plain, TRIAL), runs("a")),
         ("the running one is not", runs("a").after("z"), Offer("a", Plain, NO_TRIAL), runs("a").after("z")),
-        ("nor with another config", runs("a"), Offer("a", OtherConfig, NO_TRIAL), runs("a")),
-        ("nor with no accepted spec", first("a"), Offer("a", OtherScope, NO_TRIAL), first("a")),
+                ("nor with no accepted spec", first("a"), Offer("a", OtherScope, NO_TRIAL), first("a")),
         ("but it is for other parents", runs("a"), Offer("a", OtherScope, TRIAL), runs("a")),
+        ("and with another config", runs("a"), Offer("a", OtherConfig, TRIAL), runs("a")),
         ("its new source is recorded", runs("a"), Offer("a@mirror", Plain, NO_TRIAL), runs("a@mirror")),
         ("offering it again ends a hold", held(), Offer("a", Plain, NO_TRIAL), runs("a")),
         ("a held module is not tried twice", held(), Offer("b", Plain, NO_TRIAL), held()),
@@ -125,6 +158,11 @@ fn offer() {
         ("a canary goes on", canary(), Offer("b", WithCanary, NO_TRIAL), canary()),
         ("a rollback outlasts a new spec", rolled_back(), Offer("b", OtherConfig, NO_TRIAL), rolled_back()),
         ("but not a new module", rolled_back(), Offer("c", Plain, TRIAL), rolled_back()),
+        ("waves go on", rolling(), Offer("b", Plain, NO_TRIAL), rolling()),
+        ("the old module ends them", rolling(), Offer("a", Plain, NO_TRIAL), runs("a")),
+        ("a failed wave is not repeated", stopped(), Offer("b", Plain, NO_TRIAL), stopped()),
+        ("unless the spec changes", stopped(), Offer("b", OtherConfig, TRIAL), stopped()),
+        ("or the annotation promotes it", stopped(), OfferPromoted("b"), runs("b").after("a")),
         ("the annotation skips the trial", runs("a"), OfferPromoted("b"), runs("b").after("a")),
         ("and ends a hold", held(), OfferPromoted("b"), runs("b").after("a")),
         ("but does not undo a rollback", rolled_back(), OfferPromoted("b"), rolled_back()),
@@ -136,13 +174,15 @@ fn offer() {
 fn tried() {
     check([
         ("a good module runs", runs("a").after("z"), Tried("b", Plain, None), runs("b").after("a")),
-        ("an objection holds it", runs("a"), Tried("b", Plain, Some(OBJECTION)), held()),
+        ("an objection holds it", runs("a"), Tried("b", Plain, Some(Held)), held()),
         ("a later good trial ends the hold", held(), Tried("b", OtherConfig, None), runs("b").after("a")),
-        ("a canary starts", runs("a"), Tried("b", WithCanary, None), canary()),
-        ("but not if held", runs("a"), Tried("b", WithCanary, Some(OBJECTION)), runs("a").with(Held, "b", WithCanary)),
-        ("the first module has no canary", Status::default(), Tried("a", WithCanary, None), first("a")),
-        ("nor has the running one", runs("a"), Tried("a", WithCanary, None), runs("a")),
-        ("which can be held", runs("a"), Tried("a", OtherScope, Some(OBJECTION)), runs("a").with(Held, "a", OtherScope)),
+        ("a canary starts", runs("a"), Tried("b", WithCanary, Some(Canary)), canary()),
+        ("but not if held", runs("a"), Tried("b", WithCanary, Some(Held)), runs("a").with(Held, "b", WithCanary)),
+        ("waves start", runs("a"), Tried("b", Plain, Some(RollingOut)), rolling()),
+        ("a new spec does not end them", rolling(), Tried("b", Plain, None), rolling()),
+        ("a wave fails", rolling(), Stop, stopped()),
+        ("and a new trial starts over", stopped(), Tried("b", Plain, Some(RollingOut)), rolling()),
+        ("the running module can be held", runs("a"), Tried("a", OtherScope, Some(Held)), runs("a").with(Held, "a", OtherScope)),
     ]);
 }
 
@@ -150,7 +190,9 @@ fn tried() {
 fn promote() {
     check([
         ("a held module", held(), Promote("b"), runs("b").after("a")),
-        ("a canary", canary(), Promote("b"), runs("b").after("a")),
+        ("a canary goes on in waves", canary(), Promote("b"), runs("a").with(RollingOut, "b", WithCanary)),
+        ("waves end", rolling(), Promote("b"), runs("b").after("a")),
+        ("also after one has failed", stopped(), Promote("b"), runs("b").after("a")),
         ("a module that was rolled back", rolled_back(), Promote("b"), runs("b").after("a")),
         ("a request for another module", held(), Promote("c"), held()),
         ("no candidate", runs("a").after("b"), Promote("b"), runs("a").after("b")),
@@ -162,6 +204,7 @@ fn roll_back() {
     check([
         ("to the previous module", runs("b").after("a"), RollBack("a"), rolled_back()),
         ("a canary ends", canary().after("z"), RollBack("a"), runs("a").after("z").set_aside("b")),
+        ("so do waves", rolling().after("z"), RollBack("a"), runs("a").after("z").set_aside("b")),
         ("a canary must end first", canary().after("z"), RollBack("z"), canary().after("z")),
         ("a held module is set aside", held().after("z"), RollBack("z"), runs("z").after("a").set_aside("b")),
         ("a second rollback undoes the first", rolled_back(), RollBack("b"), runs("b").after("a")),

@@ -31,6 +31,9 @@ pub fn reconcile(cx: &Context, app: Object<Spec>) -> Result<Output> {
     if cfg!(feature = "probes") {
         pod["spec"]["containers"][0]["readinessProbe"] = json!({"tcpSocket": {"port": spec.port}});
     }
+    if cfg!(feature = "broken") {
+        pod["spec"]["containers"][0]["image"] = json!(format!("broken.invalid/{}", spec.image));
+    }
     cx.set_status(json!({"url": format!("http://{name}.{}", app.metadata.namespace.unwrap_or_default())}))?;
 
     Output::new().with_all([

@@ -5,7 +5,23 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::harness::{Server, World, edited, reply};
+use crate::harness::{Finish, Server, World, edited, reply};
+
+#[test]
+fn with_its_gate_off_a_file_is_refused() {
+    let world = World::new();
+    world
+        .configure(&[world
+            .reconciler("rest-api", "{dependents: [], external.endpoints: [{name: api, url: 'http://127.0.0.1:1'}]}")]);
+    let refused = world.trimtab(&["run", "-f", "reconciler.yaml"]);
+    let names = ["PreviewRequired", "spec.external", "--preview=ExternalResources", "trimtab.dev/preview-allowed"];
+    assert!(refused.code == 1 && names.iter().all(|name| refused.stderr.contains(name)), "{}", refused.stderr);
+    let refused =
+        world.command(&["run", "-f", "reconciler.yaml"]).env("TRIMTAB_PREVIEW", "IgnoreFieldDrift,ALL").finish();
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("needs the annotation"));
+    let unknown = world.trimtab(&["status", "--preview=Canary"]);
+    assert!(unknown.code == 2 && unknown.stderr.contains("the gates are CanaryRollout"), "{}", unknown.stderr);
+}
 
 #[test]
 fn no_request_leaves_the_grant_and_the_token_stays_with_the_host() {

@@ -12,7 +12,8 @@ pub fn plugin(name: &str) -> PathBuf {
     PLUGINS.join(format!("{name}.wasm"))
 }
 
-/// The probe as another version of itself: `x` fails, `z` returns nothing, and any other letter only says so.
+/// The probe as another version of itself: `l`, `m`, `r`, `x` and `z` change what it does, and any other letter
+/// only says so.
 pub fn probe_version(version: char) -> Vec<u8> {
     let mut module = std::fs::read(plugin("probe")).unwrap();
     let marker = module.windows(15).position(|bytes| bytes == b"probe-version-a").unwrap();

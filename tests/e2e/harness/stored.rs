@@ -37,9 +37,11 @@ impl World {
         self.until(|| {
             let live = self.get(&format!("Reconciler/{name}"));
             let ready = read(&live, "status.conditions[type=Ready]");
+            let is_set_aside = reason == "RolledBack" && live["status"]["candidate"]["trial"] == "";
+            let is_ready = is_set_aside || ["Running", "Canary", "RollingOut"].contains(&reason);
             let holds = live["status"]["observedGeneration"] == live.metadata()["generation"]
                 && ready["reason"] == reason
-                && (ready["status"] == "True") == ["Running", "Canary", "RolledBack"].contains(&reason)
+                && (ready["status"] == "True") == is_ready
                 && words.iter().all(|word| ready["message"].text().contains(&word.replace("$ns", &self.namespace)));
             require(holds, || format!("{name}: wanted {reason} saying {words:?}, found {ready}"))
                 .map(|()| live["status"].clone())

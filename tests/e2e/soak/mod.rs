@@ -5,13 +5,15 @@ mod fleet;
 use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
+use serde_json::json;
+use trimtab_contract::digest;
 use trimtab_testbed::Signal;
 
 use self::fleet::{Fleet, is_of_fleet};
-use crate::harness::{Fault, Monitors, Private, World, documents, eventually, require};
+use crate::harness::{Fault, Monitors, Private, World, documents, eventually, plugin, probe_version, require};
 use crate::loss::{EPISODES, Ledger, Scene, config_map, configure};
 
-const FEWEST_FAULTS: usize = 36;
+const FEWEST_FAULTS: usize = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Blow {
@@ -21,6 +23,8 @@ enum Blow {
     RestoreEtcd,
     CutOneWatch,
     Stall,
+    /// To this version of the probe, and back.
+    Swap(char),
     Request(Fault),
     /// By its place in `EPISODES`.
     Episode(usize),
@@ -30,7 +34,7 @@ struct Stage<'s> {
     cluster: &'s Private,
     scene: Scene<'s>,
     fleet: &'s Mutex<Fleet>,
-    /// Takes no Lease. The others list afresh after a restore anyway, since they lose theirs.
+    /// Has no right to Leases. The others list afresh after a restore anyway, since they lose theirs.
     loner: &'s World,
 }
 
@@ -44,11 +48,16 @@ fn nothing_is_lost_leaked_or_clobbered_through_faults() {
     cluster.0.plane.restart_controllers().unwrap();
     let (first, monitors, ledger) = (World::on(cluster.0), Monitors::start(), Ledger::default());
     configure(&first, &monitors);
+    swap_from_a_copy(&first);
     let hosts = [first.twin(), first];
+    hosts.iter().for_each(|host| host.write("bundle.wasm", std::fs::read(plugin("bundle")).unwrap()));
     let fleet = Mutex::new(Fleet::create(cluster.0, &hosts[0].namespace, setting("SOAK_PARENTS", 200)));
     let flags = &["--leader-elect", "--lease-duration=4s"];
     let scene = Scene { hosts: &hosts, flags, monitors: &monitors, ledger: &ledger, name: String::new() };
     let loner = World::on(cluster.0);
+    loner.add("Role/loner", "rules: [{apiGroups: ['', examples.trimtab.dev], resources: ['*'], verbs: ['*']}]");
+    loner.add("RoleBinding/loner", "{roleRef: {kind: Role, name: loner}, subjects: [{kind: User, name: loner}]}");
+    loner.act_as(Some("loner"));
     loner.run("bundle", "{}");
     loner.add("Bundle/alone", "spec.objects: []");
     let stage = Stage { cluster: &cluster, scene, fleet: &fleet, loner: &loner };
@@ -87,6 +96,16 @@ fn nothing_is_lost_leaked_or_clobbered_through_faults() {
     );
 }
 
+fn swap_from_a_copy(world: &World) {
+    let text = std::fs::read_to_string(world.path("reconciler.yaml")).unwrap();
+    let source = format!(r#""plugin":{}"#, json!({"file": plugin("bundle")}));
+    assert!(text.contains(&source));
+    world.write(
+        "reconciler.yaml",
+        text.replace(&source, r#""plugin":{"file":"bundle.wasm"},"rollout":{"deadline":"20s"}"#),
+    );
+}
+
 /// Each kind at least once, and the slow ones seldom.
 fn schedule(faults: usize, random: &mut fastrand::Rng) -> Vec<Blow> {
     assert!(faults >= FEWEST_FAULTS, "it takes {FEWEST_FAULTS} faults to have each kind");
@@ -97,6 +116,10 @@ fn schedule(faults: usize, random: &mut fastrand::Rng) -> Vec<Blow> {
         (Blow::RestoreEtcd, 100),
         (Blow::CutOneWatch, 20),
         (Blow::Stall, 20),
+        (Blow::Swap('l'), 100),
+        (Blow::Swap('r'), 100),
+        (Blow::Swap('x'), 100),
+        (Blow::Swap('z'), 100),
     ];
     let episodes = (0..EPISODES.len()).map(|index| (Blow::Episode(index), 70));
     let mut blows = Vec::from_iter(
@@ -167,6 +190,7 @@ impl Stage<'_> {
                 self.let_pass(random.usize(20..80));
                 stall.cancel();
             }
+            Blow::Swap(version) => self.swap(version),
             Blow::Request(fault) => {
                 let times = random.usize(1..12);
                 hosts.iter().for_each(|host| host.relay.inject(fault, "/", times));
@@ -181,6 +205,33 @@ impl Stage<'_> {
             }
         }
         self.let_pass(10);
+    }
+
+    /// `l` is good, `r` fails in its first wave, `x` fails in its trial, and `z` would delete everything.
+    fn swap(&self, version: char) {
+        let (leader, hosts) = (self.scene.leader(), self.scene.hosts);
+        let (module, bundle) = (probe_version(version), std::fs::read(plugin("bundle")).unwrap());
+        let verdict = match version {
+            'l' => format!("for {}", digest(&module)),
+            'r' => format!("{} was rolled back", digest(&module)),
+            _ => format!("{} is held", digest(&module)),
+        };
+        let (times, from) = (leader.times_logged(&verdict), leader.log().len());
+        hosts.iter().for_each(|host| host.write("bundle.wasm", &module));
+        leader.until(|| {
+            require(leader.times_logged(&verdict) > times, || {
+                let log = leader.log().split_off(from);
+                format!("not {verdict:?}: {:#?}", Vec::from_iter(log.lines().filter(|line| !line.contains(" parent="))))
+            })
+        });
+        self.let_pass(20);
+        let name = format!("reconciler=\"{}\"", leader.namespace);
+        hosts.iter().for_each(|host| host.write("bundle.wasm", &bundle));
+        for host in hosts {
+            let runs = |module: &[u8]| host.metric("plugin_info", &format!("{name},digest=\"{}", digest(module)));
+            let has_returned = || runs(&bundle) == 1.0 && runs(&module) == 0.0 && host.metric("ready", &name) == 1.0;
+            host.until(|| require(has_returned(), || "the first module does not run again".into()));
+        }
     }
 
     fn change_alone(&self, value: &str) {

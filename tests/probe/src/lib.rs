@@ -80,14 +80,23 @@ fn version() -> &'static str {
     &black_box("probe-version-a")[14..]
 }
 
-/// Version `x` fails, and version `z` returns nothing.
+/// Version `x` fails, `z` returns nothing, `l` labels its objects, `r` gives them a label that the server refuses, and
+/// `m` labels them and returns one more.
 fn reconcile(cx: &Context, parent: Value) -> Result<Output> {
     match version() {
         "x" => return Err(Error::new("Broken", "this version is broken")),
         "z" => return Ok(Output::new()),
         _ => {}
     }
-    run(cx, script(cx, &parent, "")?.unwrap_or_default()).map(|(output, _)| output)
+    let mut script = script(cx, &parent, "")?.unwrap_or_default();
+    if version() == "m" {
+        let name = format!("{}-more", parent["metadata"]["name"].as_str().unwrap_or_default());
+        script.objects.push(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}}));
+    }
+    for object in script.objects.iter_mut().filter(|_| "lrm".contains(version())) {
+        object["metadata"]["labels"]["version"] = version().replace('r', "not a label").into();
+    }
+    run(cx, script).map(|(output, _)| output)
 }
 
 /// Pending while its script waits or returns objects.

@@ -15,6 +15,7 @@ const TARGET: &str = "wasm32-unknown-unknown";
 const PLUGINS: &[&str] = &[
     "webapp",
     "webapp-next",
+    "webapp-broken",
     "bundle",
     "iam-role",
     "secret-sync",

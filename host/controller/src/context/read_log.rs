@@ -63,6 +63,16 @@ impl ReadLog {
         }
     }
 
+    /// A failure that is not the server's last word on a read.
+    pub fn passing_error(&self) -> Option<ApiError> {
+        self.0.lock().values().find_map(|read| match read {
+            Read::Reference { answer: Err(error), .. } if !matches!(error.code(), Some(403 | 404)) => {
+                Some(error.clone())
+            }
+            _ => None,
+        })
+    }
+
     pub fn all(&self) -> Vec<Read> {
         self.0.lock().values().cloned().collect()
     }

@@ -15,6 +15,7 @@ use trimtab_plan::{
 use super::apply_loop::ApplyLoop;
 use super::retain::Retainer;
 use super::target::{Clients, Target};
+use crate::brake::Braking;
 use crate::memory::DependentMemory;
 use crate::problems::unavailable;
 use crate::report::{OutputObject, Progress};
@@ -26,6 +27,7 @@ pub const ORPHANED: &str = "it was orphaned, or made for an earlier parent of th
 pub struct DependentWriter<'a> {
     pub clients: Clients<'a>,
     pub retainer: &'a Retainer<'a>,
+    pub braking: Option<Braking<'a>>,
     pub memory: &'a Mutex<HashMap<ObjectId, DependentMemory>>,
 }
 
@@ -63,6 +65,7 @@ impl DependentWriter<'_> {
             return;
         }
         pruning.due.retain(|live| !self.retainer.is_instructed_beyond(live, DeletionPolicy::Delete));
+        progress.summary.problems.extend(self.braking.and_then(|braking| braking.apply(context, order, &mut pruning)));
         if !pruning.due.is_empty() {
             progress.summary.problems.extend(Box::pin(deleter.delete_all(pruning.due, DeletionPolicy::Delete)).await);
         }

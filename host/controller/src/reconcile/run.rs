@@ -27,6 +27,7 @@ use super::settling::Settling;
 use super::stashes::Stashes;
 use super::target::Clients;
 use crate::bound_spec::BoundSpec;
+use crate::brake::{Braking, intent};
 use crate::context::{Context, Interests};
 use crate::memory::ParentMemory;
 use crate::plugin::{ParentChange, Plugin};
@@ -44,6 +45,8 @@ pub struct Reconciling<'a> {
     pub audience: Audience<'a>,
     /// Where the plugin's reads are noted, so that a change to them causes another reconcile.
     pub interests: Option<&'a Arc<Mutex<Interests>>>,
+    /// Absent where no deletion is held.
+    pub braking: Option<Braking<'a>>,
     /// The resource version up to which the cache of parents was complete before the parent was taken from it.
     pub parents_version: u64,
 }
@@ -69,7 +72,7 @@ pub fn reconcile<'a>(
         let sender = Sender::new(with.writer, context, &schedule, &memory.refusals);
         let settling = Settling::new(context, &memory.settling);
         let mut progress = Progress::default();
-        let reason = {
+        let (reason, written_intent) = {
             let (sender, reporter, schedule, parents_version) = (&sender, &reporter, &schedule, with.parents_version);
             let confirmer =
                 &Confirmer { context, sender, parents_version, is_parent_gone: memory.is_gone, doubts: &memory.doubts };
@@ -92,10 +95,13 @@ pub fn reconcile<'a>(
             let steps = Steps {
                 clients,
                 caller: Caller { context: &shared, plugin: with.plugin, reporter, schedule },
-                dependents: DependentWriter { clients, retainer, memory: &memory.dependents },
+                dependents: DependentWriter { clients, retainer, braking: with.braking, memory: &memory.dependents },
                 claims: Claims { context, parent, reporter, memory: &memory.external },
             };
-            steps.run(need, unread, &mut progress).await
+            let reason = steps.run(need, unread, &mut progress).await;
+            let edits_parent =
+                progress.parent.fields().is_some_and(|set| set.members().any(|(name, _)| name != "status"));
+            (reason, (edits_parent && !sender.was_overtaken(&context.parent.id)).then(|| parent.with_latest(intent)))
         };
 
         settling.finish(&sender, &schedule, &progress);
@@ -105,7 +111,7 @@ pub fn reconcile<'a>(
             wrote: sent.stamps,
             ..schedule.into_requeue(memory.refusals.get_mut().next_retry(Instant::now()))
         };
-        Report { reason, context: shared, progress, requeue, details }
+        Report { reason, context: shared, progress, requeue, details, written_intent }
     })
 }
 

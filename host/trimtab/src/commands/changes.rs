@@ -1,8 +1,10 @@
 //! Previews as `diff` shows them. The JSON form is public.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 use trimtab_controller::{BoundSpec, Preview, PreviewedObject};
-use trimtab_plan::text;
+use trimtab_plan::{ObjectId, text};
 
 use super::explanation::ExplainedObject;
 
@@ -26,6 +28,11 @@ pub struct Change {
     parent: String,
     #[serde(flatten)]
     object: ExplainedObject,
+    /// A deletion that the brake holds.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    held: bool,
+    #[serde(skip)]
+    id: ObjectId,
     #[serde(skip)]
     assumed: bool,
 }
@@ -39,11 +46,12 @@ impl Change {
 
     /// Also with the differences that a rule leaves as they are.
     pub fn with_drift(bound: &BoundSpec, parent: &str, preview: &Preview, object: &PreviewedObject) -> Self {
-        let (assumed, mut object) = (object.assumed, ExplainedObject::new(bound, preview, object));
+        let (id, assumed, mut object) =
+            (object.id.clone(), object.assumed, ExplainedObject::new(bound, preview, object));
         object.fields.retain(|field| {
             matches!(field.next, "set" | "set once" | "change back" | "remove") || field.is_left_drifted()
         });
-        Self { reconciler: bound.name().to_owned(), parent: parent.to_owned(), object, assumed }
+        Self { reconciler: bound.name().to_owned(), parent: parent.to_owned(), object, held: false, id, assumed }
     }
 
     pub fn text(&self, colour: bool) -> String {
@@ -94,6 +102,7 @@ impl Change {
         match *next {
             "nothing" if why.is_empty() => format!("leave {object} (of {})", self.parent),
             "nothing" => format!("leave {object} (of {}): {why}", self.parent),
+            _ if self.held => format!("{next} {object} (of {}): held until it is promoted", self.parent),
             _ if object == self.parent => format!("{next} {object}"),
             "update" if !why.is_empty() => format!("update {object} (of {}): {why}", self.parent),
             _ => format!("{next} {object} (of {})", self.parent),
@@ -102,6 +111,12 @@ impl Change {
 }
 
 impl Changes {
+    pub fn mark_held(&mut self, reconciler: &str, held: &BTreeSet<ObjectId>) {
+        for change in self.changes.iter_mut().filter(|change| change.reconciler == reconciler) {
+            change.held = held.contains(&change.id);
+        }
+    }
+
     pub fn sort(&mut self) {
         self.changes.sort_by_cached_key(|change| (change.style(), change.title()));
         self.failures.sort();
@@ -120,9 +135,13 @@ impl Changes {
         shown.extend(self.failures.iter().map(|failure| line("", RED, &format!("! {failure}"), colour)));
         let [deleted, updated, created, left] = ["delete", "update", "create", "nothing"].map(|next| self.count(next));
         let (parents, failed) = (self.parents, self.failures.len());
+        let held = match self.changes.iter().filter(|change| change.held).count() {
+            0 => String::new(),
+            held => format!(" ({held} held, since too many would go that no parent's edit asked for)"),
+        };
         shown
             + &format!(
-                "{parents} parents: {deleted} to delete, {updated} to update, {created} to create, \
+                "{parents} parents: {deleted} to delete{held}, {updated} to update, {created} to create, \
                  {left} blocked, {failed} failed\n"
             )
     }

@@ -14,6 +14,7 @@ use trimtab_plugins::{Loader, Origin};
 use trimtab_spec::Reconciler;
 
 use super::changes::{Change, Changes};
+use super::held::UnaskedDeletions;
 use super::output::{Format, print, wants_colour};
 use super::reconcilers::{Consent, InFiles};
 
@@ -83,9 +84,10 @@ async fn add_changes(
         if need == Need::Nothing {
             return None;
         }
-        Some((cached.key.clone(), dry_run(&bound, &plugin, parent, need, true).await))
+        Some((cached.key.clone(), dry_run(&bound, &plugin, parent.clone(), need, true).await, parent))
     });
     let mut previews = previews.buffer_unordered(bound.spec().concurrency()).enumerate();
+    let mut unasked = UnaskedDeletions::default();
     while let Some((index, previewed)) = previews.next().await {
         if total >= LARGE_FLEET
             && (index + 1 == total || shown_at.is_none_or(|at| at.elapsed() > Duration::from_secs(1)))
@@ -94,7 +96,8 @@ async fn add_changes(
             let end = if std::io::stderr().is_terminal() && index + 1 < total { '\r' } else { '\n' };
             eprint!("{}: {} of {total} parents{end}", bound.name(), index + 1);
         }
-        let Some((key, preview)) = previewed else { continue };
+        let Some((key, preview, parent)) = previewed else { continue };
+        unasked.add(&parent, &preview);
         let parent = format!("{} {key}", preview.parent.id.kind.kind);
         changes.parents += 1;
         if preview.stopped_by.is_some() && preview.summary.reason().is_failure() {
@@ -107,5 +110,6 @@ async fn add_changes(
         let changed = objects.filter(|object| !matches!(object.intent, Intent::Nothing | Intent::Keep(_)));
         changes.changes.extend(changed.map(|object| Change::new(&bound, &parent, &preview, object)));
     }
+    changes.mark_held(bound.name(), &unasked.held(&bound));
     Ok(())
 }

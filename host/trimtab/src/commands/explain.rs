@@ -5,10 +5,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use trimtab_cluster::{Api, Cluster, Connection, Url};
-use trimtab_controller::{BoundSpec, Plugin, SkipFinalize, dry_run, is_canary};
+use trimtab_controller::{BoundSpec, Plugin, SkipFinalize, dry_run};
 use trimtab_plan::{KindInfo, Need, Object, ObjectId, Target, marks, need, text};
 use trimtab_plugins::Loader;
-use trimtab_spec::{Phase, Reconciler, Status, is_dns_label};
+use trimtab_spec::{Reconciler, Spec, Status, is_dns_label};
 
 use super::explanation::Explanation;
 use super::output::{Format, print};
@@ -122,9 +122,14 @@ async fn explain_parent(
     only: Option<&ObjectId>,
 ) -> Result<Option<Explanation>> {
     // One namespace is less to list, and takes fewer rights.
-    let mut narrowed = reconciler.clone();
-    narrowed.spec.resource.namespaces = Some(vec![parent.namespace.clone()]).filter(|_| !parent.namespace.is_empty());
-    let bound = BoundSpec::bind(Arc::new(narrowed), cluster, status.plugin.is_some()).await?;
+    let bind = |spec: &Spec| {
+        let mut narrowed = reconciler.clone();
+        narrowed.spec.clone_from(spec);
+        narrowed.spec.resource.namespaces =
+            Some(vec![parent.namespace.clone()]).filter(|_| !parent.namespace.is_empty());
+        BoundSpec::bind(Arc::new(narrowed), cluster, status.plugin.is_some())
+    };
+    let mut bound = bind(&reconciler.spec).await?;
     bound.parents.failure(None).map_or(Ok(()), Err)?;
     let cached = bound.parents.get(&trimtab_cluster::Key::of(parent));
     let found = cached.and_then(|cached| Some((cached.value()?, cached)));
@@ -133,9 +138,15 @@ async fn explain_parent(
     if !is_selected && !bound.policy.holds(&object) {
         return Ok(None);
     }
-    let covered = reconciler.spec.rollout.canary.as_ref().is_some_and(|canary| is_canary(canary, &cached));
-    let canary = status.candidate.as_ref().filter(|candidate| covered && candidate.phase == Phase::Canary);
-    let module = match canary.map(|candidate| &candidate.module).or(status.plugin.as_ref()) {
+    let rollout = status
+        .rollout
+        .as_ref()
+        .filter(|progress| status.is_under_way() && progress.covers(&cached.key.to_string(), |key| cached.label(key)));
+    if let Some(progress) = rollout {
+        bound = bind(&progress.spec).await?;
+    }
+    let candidate = rollout.and(status.candidate.as_ref());
+    let module = match candidate.map(|candidate| &candidate.module).or(status.plugin.as_ref()) {
         Some(record) => loader.recall(record).await?,
         None => loader.offered(&reconciler.spec.plugin).await?.1,
     };

@@ -12,6 +12,7 @@ mod explain;
 mod explanation;
 mod go_flags;
 mod golden;
+mod held;
 mod manifests;
 mod output;
 mod plugin;

@@ -1,14 +1,20 @@
 //! `trimtab status`: the Reconcilers in the cluster, their modules and their parents.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::Value;
 use trimtab_cluster::{Api, Cluster, Connection, Key, Url};
 use trimtab_plan::{GroupKind, Object, ObjectId, text};
-use trimtab_spec::{Phase, Reconciler, Role, Status};
+use trimtab_spec::{Phase, Progress, Reconciler, Role, Status};
 
 use super::output::{Format, print, table};
 use crate::supervisor::{NO_CRD, reconciler_url};
+
+const POLL: Duration = Duration::from_millis(500);
+/// How often `--watch` lists the parents while no Reconciler changes.
+const RECOUNT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,6 +23,9 @@ pub struct Arguments {
     /// Print data in place of tables
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
+    /// Go on, and print again whenever something changes
+    #[arg(short, long)]
+    watch: bool,
     #[command(flatten)]
     connection: Connection,
 }
@@ -32,10 +41,21 @@ struct Row {
     previous: Option<String>,
     candidate: Option<String>,
     phase: Option<Phase>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rollout: Option<Rollout>,
     /// Absent if the parents cannot be listed.
     parents: Option<usize>,
     /// Absent for a Decorator or an observer, which sets no conditions.
     unsynced: Option<Vec<Unsynced>>,
+}
+
+#[derive(Serialize)]
+struct Rollout {
+    wave: usize,
+    updated: usize,
+    total: usize,
+    /// What the wave waits for.
+    message: String,
 }
 
 #[derive(Serialize)]
@@ -64,12 +84,35 @@ pub async fn stored_reconcilers(api: &Api, name: Option<&str>) -> Result<Vec<Val
 
 pub async fn status(arguments: Arguments) -> Result<()> {
     let cluster = Cluster::new(Api::connect(&arguments.connection).await?);
+    let read = || stored_reconcilers(&cluster.api, arguments.name.as_deref());
+    let mut objects = read().await?;
+    let mut shown = render(&cluster, &arguments, &objects).await?;
+    print(&shown)?;
+    if !arguments.watch {
+        return Ok(());
+    }
+    let mut rendered_at = Instant::now();
+    loop {
+        tokio::time::sleep(POLL).await;
+        let latest = read().await?;
+        if latest != objects || rendered_at.elapsed() > RECOUNT {
+            let text = render(&cluster, &arguments, &latest).await?;
+            if text != shown {
+                let separator = if matches!(arguments.output, Some(Format::Yaml)) { "---" } else { "" };
+                print(&format!("{separator}\n{text}"))?;
+            }
+            (objects, shown, rendered_at) = (latest, text, Instant::now());
+        }
+    }
+}
+
+async fn render(cluster: &Cluster, arguments: &Arguments, objects: &[Value]) -> Result<String> {
     let mut rows = Vec::new();
-    for object in stored_reconcilers(&cluster.api, arguments.name.as_deref()).await? {
-        rows.push(describe(&cluster, &object).await);
+    for object in objects {
+        rows.push(describe(cluster, object).await);
     }
     if let Some(format) = arguments.output {
-        return print(&format.render(&serde_json::json!({"items": rows}))?);
+        return format.render(&serde_json::json!({"items": rows}));
     }
     let mut shown = table(
         "",
@@ -78,13 +121,15 @@ pub async fn status(arguments: Arguments) -> Result<()> {
     );
     for row in rows.iter().filter(|row| !row.message.is_empty()) {
         shown += &format!("\n{}\n", text::line(&format!("{}: {}", row.name, row.message), 4096));
+        let waits = row.rollout.iter().filter(|rollout| !rollout.message.is_empty() && row.ready);
+        shown.extend(waits.map(|rollout| format!("  {}\n", text::line(&rollout.message, 4096))));
     }
     let unsynced = rows.iter().filter(|_| arguments.name.is_some()).flat_map(|row| row.unsynced.iter().flatten());
     let unsynced: Vec<_> = unsynced.map(|one| [one.parent.clone(), one.reason.clone(), one.message.clone()]).collect();
     if !unsynced.is_empty() {
         shown += &format!("\n{}", table("", ["PARENT", "REASON", "MESSAGE"], unsynced));
     }
-    print(&shown)
+    Ok(shown)
 }
 
 async fn describe(cluster: &Cluster, object: &Value) -> Row {
@@ -97,7 +142,14 @@ async fn describe(cluster: &Cluster, object: &Value) -> Row {
     let reconciler = read(accepted).or_else(|_| read(&object["spec"]));
     let parents = async { list_parents(cluster, reconciler.as_ref().ok().context("invalid")?).await }.await.ok();
     let has_conditions = reconciler.is_ok_and(|one| one.spec.resource.role() == Role::Controller && !one.spec.observe);
+    let rollout = status.rollout.as_ref().zip(status.candidate.as_ref()).filter(|_| status.is_under_way());
     Row {
+        rollout: rollout.map(|(&Progress { wave, updated, total, .. }, candidate)| Rollout {
+            wave,
+            updated,
+            total,
+            message: candidate.message.clone(),
+        }),
         name: object.metadata()["name"].text().to_owned(),
         resource: GroupKind::of(&object["spec"]["resource"]).to_string(),
         ready: current.is_some_and(|ready| ready.status == "True"),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use trimtab_cluster::{Api, Connection, WriteRequest};
-use trimtab_spec::{Action, Request, Status};
+use trimtab_spec::{Action, Phase, Request, Status};
 
 use super::output::print;
 use super::status::stored_reconcilers;
@@ -27,20 +27,32 @@ pub struct Arguments {
 pub async fn steer(action: Action, Arguments { name, no_wait, connection }: Arguments) -> Result<()> {
     let api = Api::connect(&connection).await?;
     let status = Status::of(&stored_reconcilers(&api, Some(&name)).await?[0])?;
+    // One promotion lets one thing go: that which the Reconciler's condition names first.
+    let lifts_brake = action == Action::Promote && status.phase() != Some(Phase::Held);
+    let held = Vec::from_iter(status.held_deletions.values().filter(|_| lifts_brake));
     let target = match action {
+        Action::Promote if !held.is_empty() => {
+            status.plugin.as_ref().or(status.candidate.as_ref().map(|one| &one.module)).context("no module runs")
+        }
         Action::Promote => status
             .candidate
             .as_ref()
             .map(|candidate| &candidate.module)
-            .with_context(|| format!("{name} has no module that waits to be promoted")),
+            .with_context(|| format!("{name} has no module that waits to be promoted, and holds no deletions")),
         Action::Rollback => status.rollback_target().with_context(|| format!("{name} has no previous module")),
     };
-    let request = Request { id: jiff::Timestamp::now().to_string(), action, digest: target?.digest.clone() };
-    let patch = json!({"status": {"request": request}});
+    let deletions = Vec::from_iter(held.iter().map(|held| held.approval.clone()));
+    let request = Request { id: jiff::Timestamp::now().to_string(), action, digest: target?.digest.clone(), deletions };
+    let mut patch = json!({"status": {"request": request}});
+    // A merge patch would otherwise keep those of an earlier request.
+    patch["status"]["request"]["deletions"] = json!(Some(&request.deletions).filter(|all| !all.is_empty()));
     api.write(reconciler_url(&name).segment("status"), "trimtab-cli", WriteRequest::MergePatch(&patch)).await?;
     let digest = trimtab_plan::text::line(&request.digest, 100);
+    let lifted =
+        String::from_iter(held.iter().map(|held| format!("  {}\n", trimtab_plan::text::line(&held.message, 4096))));
     if no_wait {
-        return print(&format!("{name} is asked to run {digest}\n"));
+        let what = if held.is_empty() { format!("run {digest}") } else { "let these go:".into() };
+        return print(&format!("{name} is asked to {what}\n{lifted}"));
     }
 
     let deadline = Instant::now() + PATIENCE;
@@ -49,6 +61,12 @@ pub async fn steer(action: Action, Arguments { name, no_wait, connection }: Argu
             &api.get::<Value>(&reconciler_url(&name)).await?.with_context(|| format!("{name} has been deleted"))?,
         )?;
         if status.handled_request.as_ref() == Some(&request.id) {
+            if !held.is_empty() {
+                return print(&format!("{name} lets these go:\n{lifted}"));
+            }
+            if action == Action::Promote && status.phase() == Some(Phase::RollingOut) {
+                return print(&format!("{name} gives {digest} to the other parents in waves\n"));
+            }
             let runs = status.plugin.is_some_and(|module| module.digest == request.digest);
             ensure!(
                 runs,

@@ -1,7 +1,8 @@
 //! Computes a Reconciler's `Ready` condition, with no I/O.
 
+use trimtab_cluster::Shard;
 use trimtab_plan::{annotations, text};
-use trimtab_spec::{Phase, Right};
+use trimtab_spec::{Candidate, PROMOTE, Phase, Progress, Right};
 
 use super::active_config::ActiveConfig;
 use super::readiness::{ReadyReason, State};
@@ -18,30 +19,36 @@ pub fn assess(driver: &RolloutDriver, name_in_cluster: Option<&str>, missing: &[
     };
     let bound = active.as_ref().map(|active| &active.bound);
     let watch_error = bound.iter().flat_map(|bound| bound.watches()).find_map(|watches| watches.failure(None));
-    let candidate = status.candidate.as_ref().map(|candidate| (candidate.phase, &candidate.module.digest, candidate));
-    let promote = |digest: &str| match name_in_cluster {
-        Some(name) => format!("`trimtab promote {name}` lets it take over"),
-        None => format!("the annotation trimtab.dev/promote: {digest} lets it take over"),
+    let promote = |approval: &str, effect: &str| match name_in_cluster {
+        Some(name) => format!("`trimtab promote {name}` {effect}"),
+        None => format!("the annotation {PROMOTE}: {approval} {effect}"),
     };
-    let (reason, mut parts) = match (fault, candidate, watch_error) {
+    let rollout = status.candidate.as_ref().map(|candidate| {
+        let (reason, said, effect) = describe(driver, candidate, runs_on);
+        // A digest alone would not end a rollout of the module that runs.
+        let approval = if candidate.is_set_aside() { candidate.module.digest.clone() } else { candidate.approval() };
+        (reason, vec![said, promote(&approval, effect)])
+    });
+    let brakes = status.held_deletions.iter().map(|(shard, held)| {
+        let shard = if *shard == Shard::WHOLE.to_string() { String::new() } else { format!("in shard {shard}, ") };
+        let way_out = match status.phase() {
+            Some(Phase::Held) => format!("the annotation {PROMOTE}: {} lets them go", held.approval),
+            _ => promote(&held.approval, "lets them go"),
+        };
+        format!("{shard}{}; {way_out}", held.message)
+    });
+    let brakes = Vec::from_iter(brakes);
+    let (reason, mut parts) = match (fault, rollout, watch_error) {
         (Some(fault), ..) => (fault.reason, vec![format!("{}{runs_on}", fault.message)]),
-        (_, Some((Phase::Held, digest, held)), _) => {
-            let what = if status.runs(&held.module) { "the new spec for " } else { "" };
-            (
-                ReadyReason::Held,
-                vec![format!("{what}{digest} is held: {}{runs_on}", held.message), promote(&held.approval())],
-            )
-        }
+        (_, Some(held), _) if status.phase() == Some(Phase::Held) => held,
+        _ if !brakes.is_empty() => (ReadyReason::Held, Vec::new()),
+        (_, Some(stopped), _) if !stopped.0.is_ready() => stopped,
         (_, _, Some(error)) => (ReadyReason::WatchFailed, vec![error.to_string()]),
         _ if !missing.is_empty() => (ReadyReason::PermissionMissing, Vec::new()),
-        (_, Some((Phase::Canary, digest, _)), _) => {
-            (ReadyReason::Canary, vec![format!("{digest} runs for the canary's parents"), promote(digest)])
-        }
-        (_, Some((Phase::RolledBack, digest, _)), _) => {
-            (ReadyReason::RolledBack, vec![format!("{digest} is set aside"), promote(digest)])
-        }
+        (_, Some(under_way), _) => under_way,
         (None, None, None) => (ReadyReason::Running, Vec::new()),
     };
+    parts.extend(brakes);
     let lacks = Vec::from_iter(missing.iter().map(ToString::to_string)).join(", ");
     parts.extend(
         (!missing.is_empty())
@@ -60,4 +67,32 @@ pub fn assess(driver: &RolloutDriver, name_in_cluster: Option<&str>, missing: &[
         misplaced.map(|key| format!("the annotation {key} has no effect on a Reconciler's parents or dependents")),
     );
     State { reason, message: text::line(&parts.join("; "), 4096) }
+}
+
+/// The reason, how far the candidate has come, and what a promotion would do.
+fn describe(driver: &RolloutDriver, candidate: &Candidate, runs_on: &str) -> (ReadyReason, String, &'static str) {
+    let (status, why, takes_over) = (&driver.status, &candidate.message, "lets it take over");
+    let what =
+        format!("{}{}", if status.runs(&candidate.module) { "the new spec for " } else { "" }, candidate.module.digest);
+    match (candidate.phase, &status.rollout) {
+        (Phase::Held, _) => (ReadyReason::Held, format!("{what} is held: {why}{runs_on}"), takes_over),
+        _ if candidate.is_set_aside() => (ReadyReason::RolledBack, format!("{what} is set aside"), takes_over),
+        (Phase::RolledBack, progress) => {
+            let reason = if progress.is_some() { ReadyReason::WaveFailed } else { ReadyReason::RolledBack };
+            (reason, format!("{what} was rolled back: {why}"), takes_over)
+        }
+        _ if driver.waves.is_halted => {
+            (ReadyReason::Held, format!("{what} is held, with no module to return to: {why}"), takes_over)
+        }
+        (Phase::Canary, _) => (ReadyReason::Canary, format!("{what} runs for the canary's parents"), "lets it go on"),
+        (Phase::RollingOut, progress) => {
+            let said = match progress {
+                Some(Progress { wave: wave @ 1.., updated, total, .. }) => {
+                    format!("{what} is in wave {wave}, and {updated} of {total} parents have it")
+                }
+                _ => format!("{what} has passed its trial"),
+            };
+            (ReadyReason::RollingOut, said, "gives it to all at once")
+        }
+    }
 }

@@ -5,6 +5,7 @@ mod assess;
 mod files;
 mod handle;
 mod in_cluster;
+mod last_run;
 mod module_keeper;
 mod permissions;
 mod readiness;
@@ -16,6 +17,7 @@ mod status_writer;
 mod task;
 mod teardown;
 mod wanted;
+mod wave_driver;
 mod writers;
 
 pub use active_config::ActiveConfig;

@@ -10,7 +10,10 @@ use trimtab_plan::text;
 pub enum ReadyReason {
     Running,
     Canary,
+    RollingOut,
     RolledBack,
+    /// Shown as `RolledBack`. The host has decided it, so it needs attention.
+    WaveFailed,
     Held,
     InvalidSpec,
     PreviewRequired,
@@ -25,7 +28,7 @@ pub enum ReadyReason {
 
 impl ReadyReason {
     pub fn is_ready(self) -> bool {
-        matches!(self, Self::Running | Self::Canary | Self::RolledBack)
+        matches!(self, Self::Running | Self::Canary | Self::RollingOut | Self::RolledBack)
     }
 
     /// Whether the spec or its module is to blame, and not the cluster.
@@ -36,7 +39,7 @@ impl ReadyReason {
 
 impl fmt::Display for ReadyReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+        fmt::Debug::fmt(if *self == Self::WaveFailed { &Self::RolledBack } else { self }, f)
     }
 }
 

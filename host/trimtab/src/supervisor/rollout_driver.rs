@@ -4,16 +4,18 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use tracing::{error, info};
-use trimtab_controller::{Baseline, BindError, BoundSpec, Controller, Metrics, Plugin, SkipFinalize, trial};
+use trimtab_controller::{Baseline, BindError, BoundSpec, Controller, Metrics, Revision, Trust, Uncalled, trial};
 use trimtab_plugins::{Module, is_outage};
-use trimtab_spec::{Action, Phase, PluginSpec, Reconciler, Record, Request, Status, dependents_fault};
+use trimtab_spec::{
+    Action, PROMOTE, Phase, PluginSpec, Reconciler, Record, Request, Spec, Status, TrialResult, dependents_fault,
+};
 
-use super::active_config::ActiveConfig;
+use super::active_config::{ActiveCandidate, ActiveConfig};
+use super::last_run::LastRun;
 use super::readiness::{NotReady, ReadyReason};
 use super::release::release_parents;
 use super::shared::Shared;
-
-const PROMOTE: &str = "trimtab.dev/promote";
+use super::wave_driver::{WaveDriver, for_all_shards};
 
 pub struct RolloutDriver {
     shared: Arc<Shared>,
@@ -34,10 +36,22 @@ pub struct RolloutDriver {
     pub awaiting_watches: Option<Arc<BoundSpec>>,
     /// The digest that was just promoted. The promotion also accepts the spec that was held with that module.
     promoted: Option<String>,
+    /// For the change that is installed next.
+    trust: Option<Trust>,
+    pub waves: WaveDriver,
+    /// A step has changed the status, and the parents do not follow it yet.
+    is_behind_status: bool,
+    /// Only for a Reconciler from a file.
+    last_run: Option<LastRun>,
 }
 
 impl RolloutDriver {
-    pub fn new(shared: Arc<Shared>, metrics: Arc<Metrics>, status: Status, accepted: Option<Arc<Reconciler>>) -> Self {
+    pub fn new(
+        shared: Arc<Shared>,
+        metrics: Arc<Metrics>,
+        (status, accepted): (Status, Option<Arc<Reconciler>>),
+        last_run: Option<LastRun>,
+    ) -> Self {
         Self {
             controller: Controller::start(metrics.clone(), shared.options.summarizes),
             shared,
@@ -51,6 +65,10 @@ impl RolloutDriver {
             stalled: None,
             awaiting_watches: None,
             promoted: None,
+            trust: None,
+            waves: WaveDriver::default(),
+            is_behind_status: false,
+            last_run,
         }
     }
 
@@ -64,8 +82,10 @@ impl RolloutDriver {
     }
 
     fn activate(&mut self, active: Option<ActiveConfig>) {
-        self.metrics.set_plugins(active.iter().flat_map(ActiveConfig::digests));
-        self.controller.install(active.as_ref().map(ActiveConfig::for_controller));
+        self.metrics.set_plugins(active.iter().flat_map(ActiveConfig::modules).map(Module::digest));
+        let brakes = !self.shared.options.developing;
+        self.controller.install(active.as_ref().map(|active| active.for_controller(brakes)), self.trust.take());
+        self.waves.config_changed(active.as_ref());
         *self.active.lock() = active;
     }
 
@@ -78,18 +98,53 @@ impl RolloutDriver {
     pub async fn apply_request(&mut self, request: &Request) {
         let mut status = self.status.clone();
         match request.action {
+            Action::Promote if !request.deletions.is_empty() => {}
             Action::Promote => status.promote(&request.digest),
             Action::Rollback => status.roll_back(&request.digest),
         }
         // Switch only if the other module can be loaded, or no module would be left running.
         match self.check_usable(status.plugin.as_ref()).await {
             Ok(()) => {
-                self.promoted = (request.action == Action::Promote).then(|| request.digest.clone());
+                let was_stopped = self.status.candidate.is_some() && !self.status.is_under_way();
+                let is_promoted = request.action == Action::Promote && was_stopped && status.candidate.is_none();
+                self.promoted = is_promoted.then(|| request.digest.clone());
+                self.trust = (is_promoted && self.status.phase() == Some(Phase::Held)).then_some(Trust::Promoted);
                 self.status = status;
+                self.follow_accepted_spec();
             }
             Err(fault) => error!("cannot switch to {}: {}", request.digest, fault.message),
         }
         self.status.handled_request = Some(request.id.clone());
+    }
+
+    /// The end of a rollout accepts its spec.
+    fn follow_accepted_spec(&mut self) {
+        if let Some((accepted, spec)) = self.accepted.as_mut().zip(self.status.accepted_spec.as_ref()) {
+            *accepted = with_spec(accepted, spec);
+        }
+    }
+
+    /// Takes the next step of a rollout. Parents follow only with `follow_status`, so that the step can be stored first.
+    pub async fn step(&mut self) {
+        let Some(active) = self.active().filter(|_| !self.is_behind_status) else { return };
+        let leads = self.controller.is_active();
+        if self.waves.step(&self.shared.cluster, &active, &mut self.status, leads).await {
+            self.follow_accepted_spec();
+            self.is_behind_status = true;
+        }
+        if let (Some(last_run), Some(running), None, Some(None)) =
+            (&mut self.last_run, &self.status.plugin, &self.status.candidate, self.controller.held_deletions())
+            && !self.is_behind_status
+        {
+            last_run.note(running.approval_under(active.bound.spec()));
+        }
+    }
+
+    pub async fn follow_status(&mut self) {
+        if self.is_behind_status {
+            // If that fails, the fault is known already, or the next attempt meets it.
+            let _ = self.keep_accepted().await;
+        }
     }
 
     /// Checks that an earlier module can be loaded, and passes the signature check that the spec now requires.
@@ -109,6 +164,9 @@ impl RolloutDriver {
 
     /// Runs what another host has decided.
     pub async fn adopt(&mut self, status: Status, accepted: Option<Arc<Reconciler>>) {
+        if status.has_promoted(&self.status) {
+            self.trust = Some(Trust::Promoted);
+        }
         (self.status, self.accepted, self.outage, self.stalled, self.awaiting_watches) =
             (status, accepted, None, None, None);
         self.fault = self.keep_accepted().await.err();
@@ -120,7 +178,10 @@ impl RolloutDriver {
         let keeps_more = wanted.as_ref().is_ok_and(|wanted| self.accept_retention(wanted));
         // Start the last good Reconciler first, since a download or a trial may take long.
         if (keeps_more || self.active().is_none()) && self.status.plugin.is_some() {
+            // That is not yet the spec that was promoted.
+            let trust = self.trust.take();
             let _ = self.keep_accepted().await;
+            self.trust = trust;
         }
         self.fault = async { self.try_wanted(wanted?).await }.await.err();
         self.promoted = None;
@@ -169,19 +230,46 @@ impl RolloutDriver {
         let ((record, module), bound) = (offered?, bound?);
 
         let module = module.fitted_to(&bound).map_err(NotReady::invalid)?;
-        let promoted = self.is_promoted(&bound, &record, &module).await?;
+        let is_restart = self.status.plugin.is_none()
+            && self.last_run.as_ref().is_some_and(|last_run| last_run.was(&record.approval_under(spec)));
+        let is_promoted = !is_restart && self.is_promoted(&bound, &record, &module).await?;
         let mut status = self.status.clone();
-        if status.offer(&record, spec, promoted) {
-            let objection = self.run_trial(&bound, &module, status.runs(&record)).await?;
-            status.tried(&record, spec, objection);
+        let new = Revision { bound: bound.clone(), plugin: Arc::new(module.clone()) };
+        if status.offer(&record, spec, is_promoted || is_restart || self.shared.options.developing) {
+            let is_new_module = !status.plugin.as_ref().is_some_and(|running| running.is_same(&record));
+            let result = self.run_trial(&new, is_new_module).await?;
+            let is_untried = self.status.plugin.is_none() || !new.can_be_tried();
+            if is_untried && (self.status.plugin.is_none() || matches!(result, TrialResult::AtOnce)) {
+                self.trust = Some(Trust::Untried);
+            }
+            status.tried(&record, spec, result);
+        } else if is_promoted && status.candidate.is_none() && self.promoted.is_none() {
+            let is_news = self.accepted.as_ref() != Some(&wanted) || status.plugin != self.status.plugin;
+            self.trust = is_news.then_some(Trust::Promoted);
+        }
+        let is_set_aside = status.candidate.as_ref().is_some_and(|candidate| candidate.is_set_aside());
+        if is_set_aside && !running && !is_promoted {
+            self.try_spec_alone(&bound, &record).await?;
         }
         self.status = status;
-        if self.status.is_held() && self.status.plugin.is_some() {
-            // Keep the accepted spec too, since the new one may only work with the held module.
-            return self.keep_accepted().await;
+        // Until all parents have it, the accepted spec stays too, since the new one may only work with its module.
+        if self.status.candidate.is_some() && self.status.plugin.is_some() && !is_set_aside {
+            let accepted = self.accepted.clone().unwrap_or(wanted);
+            let bound = self.bind_accepted(accepted).await?;
+            return self.install(bound, Some(module)).await;
         }
         (self.status.accepted_spec, self.accepted) = (Some(spec.clone()), Some(wanted));
         self.install(bound, Some(module)).await
+    }
+
+    /// While the offered module is set aside, a new spec is for the one that runs.
+    async fn try_spec_alone(&mut self, bound: &Arc<BoundSpec>, offered: &Record) -> Result<(), NotReady> {
+        let Some(active) = self.active() else { return Ok(()) };
+        let new = Revision { bound: bound.clone(), ..active.stable_revision() };
+        let TrialResult::Held { why, may_pass } = self.run_trial(&new, false).await? else { return Ok(()) };
+        let approval = offered.approval_under(bound.spec());
+        let message = format!("the new spec is held: {why}; the annotation {PROMOTE}: {approval} lets it take over");
+        Err(NotReady { reason: if may_pass { ReadyReason::WatchFailed } else { ReadyReason::Held }, message })
     }
 
     async fn is_promoted(
@@ -190,11 +278,7 @@ impl RolloutDriver {
         record: &Record,
         module: &Module,
     ) -> Result<bool, NotReady> {
-        let names = |reconciler: &Reconciler, digest: &str| {
-            reconciler
-                .annotation(PROMOTE)
-                .is_some_and(|given| given.trim_start_matches("sha256:") == digest.trim_start_matches("sha256:"))
-        };
+        let names = |reconciler: &Reconciler, digest: &str| reconciler.promoted().as_deref() == Some(digest);
         if self.promoted.as_ref() == Some(&record.digest)
             || names(&bound.reconciler, &record.approval_under(bound.spec()))
         {
@@ -205,9 +289,9 @@ impl RolloutDriver {
         if is_spent || !names(&bound.reconciler, &record.digest) {
             return Ok(false);
         }
-        // After a restart that cannot be told, so it never covers what the selectors would delete.
-        let uncalled = SkipFinalize { plugin: module, calls_reconcile: false };
-        Ok(self.run_trial(bound, &uncalled, true).await?.is_none())
+        // After a restart that cannot be told, so it never covers what the spec would delete by itself.
+        let uncalled = Revision { bound: bound.clone(), plugin: Arc::new(Uncalled(module.clone())) };
+        Ok(!matches!(self.run_trial(&uncalled, false).await?, TrialResult::Held { .. }))
     }
 
     /// Finalizes the parents that still have external resources from when the preview gate was on.
@@ -224,33 +308,25 @@ impl RolloutDriver {
         self.activate(Some(ActiveConfig {
             bound,
             stable: Some(module),
-            canary: None,
+            candidate: None,
             finalizes: true,
             only_finalizers: true,
         }));
         Some(())
     }
 
-    async fn run_trial(
-        &mut self,
-        bound: &Arc<BoundSpec>,
-        module: &dyn Plugin,
-        is_running: bool,
-    ) -> Result<Option<String>, NotReady> {
+    async fn run_trial(&mut self, new: &Revision, is_new_module: bool) -> Result<TrialResult, NotReady> {
+        let (cluster, mut old) = (self.shared.cluster.clone(), None);
+        let new = for_all_shards(new, &cluster).await?;
         // A trial would pass any module if its caches were empty for lack of rights.
-        if let Some(error) = bound.watch_error() {
-            self.awaiting_watches = Some(bound.clone());
+        if let Some(error) = new.bound.watch_error() {
+            self.awaiting_watches = Some(new.bound);
             return Err(BindError::Api(error).into());
         }
-        let old = self.active().filter(|old| !old.only_finalizers);
-        let old = old.as_ref().and_then(|old| Some((&old.bound, old.stable.as_ref()? as &dyn Plugin)));
-        let baseline = match old.filter(|(_, old)| !old.abilities().has_effects) {
-            Some(old) if is_running || self.shared.options.developing => Baseline::SameModule(old),
-            Some(old) => Baseline::Running(old),
-            None if self.status.plugin.is_some() && !is_running => Baseline::Conditions,
-            None => Baseline::None,
-        };
-        Ok(trial((bound, module), baseline).await)
+        if let Some(active) = self.active().filter(|active| !active.only_finalizers && self.status.plugin.is_some()) {
+            old = Some(for_all_shards(&active.stable_revision(), &cluster).await?);
+        }
+        Ok(trial(&new, Baseline { old: old.as_ref(), is_new_module }).await)
     }
 
     async fn offered(&mut self, spec: &PluginSpec) -> Result<(Record, Module), NotReady> {
@@ -274,17 +350,27 @@ impl RolloutDriver {
     /// Keeps running the accepted spec, bound again in case its kinds have changed.
     async fn keep_accepted(&mut self) -> Result<(), NotReady> {
         let Some(accepted) = self.accepted.clone() else { return Ok(()) };
+        let bound = self.bind_accepted(accepted).await?;
+        self.install(bound, None).await
+    }
+
+    async fn bind_accepted(&mut self, accepted: Arc<Reconciler>) -> Result<Arc<BoundSpec>, BindError> {
         let bound = BoundSpec::bind(accepted, &self.shared.cluster, true).await;
         if matches!(bound, Err(BindError::NotServed { .. })) {
             self.activate(None);
         }
-        self.install(bound?, None).await
+        bound
     }
 
     async fn recall(&self, record: Option<&Record>) -> Result<Option<Module>, NotReady> {
         let Some(record) = record else { return Ok(None) };
-        let canary = self.active().and_then(|active| active.canary);
-        match self.stable.iter().chain(&canary).find(|module| module.digest() == record.digest) {
+        let active = self.active();
+        match self
+            .stable
+            .iter()
+            .chain(active.iter().flat_map(ActiveConfig::modules))
+            .find(|module| module.digest() == record.digest)
+        {
             Some(loaded) => Ok(Some(loaded.with_settings_of(&record.source))),
             None => self.shared.loader.recall(record).await.map(Some).map_err(|error| NotReady::unavailable(&error)),
         }
@@ -293,37 +379,54 @@ impl RolloutDriver {
     /// Runs what the status says. If the module cannot be loaded, finalizers still run.
     async fn install(&mut self, bound: Arc<BoundSpec>, offered: Option<Module>) -> Result<(), NotReady> {
         let (status, offered) = (&self.status, offered.as_ref());
-        let candidate = status.candidate.as_ref();
-        let module = async |record: Option<&Record>| match offered
-            .filter(|module| record.is_some_and(|record| record.digest == module.digest()))
-        {
-            Some(offered) => Ok(Some(offered.clone())),
-            None => {
-                let granted = |module: Module| module.with_endpoints_of(bound.spec()).map_err(NotReady::invalid);
-                self.recall(record).await?.map(granted).transpose()
-            }
+        let module = async |record: Option<&Record>, spec: &Spec| {
+            let module = match offered.zip(record).filter(|(module, record)| record.digest == module.digest()) {
+                Some((offered, record)) => Some(offered.with_settings_of(&record.source)),
+                None => self.recall(record).await?,
+            };
+            module.map(|module| module.with_endpoints_of(spec).map_err(NotReady::invalid)).transpose()
         };
-        let stable = module(status.plugin.as_ref()).await;
-        let canary =
-            module(candidate.filter(|candidate| candidate.phase == Phase::Canary).map(|candidate| &candidate.module))
-                .await;
-        let record = status.plugin.as_ref().or(candidate.map(|candidate| &candidate.module));
+        let stable = module(status.plugin.as_ref(), bound.spec()).await;
+        let (mut candidate, mut loaded) = (None, Ok(()));
+        if let Some((offered, progress)) = status.candidate.as_ref().zip(status.rollout.as_ref()) {
+            let module = module(Some(&offered.module), &progress.spec).await;
+            loaded = module
+                .as_ref()
+                .map(drop)
+                .map_err(Clone::clone)
+                .or_else(|fault| if status.is_under_way() { Err(fault) } else { Ok(()) });
+            candidate = Some(ActiveCandidate {
+                bound: BoundSpec::bind(with_spec(&bound.reconciler, &progress.spec), &self.shared.cluster, true)
+                    .await?,
+                module: module.unwrap_or_default(),
+                phase: offered.phase,
+                progress: progress.clone().into(),
+                approval: offered.approval(),
+            });
+        }
+        let record = status.plugin.as_ref().or(status.candidate.as_ref().map(|candidate| &candidate.module));
         let active = ActiveConfig {
             bound,
             stable: stable.clone().unwrap_or_default(),
-            canary: canary.clone().unwrap_or_default(),
+            candidate,
             finalizes: record.is_none_or(|record| record.finalizes),
             only_finalizers: false,
         };
         self.stable.clone_from(&active.stable);
+        self.is_behind_status = false;
 
         let old = self.active();
-        if let Some(change) = describe_change(old.as_ref(), &active) {
+        // A host that follows another's decisions learns only here that no trial has called this handler.
+        if old.as_ref().is_some_and(|old| old.stable != active.stable) && !active.stable_revision().can_be_tried() {
+            self.trust.get_or_insert(Trust::Untried);
+        }
+        if let Some(change) = active.change_from(old.as_ref()).or(self.trust.map(|_| String::new())) {
             self.activate(Some(active.clone()));
             let reconciler = active.bound.name();
-            info!(reconciler, "{change}");
-            if let Some(fault) = dependents_fault(&active.bound.policy.dependents) {
-                error!(reconciler, "{fault}; outputs with that kind are not written");
+            if !change.is_empty() {
+                info!(reconciler, "{change}");
+                dependents_fault(&active.bound.policy.dependents)
+                    .inspect(|fault| error!(reconciler, "{fault}; outputs with that kind are not written"));
             }
         }
         let kept = active.bound.spec().resource.namespaces.as_ref();
@@ -333,20 +436,12 @@ impl RolloutDriver {
         {
             error!(reconciler = old.bound.name(), "cannot release the parents that it no longer watches: {error:#}");
         }
-        stable.and(canary).map(drop)
+        stable.and(loaded)
     }
 }
 
-/// A log message about the main difference between two configurations, if there is one.
-fn describe_change(old: Option<&ActiveConfig>, new: &ActiveConfig) -> Option<String> {
-    let digest = |active: &ActiveConfig| active.stable.as_ref().map(|module| module.digest().to_owned());
-    Some(match (old, old.filter(|old| !old.only_finalizers).and_then(digest), digest(new)) {
-        (_, None, Some(new)) => format!("running plugin {new}"),
-        (_, Some(old), Some(new)) if old != new => format!("swapped plugin {old} for {new}"),
-        (None, ..) | (_, Some(_), None) => "running no plugin; only finalizers run".into(),
-        (Some(old), ..) if old.bound.spec() != new.bound.spec() || old.stable != new.stable => "reloaded".into(),
-        (Some(old), ..) if !old.bound.has_kinds_of(&new.bound) => "a kind that it uses has changed".into(),
-        (Some(old), ..) if old.canary != new.canary => "its canary has changed".into(),
-        _ => return None,
-    })
+fn with_spec(reconciler: &Reconciler, spec: &Spec) -> Arc<Reconciler> {
+    let mut changed = reconciler.clone();
+    changed.spec.clone_from(spec);
+    changed.into()
 }

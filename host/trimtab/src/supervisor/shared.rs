@@ -32,8 +32,7 @@ impl Shared {
 
 pub struct Options {
     pub gates: Gates,
-    /// A module that fails its trial still takes over, so that its author sees the failure. Too many deletions still
-    /// hold it.
+    /// Every change takes effect at once, with no trial, waves or brake, so that its author sees what it does.
     pub developing: bool,
     /// The log has one line for each reconcile, in place of one for each write.
     pub summarizes: bool,

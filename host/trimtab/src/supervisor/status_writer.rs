@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tracing::error;
-use trimtab_cluster::{Api, ApiError, Url};
+use trimtab_cluster::{Api, ApiError, Url, WriteRequest};
 use trimtab_contract::Event;
 use trimtab_plan::{Object, finalizer_patch};
-use trimtab_spec::{API_VERSION, Condition, Status};
+use trimtab_spec::{API_VERSION, Condition, HeldDeletions, Status};
 
 use super::readiness::{ReadyReason, State};
 use super::release::release_parents_of;
@@ -69,8 +69,8 @@ impl StatusWriter {
         set_reconciler_finalizer(&self.shared.cluster.api, &self.identity, wanted).await
     }
 
-    /// Writes the status if it has changed. After a failure, the next call tries again.
-    pub async fn publish(&mut self, status: &Status, state: &State) {
+    /// Writes the status if it has changed, and returns whether it is stored. After a failure, the next call tries again.
+    pub async fn publish(&mut self, status: &Status, state: &State) -> bool {
         let (ready, reason) = (state.reason.is_ready(), state.reason.to_string());
         let holds = if ready { "True" } else { "False" };
         let before = self.published.conditions.first();
@@ -86,25 +86,53 @@ impl StatusWriter {
         };
         let status = Status { conditions: vec![condition], request: self.published.request.clone(), ..status.clone() };
         if status == self.published && !self.has_credentials {
-            return;
+            return true;
         }
         match self.write(&status).await {
             Ok(()) => (self.published, self.has_credentials, self.last_error) = (status, false, None),
-            Err(error) if self.last_error.replace(error.clone()).as_ref() == Some(&error) => return,
-            Err(error) => return error!(reconciler = self.name(), "cannot write its status: {error}"),
+            Err(error) => {
+                self.note_failure(error);
+                return false;
+            }
         }
         if new_reason {
             let event = Event { warning: !ready, reason, message: state.message.clone() };
             self.shared.cluster.events.record(MANAGER, &self.identity, &event);
         }
+        true
     }
 
-    /// Replaces the whole status except `request`, which a command may have just set.
+    fn note_failure(&mut self, error: ApiError) {
+        if self.last_error.replace(error.clone()).as_ref() != Some(&error) {
+            error!(reconciler = self.name(), "cannot write its status: {error}");
+        }
+    }
+
+    /// The one part of the status that a later shard writes.
+    pub async fn publish_held(&mut self, held: Option<&HeldDeletions>) {
+        let (cluster, url) = (&self.shared.cluster, reconciler_url(self.name()).segment("status"));
+        let patch = json!({"status": {"heldDeletions": {cluster.shard.to_string(): held}}});
+        if let Err(error) = cluster.api.write(url, MANAGER, WriteRequest::MergePatch(&patch)).await {
+            self.note_failure(error);
+        }
+    }
+
+    /// Replaces the whole status except `request` and what other shards hold, which may have just been set.
     async fn write(&self, status: &Status) -> Result<(), ApiError> {
         let patch = |live: &Value| {
             let mut stored = status.to_stored();
             if let Some(request) = live["status"].get("request") {
                 stored["request"] = request.clone();
+            }
+            let own = self.shared.cluster.shard;
+            let mut held = Status::of(live).unwrap_or_default().held_deletions;
+            held.retain(|shard, _| own.has_sibling(shard));
+            held.extend(
+                status.held_deletions.get_key_value(&own.to_string()).map(|(own, one)| (own.clone(), one.clone())),
+            );
+            if let Some(stored) = stored.as_object_mut() {
+                stored.remove("heldDeletions");
+                stored.extend((!held.is_empty()).then(|| ("heldDeletions".into(), json!(held))));
             }
             let precondition =
                 json!({"op": "replace", "path": "/metadata/resourceVersion", "value": live.resource_version()});

@@ -1,5 +1,6 @@
 //! The task of one Reconciler: follows its spec, its source and its kinds, and reports how it is doing.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -13,10 +14,11 @@ use trimtab_cluster::{Claim, Term};
 use trimtab_controller::Metrics;
 use trimtab_plan::Object;
 use trimtab_plugins::SourceWatch;
-use trimtab_spec::{Reconciler, Status};
+use trimtab_spec::{HeldDeletions, Reconciler, Status};
 
 use super::active_config::ActiveConfig;
 use super::assess::assess;
+use super::last_run::LastRun;
 use super::module_keeper::ModuleKeeper;
 use super::permissions::Permissions;
 use super::readiness::{NotReady, ReadyReason, State};
@@ -61,7 +63,8 @@ impl ReconcilerTask {
         state: watch::Sender<Option<State>>,
         quiet_start: bool,
     ) -> Self {
-        let (status, accepted) = in_cluster.map(|object| resume(name, object)).unwrap_or_default();
+        let resumed = in_cluster.map(|object| resume(name, object)).unwrap_or_default();
+        let last_run = in_cluster.is_none().then(|| LastRun::of(shared, name));
         let shared = &shared.under(claim.leadership.clone());
         Self {
             shared: shared.clone(),
@@ -70,7 +73,7 @@ impl ReconcilerTask {
             status_writer: in_cluster.map(|object| StatusWriter::new(shared, object)),
             keeper: in_cluster.and_then(|object| ModuleKeeper::new(shared, object)),
             object,
-            driver: RolloutDriver::new(shared.clone(), metrics, status, accepted),
+            driver: RolloutDriver::new(shared.clone(), metrics, resumed, last_run),
             permissions: Permissions::new(),
             state,
             quiet_start,
@@ -137,7 +140,10 @@ impl ReconcilerTask {
             self.driver.adopt(status, accepted).await;
         }
         for active in self.driver.active().iter() {
-            futures::future::join_all(active.bound.caches().map(|watches| watches.catch_up(since))).await;
+            futures::future::join_all(
+                active.bounds().flat_map(|bound| bound.caches()).map(|watches| watches.catch_up(since)),
+            )
+            .await;
         }
     }
 
@@ -148,6 +154,7 @@ impl ReconcilerTask {
         loop {
             let (status, accepted) = resume(&self.name, &objects.borrow_and_update().clone());
             self.driver.adopt(status, accepted).await;
+            self.pass_approvals(None);
             let failed = self.driver.fault.is_some();
             failures = if failed { failures + 1 } else { 0 };
             let report = async {
@@ -184,6 +191,7 @@ impl ReconcilerTask {
                 Err(_) => SourceWatch::Never,
             };
             Box::pin(self.driver.converge(reconciler)).await;
+            self.pass_approvals(Some(&wanted));
             self.claim.shrink_to(wanted.territory(&self.name, self.driver.accepted.as_deref()));
 
             let RolloutDriver { fault, outage, stalled, awaiting_watches, .. } = &self.driver;
@@ -193,12 +201,17 @@ impl ReconcilerTask {
                 matches!(fault.reason, ReadyReason::WatchFailed | ReadyReason::ClaimRefused)
                     || (fault.reason == ReadyReason::PluginUnavailable && !is_file)
             };
-            let retry = (outage.is_some() || stalled.is_some() || fault.as_ref().is_some_and(may_pass))
+            let is_retried = self.driver.status.candidate.as_ref().is_some_and(|candidate| candidate.retried);
+            let retry = (is_retried || outage.is_some() || stalled.is_some() || fault.as_ref().is_some_and(may_pass))
                 .then(|| Instant::now() + RETRIES.pause(failures));
             failures = if retry.is_some() { failures + 1 } else { 0 };
             let report = async {
                 loop {
-                    Box::pin(self.report(true)).await;
+                    Box::pin(self.driver.step()).await;
+                    // A wave is stored before it starts, so that a new leader waits for the same parents.
+                    if Box::pin(self.report(true)).await {
+                        Box::pin(self.driver.follow_status()).await;
+                    }
                     tokio::time::sleep(HEALTH_CHECK).await;
                     if awaiting_watches.as_ref().is_some_and(|bound| bound.watch_error().is_none()) {
                         return;
@@ -251,7 +264,7 @@ impl ReconcilerTask {
         let RolloutDriver { controller, awaiting_watches, .. } = &mut self.driver;
         let Some(bound) = awaiting_watches
             .as_ref()
-            .or(active.as_ref().map(|active| &active.bound))
+            .or(active.as_ref().and_then(|active| active.bounds().last()))
             .filter(|_| controller.is_active())
         else {
             return self.permissions.missing.clear();
@@ -263,8 +276,44 @@ impl ReconcilerTask {
         }
     }
 
-    async fn report(&mut self, publishes: bool) {
+    /// Hands the brake what may name held deletions. With no `wanted`, that is read from the cluster's object.
+    fn pass_approvals(&self, wanted: Option<&Wanted>) {
+        let object = match wanted {
+            Some(Wanted::FromFile(reconciler)) => {
+                return self.driver.controller.approve_deletions(Vec::from_iter(reconciler.promoted()));
+            }
+            Some(Wanted::FromCluster(object)) => object.clone(),
+            _ => self.object.borrow().clone(),
+        };
+        let annotated = Reconciler::from_object(&object, &object["spec"]).ok().and_then(|one| one.promoted());
+        let requested = Status::of(&object).ok().and_then(|status| status.request).map(|request| request.deletions);
+        self.driver.controller.approve_deletions(requested.into_iter().flatten().chain(annotated).collect());
+    }
+
+    /// Puts what this shard and the others hold into the status.
+    async fn gather_held(&mut self, leads: bool) {
+        let (shard, object) = (self.shared.cluster.shard, self.object.borrow().clone());
+        let mut stored: BTreeMap<String, HeldDeletions> =
+            serde_json::from_value(object["status"]["heldDeletions"].clone()).unwrap_or_default();
+        let (name, controller) = (shard.to_string(), &self.driver.controller);
+        let known = controller.held_deletions().filter(|_| controller.is_active());
+        if let Some((held, status_writer)) = known.as_ref().zip(self.status_writer.as_mut())
+            && !leads
+            && held.as_ref() != stored.get(&name)
+        {
+            status_writer.publish_held(held.as_ref()).await;
+        }
+        let all = &mut self.driver.status.held_deletions;
+        let own = known.unwrap_or_else(|| all.remove(&name));
+        stored.retain(|other, _| shard.has_sibling(other));
+        stored.extend(own.map(|own| (name, own)));
+        *all = stored;
+    }
+
+    /// Returns whether the status is stored, or has no place to be.
+    async fn report(&mut self, publishes: bool) -> bool {
         self.review_permissions().await;
+        self.gather_held(publishes).await;
         let state = assess(&self.driver, self.status_writer.as_ref().map(|_| &*self.name), &self.permissions.missing);
         let before = self.state.send_replace(Some(state.clone()));
         let (reconciler, State { reason, message }) = (&self.name, &state);
@@ -278,9 +327,8 @@ impl ReconcilerTask {
             _ if reason.is_ready() && self.driver.outage.is_none() => info!(reconciler, "{reason}: {message}"),
             _ => warn!(reconciler, "{reason}: {message}"),
         }
-        if let Some(status_writer) = self.status_writer.as_mut().filter(|_| publishes) {
-            let state = state.noting(self.keeper.as_ref().and_then(ModuleKeeper::trouble));
-            status_writer.publish(&self.driver.status, &state).await;
-        }
+        let Some(status_writer) = self.status_writer.as_mut().filter(|_| publishes) else { return true };
+        let state = state.noting(self.keeper.as_ref().and_then(ModuleKeeper::trouble));
+        status_writer.publish(&self.driver.status, &state).await
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use serde_json::{Value, json};
 use trimtab_plan::PolicyOptions;
-use trimtab_spec::Reconciler;
+use trimtab_spec::{PROMOTE, Reconciler};
 
 use super::handler::read_handler;
 use super::section::Section;
@@ -48,7 +48,7 @@ pub fn read_resource(mut entry: Section<'_>, earlier: &[Webhook]) -> Result<Reso
     // express.
     let mut spec =
         json!({"resource": resource, "plugin": {"file": ""}, "dependents": dependents, "references": references});
-    copy(&mut entry, &["concurrency", "limits"], &mut spec);
+    copy(&mut entry, &["concurrency", "limits", "rollout"], &mut spec);
     if let Some(period) = read_resync(&mut entry)? {
         spec["resyncPeriod"] = format!("{}ms", period.as_millis()).into();
     }
@@ -57,6 +57,7 @@ pub fn read_resource(mut entry: Section<'_>, earlier: &[Webhook]) -> Result<Reso
         |error| format!("{error:#}").replace("spec.resource: ", "").replace("spec.resource.", "").replace("spec.", "");
     let mut reconciler = checked.map_err(|error| anyhow!("{}: {}", entry.path, in_own_terms(error)))?;
 
+    let promoted = entry.text("promote")?;
     let hooks = read_hooks(&mut entry, &reconciler, earlier)?;
     let spec = &mut reconciler.spec;
     let kind = (spec.resource.api_version.clone(), spec.resource.kind.clone());
@@ -80,8 +81,7 @@ pub fn read_resource(mut entry: Section<'_>, earlier: &[Webhook]) -> Result<Reso
         reaches_all_namespaces: true,
         may_delete_parent: Some(allows_parent_deletion),
     };
-    // Never hold a rollout, since a configuration has no way to promote it.
-    spec.rollout.max_deletions = Some(usize::MAX);
+    reconciler.metadata.annotations.extend(promoted.map(|approval| (PROMOTE.into(), approval)));
     Ok(Resource { kind, hooks, reconciler: Some(reconciler) })
 }
 

@@ -170,7 +170,9 @@ pub fn subject(request: &Value) -> (&Value, Cause) {
 }
 
 pub async fn ask_reconciler(active: Option<ActiveConfig>, step: Step, request: &Value) -> AdmissionResponse {
-    let Some(ActiveConfig { bound, stable: Some(module), .. }) = active else {
+    let Some((bound, module)) =
+        active.and_then(|active| Some((active.bound.clone(), active.modules().next()?.clone())))
+    else {
         return step.failure("the Reconciler runs no plugin");
     };
     let (object, cause) = subject(request);

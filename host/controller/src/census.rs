@@ -1,0 +1,31 @@
+//! Counts what a Reconciler manages.
+
+use std::collections::BTreeMap;
+
+use trimtab_cluster::{Cached, Key};
+use trimtab_plan::{GroupKind, ObjectId, stash};
+
+use crate::bound_spec::BoundSpec;
+use crate::reconcile::resource_id;
+
+/// By kind. What parents that are gone have left behind does not count.
+pub fn census(bound: &BoundSpec) -> BTreeMap<GroupKind, usize> {
+    let is_managed = |object: &Cached| {
+        object.reconciler() == Some(bound.name())
+            && !stash::is_named(&object.key.name)
+            && parent_of(object).is_some_and(|parent| bound.parents.get(&parent).is_some())
+    };
+    let mut counts = BTreeMap::from_iter(bound.dependents.iter().map(|watches| {
+        (watches.info.kind.clone(), watches.list(None).iter().filter(|object| is_managed(object)).count())
+    }));
+    if bound.policy.external.is_some() {
+        for parent in bound.parents.list(None).iter().filter(|parent| parent.claim.is_some()) {
+            *counts.entry(resource_id(&parent.key.id(&bound.parents.info)).kind).or_default() += 1;
+        }
+    }
+    counts
+}
+
+pub fn parent_of(dependent: &Cached) -> Option<Key> {
+    dependent.parent.as_deref().and_then(ObjectId::from_mark).map(|id| Key::of(&id))
+}

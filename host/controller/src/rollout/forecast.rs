@@ -1,0 +1,172 @@
+//! What one reconcile would do for one parent, in a form that can be compared with another's.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use serde_json::Value;
+use trimtab_contract::Cause;
+use trimtab_plan::external::{OwnershipRecord, retains};
+use trimtab_plan::{Need, Object, ObjectId, Problem, Reason, marks, need, stash};
+
+use crate::bound_spec::BoundSpec;
+use crate::conditions::{condition, is_outdated};
+use crate::plugin::Plugin;
+use crate::preview::{Intent, Preview, PreviewedObject, dry_run};
+use crate::reconcile::resource_id;
+use crate::stand_ins::SkipFinalize;
+
+/// A plugin with the spec that it runs under.
+#[derive(Clone)]
+pub struct Revision {
+    pub bound: Arc<BoundSpec>,
+    pub plugin: Arc<dyn Plugin>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Deletion {
+    /// Only if the server finds the change immutable, and then it is created again.
+    Replacement,
+    /// Once a failure or a wait has passed.
+    Later,
+    Now,
+}
+
+#[derive(Default)]
+pub struct Forecast {
+    /// The plugin's failure, which leaves the rest unknown.
+    pub failure: Option<Problem>,
+    /// Why another dry run may give another result.
+    pub passing_error: Option<String>,
+    pub deletions: BTreeMap<ObjectId, Deletion>,
+    pub creations: BTreeSet<ObjectId>,
+    /// A hash of what each dependent would be.
+    pub output: BTreeMap<ObjectId, u64>,
+    /// Some dependent is not as the plugin wants it.
+    pub is_pending: bool,
+    /// A dependent was written for another output than this one.
+    pub redeclares: bool,
+    /// Why the parent is not `Ready` under this revision, with the reason that `Synced` would have.
+    pub unready: Option<Problem>,
+    /// The parent is synced, and neither paused nor finalized.
+    pub is_synced: bool,
+}
+
+impl Revision {
+    /// Whether a dry run may call the plugin.
+    pub fn can_be_tried(&self) -> bool {
+        let abilities = self.plugin.abilities();
+        abilities.reconciles && !abilities.has_effects
+    }
+
+    pub(super) async fn forecast(&self, parent: &Value) -> Forecast {
+        let Self { bound, plugin } = self;
+        // A brief call never waits, and other tasks share this thread.
+        tokio::task::yield_now().await;
+        // The deletions of a terminating parent are the user's own wish.
+        if parent.is_terminating() || !bound.spec().resource.watches(parent.metadata()["namespace"].text()) {
+            return Forecast::default();
+        }
+        let actual = need(&bound.policy, parent, plugin.abilities(), false);
+        let need = match actual.clone() {
+            Need::Nothing => return Forecast::default(),
+            // Nothing would try the module again when the parent resumes.
+            Need::Paused if bound.policy.observe => Need::Observe(Cause::Changed),
+            Need::Paused => Need::Sync,
+            need => need,
+        };
+        let finalizes = matches!(need, Need::Finalize { .. });
+        let callee = SkipFinalize { plugin: &**plugin, calls_reconcile: self.can_be_tried() };
+        let preview = dry_run(bound, &callee, parent.clone(), need, false).await;
+        let mut forecast = Forecast { is_synced: actual == Need::Sync, ..Forecast::of(&preview) };
+        match preview.stopped_by {
+            // The service does not answer now, and the resource would be deleted once it does.
+            Some(_) if finalizes => {
+                let has_resource =
+                    plugin.external().is_some() && OwnershipRecord::of(parent, None).is_some() && !retains(parent);
+                forecast.deletions.extend(has_resource.then(|| (resource_id(&preview.parent.id), Deletion::Later)));
+            }
+            Some(problem) if problem.reason.is_failure() => {
+                let is_outside = plugin.external().is_some() || problem.reason == Reason::ApplyFailed;
+                forecast.passing_error =
+                    forecast.passing_error.or((is_outside && problem.retry).then(|| problem.message.clone()));
+                forecast.failure = Some(problem);
+            }
+            _ => {}
+        }
+        forecast
+    }
+}
+
+impl Forecast {
+    fn of(preview: &Preview) -> Self {
+        let mut forecast = Self { passing_error: preview.failed_read.clone(), ..Self::default() };
+        let mut unwritten = None;
+        for object in preview.objects().filter(|object| !stash::is_named(&object.id.name)) {
+            let id = object.id.clone();
+            let deletion = match object.intent {
+                Intent::Delete(_) => Some(Deletion::Now),
+                Intent::DeleteLater => Some(Deletion::Later),
+                _ => object.may_be_replaced.then_some(Deletion::Replacement),
+            };
+            forecast.deletions.extend(deletion.map(|deletion| (id.clone(), deletion)));
+            forecast.creations.extend((object.intent == Intent::Create).then(|| id.clone()));
+            forecast.redeclares |= object.is_redeclared;
+            forecast.is_pending |= !matches!(object.intent, Intent::Nothing | Intent::Keep(_) | Intent::Retain);
+            if matches!(object.intent, Intent::Create | Intent::Update | Intent::Delete(_)) {
+                unwritten = Some(format!("{} has a write pending", id.shown_to(&preview.parent.id)));
+            }
+            forecast.output.insert(id, hash(object));
+        }
+        // A plugin may set `Ready` itself.
+        let own = preview.parent.body.as_ref().map_or(&Value::Null, |fields| condition(fields, "Ready"));
+        let why = match own["status"].as_str() {
+            Some("True") if preview.summary.problems.is_empty() => None,
+            Some("False" | "Unknown") => {
+                Some(format!("its plugin says {} {}", own["reason"].text(), own["message"].text()))
+            }
+            _ => preview.summary.why_unready(),
+        };
+        // What the dry run took to be written may well look ready.
+        forecast.unready = match unwritten {
+            Some(why) => Some(Reason::Waiting.because(why)),
+            None => why.map(|why| preview.summary.reason().because(why)),
+        };
+        forecast
+    }
+}
+
+/// The state annotation is left out, since a change to it alone is none that a workload could notice.
+fn hash(object: &PreviewedObject) -> u64 {
+    let (mut hasher, mut body) = (DefaultHasher::new(), object.body.clone());
+    if let Some(Value::Object(annotations)) = body.as_mut().and_then(|body| body.pointer_mut("/metadata/annotations")) {
+        annotations.remove(marks::STATE);
+    }
+    match (&body, &object.intent) {
+        (Some(body), _) => body.hash(&mut hasher),
+        (None, intent) => std::mem::discriminant(intent).hash(&mut hasher),
+    }
+    hasher.finish()
+}
+
+/// A parent whose dependents a new revision changes.
+#[derive(Clone, Copy)]
+pub struct Change {
+    pub was_ready: bool,
+}
+
+/// `None` if the parent need not wait for a wave. `new` is its forecast under the new revision.
+pub async fn change(parent: &Value, new: &Forecast, old: Option<&Revision>) -> Option<Change> {
+    if !new.is_pending && new.failure.is_none() {
+        return None;
+    }
+    let Some(old) = old.filter(|old| old.can_be_tried()) else {
+        // With nothing to compare, an edit explains any change, and only the conditions tell how the parent was.
+        let ready = condition(parent, "Ready");
+        let was_ready = ready["status"] == "True" && !is_outdated(parent, ready);
+        return (new.redeclares && was_ready).then_some(Change { was_ready: new.is_synced });
+    };
+    let old = old.forecast(parent).await;
+    let is_new = old.output.len() == old.creations.len() && new.output.len() == new.creations.len();
+    (old.output != new.output && !is_new).then_some(Change { was_ready: old.is_synced && old.unready.is_none() })
+}

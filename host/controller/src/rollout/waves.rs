@@ -1,0 +1,244 @@
+//! Picks the parents of each wave, and watches them until they are ready again.
+//!
+//! Both are read from dry runs and not from conditions. So they work for parents that have none or that another shard
+//! has, and a parent that has not been written yet never looks ready.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::BoxFuture;
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use trimtab_cluster::{Cached, Key};
+use trimtab_plan::{Object, Problem, Reason, text};
+use trimtab_spec::{Phase, Progress};
+
+use super::forecast::{Change, Revision, change};
+use super::side::Split;
+use super::trial::PARALLEL_CALLS;
+use crate::conditions::{condition, is_outdated};
+
+/// A failure that may pass, such as a refused write, fails a wave once it has lasted this long. A host that takes a
+/// wave over gives it this long too, since the deadline may have passed while none ran.
+const GRACE: Duration = Duration::from_secs(30);
+/// One step ends after it has found this many parents that are not ready.
+const MAX_UNREADY: usize = 16;
+
+pub enum Step {
+    /// With what for.
+    Wait(String),
+    Next(Box<Progress>),
+    Done,
+    Failed(String),
+}
+
+/// Its revisions see the parents of all shards.
+pub struct Waves {
+    pub old: Revision,
+    pub new: Revision,
+    watch: Option<Watch>,
+}
+
+/// What this host has seen of the present wave.
+struct Watch {
+    wave: usize,
+    since: Instant,
+    /// The parents that have not been seen ready yet.
+    unready: VecDeque<Key>,
+    failing_since: HashMap<Key, Instant>,
+    soak: Soak,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Soak {
+    NotYet,
+    Until(Instant),
+    Over(Instant),
+}
+
+impl Waves {
+    pub fn new(old: Revision, new: Revision) -> Self {
+        Self { old, new, watch: None }
+    }
+
+    /// It may be dropped at any point.
+    pub fn step<'a>(&'a mut self, split: &'a Split) -> BoxFuture<'a, Step> {
+        Box::pin(async move {
+            if let Some(error) = self.new.bound.watch_error() {
+                return Step::Wait(error.to_string());
+            }
+            match self.check(&split.progress).await {
+                Some(Step::Failed(why)) => Step::Failed(why + &self.stranded(split).await),
+                Some(step) => step,
+                None if split.phase == Phase::Canary => Step::Wait(String::new()),
+                None => self.next_wave(split).await.map_or(Step::Done, |next| Step::Next(next.into())),
+            }
+        })
+    }
+
+    fn awaited(&self, progress: &Progress) -> VecDeque<Key> {
+        let keys = self.new.bound.parents.list(None).into_iter().map(|parent| parent.key.clone());
+        keys.filter(|key| !progress.awaited.is_empty() && progress.awaited.contains(&Progress::hash(&key.to_string())))
+            .collect()
+    }
+
+    /// `None` once the wave has passed.
+    async fn check(&mut self, progress: &Progress) -> Option<Step> {
+        if progress.awaited.is_empty() {
+            return None;
+        }
+        let (rollout, wave, now) = (&progress.spec.rollout, progress.wave, Instant::now());
+        if self.watch.as_ref().is_none_or(|watch| watch.wave != wave) {
+            let (unready, failing_since) = (self.awaited(progress), HashMap::new());
+            self.watch = Some(Watch { wave, since: now, unready, failing_since, soak: Soak::NotYet });
+        }
+        if self.watch.as_ref().is_some_and(|watch| matches!(watch.soak, Soak::Until(end) if end <= now)) {
+            let unready = self.awaited(progress);
+            self.watch = self.watch.take().map(|watch| Watch { unready, soak: Soak::Over(now), ..watch });
+        }
+        let (new, watch) = (&self.new, self.watch.as_mut()?);
+        let mut found = Vec::new();
+        while let Some(key) =
+            watch.unready.front().filter(|_| found.len() < MAX_UNREADY.min(watch.unready.len())).cloned()
+        {
+            match health(new, &key).await {
+                Ok(()) => drop(watch.unready.pop_front()),
+                Err(problem) => {
+                    watch.unready.rotate_left(1);
+                    found.push((key, problem));
+                }
+            }
+        }
+        let shown =
+            |(key, problem): &(Key, Problem)| format!("{} {key}: {}", new.bound.spec().resource.kind, problem.message);
+        for one @ (key, problem) in &found {
+            if !problem.reason.is_failure() {
+                watch.failing_since.remove(key);
+            } else if !problem.retry || now - *watch.failing_since.entry(key.clone()).or_insert(now) >= GRACE {
+                return Some(Step::Failed(format!("wave {wave} failed on {}", shown(one))));
+            }
+        }
+        let Some(first) = found.iter().min_by_key(|(key, _)| key) else {
+            if watch.soak == Soak::NotYet && !rollout.soak().is_zero() {
+                watch.soak = Soak::Until(now + rollout.soak());
+            }
+            return matches!(watch.soak, Soak::Until(_))
+                .then(|| Step::Wait(format!("it soaks for {:?}", rollout.soak())));
+        };
+        let deadline = rollout.deadline();
+        let is_late = match (watch.soak, progress.started_at.parse::<Timestamp>()) {
+            (Soak::Over(since), _) => now - since > deadline,
+            (_, started) => {
+                let ran =
+                    started.ok().and_then(|started| Duration::try_from(Timestamp::now().duration_since(started)).ok());
+                now - watch.since > deadline || (ran > Some(deadline) && now - watch.since > GRACE)
+            }
+        };
+        Some(match is_late {
+            true => Step::Failed(format!("wave {wave} was not ready within {deadline:?}: {}", shown(first))),
+            false => Step::Wait(format!("it waits for {}", shown(first))),
+        })
+    }
+
+    /// `None` if no parent is left to change.
+    async fn next_wave(&self, split: &Split) -> Option<Progress> {
+        let progress = &*split.progress;
+        let (rollout, is_first) = (&progress.spec.rollout, progress.wave == 0);
+        let place = |parent: Arc<Cached>| (progress.place(&parent.key.to_string(), |key| parent.label(key)), parent);
+        let mut rest =
+            Vec::from_iter(self.new.bound.parents.list(None).into_iter().filter(|one| !split.covers(one)).map(place));
+        rest.sort_by(|one, other| one.0.cmp(&other.0));
+        let looks =
+            stream::iter(rest).map(|(place, parent)| async move { (self.change_of(&parent).await, place, parent) });
+        let mut looks = looks.buffered(PARALLEL_CALLS);
+
+        let (size, rank) =
+            (rollout.wave_size(progress.updated, progress.total), |one: &Cached| rollout.rank(|key| one.label(key)));
+        let (mut members, mut unchanged) = (Vec::<(Change, String, Arc<Cached>)>::new(), Vec::new());
+        let counts = |change: &Change| change.was_ready || !is_first;
+        let mut count = 0;
+        while let Some((change, place, parent)) = looks.next().await.filter(|_| count < size) {
+            match change {
+                None if members.is_empty() => unchanged.push(parent),
+                None => {}
+                Some(_) if members.first().is_some_and(|(.., first)| rank(first) != rank(&parent)) => break,
+                Some(change) => {
+                    count += usize::from(counts(&change));
+                    members.push((change, place, parent));
+                }
+            }
+        }
+        let hash = |parent: &Cached| Progress::hash(&parent.key.to_string());
+        let mut next =
+            Progress { wave: progress.wave + 1, started_at: format!("{:.0}", Timestamp::now()), ..progress.clone() };
+        let (.., reached, _) = members.last()?;
+        if is_first && !self.old.plugin.abilities().reconciles {
+            // A host that starts with no record takes those that are first in the order to be an earlier run's wave.
+            let stuck =
+                unchanged.iter().filter(|parent| parent.value().is_some_and(|parent| has_become_unready(&parent)));
+            next.awaited = stuck.map(|parent| hash(parent)).take(trimtab_spec::MAX_WAVE).collect();
+            if !next.awaited.is_empty() {
+                let earlier = next.awaited.len();
+                return Some(Progress { updated: earlier, total: next.total + earlier, ..next });
+            }
+        }
+        next.awaited =
+            members.iter().filter(|(change, ..)| change.was_ready).map(|(.., parent)| hash(parent)).collect();
+        // Only parents that were ready tell anything, so the first wave has no others if it can help it.
+        if is_first && !next.awaited.is_empty() {
+            next.updated += next.awaited.len();
+        } else {
+            (next.updated, next.reached) = (next.updated + members.len(), reached.clone());
+        }
+        next.total = next.total.max(next.updated);
+        Some(next)
+    }
+
+    async fn change_of(&self, parent: &Cached) -> Option<Change> {
+        let parent = self.new.bound.parents.get(&parent.key)?.value()?;
+        let forecast = self.new.forecast(&parent).await;
+        let unknown = forecast
+            .passing_error
+            .is_some()
+            .then_some(Change { was_ready: condition(&parent, "Ready")["status"] == "True" });
+        change(&parent, &forecast, Some(&self.old)).await.or(unknown)
+    }
+
+    /// Says which of the waves' parents cannot return.
+    async fn stranded(&self, split: &Split) -> String {
+        let split = &Split { new: self.new.clone(), ..split.clone() };
+        let covered = self.new.bound.parents.list(None).into_iter().filter(|parent| split.covers(parent));
+        let stranding = |parent: Arc<Cached>| async move {
+            let object = split.stranding(&self.old, &parent.value()?, true).await?;
+            Some(format!("{} ({object})", parent.key))
+        };
+        let found: Vec<_> =
+            stream::iter(Vec::from_iter(covered)).map(stranding).buffered(PARALLEL_CALLS).collect().await;
+        match text::first_few(found.into_iter().flatten(), ", ") {
+            stranded if stranded.is_empty() => stranded,
+            stranded => format!("; these parents keep it, since a return would delete an object: {stranded}"),
+        }
+    }
+}
+
+/// A problem that is `retried` may pass.
+async fn health(new: &Revision, key: &Key) -> Result<(), Problem> {
+    let Some(parent) = new.bound.parents.get(key).and_then(|parent| parent.value()) else { return Ok(()) };
+    let forecast = new.forecast(&parent).await;
+    let Some(unready) = forecast.unready.filter(|_| forecast.is_synced) else { return Ok(()) };
+    // Only the parent's conditions show what the server has refused.
+    let synced = condition(&parent, "Synced");
+    let is_refused =
+        [Reason::ApplyFailed, Reason::ImmutableField].iter().any(|reason| synced["reason"] == reason.to_string());
+    if is_refused && !is_outdated(&parent, synced) {
+        return Err(Reason::ApplyFailed.because(synced["message"].text()).retried());
+    }
+    let may_pass = matches!(unready.reason, Reason::PluginError | Reason::LimitExceeded | Reason::ApplyFailed);
+    Err(Problem { retry: may_pass || forecast.passing_error.is_some(), ..unready })
+}
+
+fn has_become_unready(parent: &serde_json::Value) -> bool {
+    let ready = condition(parent, "Ready");
+    ready["status"] == "False" && ready["lastTransitionTime"] != parent.metadata()["creationTimestamp"]
+}

@@ -1,0 +1,146 @@
+//! Gives one parent from the queue its reconcile, with the revision that it runs and what is remembered of it.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+use trimtab_cluster::{Key, Term};
+use trimtab_contract::Cause;
+use trimtab_plan::{Need, Object, ObjectId, Reason, need};
+
+use crate::brake::{Brake, Braking, Trust};
+use crate::config::ControllerConfig;
+use crate::departed::Departed;
+use crate::memory::ParentMemory;
+use crate::metrics::Metrics;
+use crate::queue::{LONGEST_RETRY, Requeue, Trigger};
+use crate::reconcile::{Reconciling, reconcile};
+use crate::report::Report;
+use crate::reporter::Audience;
+use crate::rollout::Side;
+use crate::routing::Router;
+use crate::writer::Live;
+
+/// The longest pause between reads of an object that no watch sees.
+const LONGEST_UNWATCHED: Duration = Duration::from_secs(30);
+
+/// What a controller and its workers share.
+#[derive(Default)]
+pub struct Shared {
+    pub config: Mutex<Option<ControllerConfig>>,
+    /// Parents are reconciled only within it.
+    pub term: Mutex<Option<Term>>,
+    pub router: Arc<Router>,
+    pub memories: Mutex<HashMap<Key, ParentMemory>>,
+    pub brake: Mutex<Brake>,
+    pub metrics: Arc<Metrics>,
+    pub summarizes: bool,
+}
+
+impl Shared {
+    pub fn requeue(&self, parents: &[Key]) {
+        parents.iter().for_each(|key| self.router.trigger(key, Trigger::Routine));
+    }
+}
+
+pub async fn work(shared: Arc<Shared>, config: ControllerConfig, trust: (Trust, u64), key: Key, term: Option<Term>) {
+    let started = Instant::now();
+    // A bug that one object sets off must not leave its parent marked as running for ever.
+    let reconciled = AssertUnwindSafe(reconcile_key(&shared, &config, trust, &key)).catch_unwind();
+    let requeue = config.stable.bound.cluster.leadership.during(term, reconciled).await.and_then(Result::ok);
+    let mut brake = shared.brake.lock();
+    if matches!(requeue, Some((_, false))) {
+        brake.forget(&key);
+    }
+    brake.heard(&key, started);
+    drop(brake);
+    let requeue = requeue.map_or_else(|| Requeue { retry: Some(LONGEST_RETRY), ..Requeue::default() }, |done| done.0);
+    shared.router.queue.lock().done(&key, &requeue, Instant::now(), fastrand::f64());
+}
+
+/// Also returns whether the parent is one that is synced.
+async fn reconcile_key(shared: &Shared, config: &ControllerConfig, trust: (Trust, u64), key: &Key) -> (Requeue, bool) {
+    let interests = &shared.router.interests;
+    let mut missed = shared.router.missed.lock().remove(key).unwrap_or_default();
+    let remembered = shared.memories.lock().remove(key);
+    interests.lock().forget(key);
+    let mut side = None;
+    if let Some(split) = &config.split
+        && let Some(parent) = config.bounds().find_map(|bound| bound.parents.get(key))
+    {
+        let known = remembered.as_ref().filter(|memory| memory.uid == parent.uid).and_then(|one| one.side.clone());
+        let known = known.filter(|(id, _)| *id == split.id).map(|(_, side)| side);
+        side = Some((split.id.clone(), Box::pin(split.side(&config.stable, &parent, known)).await));
+    }
+    let is_on = |wanted: Side| side.as_ref().is_some_and(|(_, side)| *side == wanted);
+    let revision = config.split.as_ref().filter(|_| is_on(Side::New)).map_or(&config.stable, |split| &split.new);
+    let (bound, policy, is_left_alone) = (&revision.bound, &revision.bound.policy, is_on(Side::Neither));
+    let (parents_version, cached) = (bound.parents.version(), bound.parents.get(key));
+    let with = Reconciling {
+        bound,
+        plugin: &*revision.plugin,
+        writer: &Live { bound, metrics: &shared.metrics },
+        audience: Audience::Users { metrics: &shared.metrics, summarizes: shared.summarizes },
+        interests: Some(interests),
+        braking: None,
+        parents_version,
+    };
+
+    let departed = Departed { with: Reconciling { interests: None, ..with }, router: &shared.router };
+    let for_departed = departed.settle(key, &mut missed, cached.as_deref()).await;
+
+    if let Some(last) = missed.deleted.and_then(|last| last.value()).filter(|last| policy.selection.selects(last)) {
+        reconcile(with, last, Need::Observe(Cause::Deleted), &mut ParentMemory::default()).await;
+        interests.lock().forget(key);
+    }
+    let Some(cached) = cached else { return (for_departed, false) };
+    let Some(parent) = cached.value() else {
+        tracing::error!(reconciler = bound.name(), parent = %key, "skipped: it is nested more than 128 levels deep");
+        return Default::default();
+    };
+    let has_dependents = || {
+        let mark = ObjectId::of(&parent).mark();
+        bound.dependents.iter().any(|watches| !watches.of_parent(&mark).is_empty())
+    };
+    let is_selected = policy.selection.selects(&parent);
+    if !is_selected && remembered.is_none() && !policy.holds(&parent) && !has_dependents() {
+        return Default::default();
+    }
+    let fresh = || ParentMemory { uid: cached.uid.clone(), ..ParentMemory::default() };
+    let mut memory = remembered.filter(|memory| memory.uid == cached.uid).unwrap_or_else(fresh);
+    memory.unwatched.extend(missed.vanished);
+    memory.side = side;
+    let need = need(policy, &parent, with.plugin.abilities(), std::mem::replace(&mut memory.was_selected, is_selected));
+    let (need, cause) =
+        (if is_left_alone { Need::Nothing } else { need }, memory.edits.observe(&parent, trust, Instant::now()));
+    let is_synced = matches!(need, Need::Sync | Need::Paused);
+    let braking = config.brakes.then_some(Braking { brake: &shared.brake, cause });
+
+    let report = reconcile(Reconciling { braking, ..with }, parent, need, &mut memory).await;
+    report.written_intent.inspect(|intent| memory.edits.wrote(*intent));
+    if report.progress.summary.drift_is_known {
+        memory.edits.had_output(trust.1, has_next_step(&report), Instant::now());
+    }
+    let mut requeue = report.requeue;
+    let Some(reason) = report.reason else { return (requeue, false) };
+    if !memory.unwatched.is_empty() {
+        requeue.retry = Some(LONGEST_UNWATCHED);
+    }
+    // A service that has refused for good is not asked the same again.
+    let is_refused = policy.external.is_some() && reason == Reason::PluginError && requeue.retry.is_none();
+    requeue.resync = bound.spec().resync_period().filter(|_| !is_refused);
+    shared.memories.lock().insert(key.clone(), memory);
+    (requeue, is_synced)
+}
+
+/// Whether the plugin follows its dependents, and they are still changing.
+fn has_next_step(Report { context, requeue, progress, reason, .. }: &Report) -> bool {
+    let is_changing = || {
+        (progress.summary.why_unready().is_some() && *reason != Some(Reason::DeletionHeld))
+            || context.live.values().any(Object::is_terminating)
+    };
+    requeue.read_own_write || (!context.kinds_read.lock().is_empty() && is_changing())
+}

@@ -1,0 +1,74 @@
+//! Takes the steps of a rollout, as changes to the status.
+
+use std::sync::Arc;
+
+use trimtab_cluster::Cluster;
+use trimtab_controller::{BindError, Revision, Step, Waves};
+use trimtab_spec::Status;
+
+use super::active_config::ActiveConfig;
+
+#[derive(Default)]
+pub struct WaveDriver {
+    /// For the rollout of this ID.
+    waves: Option<(Arc<str>, Waves)>,
+    /// The active configuration has changed since `waves` was given its revisions.
+    is_outdated: bool,
+    /// A wave has failed, and there is no module to return to.
+    pub is_halted: bool,
+}
+
+pub async fn for_all_shards(revision: &Revision, cluster: &Arc<Cluster>) -> Result<Revision, BindError> {
+    Ok(Revision { bound: revision.bound.for_all_shards(cluster).await?, plugin: revision.plugin.clone() })
+}
+
+impl WaveDriver {
+    pub fn config_changed(&mut self, active: Option<&ActiveConfig>) {
+        let id = active.and_then(ActiveConfig::split).map(|split| split.id);
+        if self.waves.take_if(|(known, _)| id.as_ref() != Some(known)).is_some() {
+            self.is_halted = false;
+        }
+        self.is_outdated = true;
+    }
+
+    /// Returns whether other parents are now to run the candidate. A host that does not `lead` only notices the end.
+    pub async fn step(
+        &mut self,
+        cluster: &Arc<Cluster>,
+        active: &ActiveConfig,
+        status: &mut Status,
+        leads: bool,
+    ) -> bool {
+        let Some(split) = active.split().filter(|split| status.is_under_way() && split.new.can_be_tried()) else {
+            return false;
+        };
+        let old = active.stable_revision();
+        if self.is_outdated {
+            let (old, new) = (for_all_shards(&old, cluster).await, for_all_shards(&split.new, cluster).await);
+            let (Ok(old), Ok(new)) = (old, new) else { return false };
+            match &mut self.waves {
+                Some((_, waves)) => (waves.old, waves.new) = (old, new),
+                None => self.waves = Some((split.id.clone(), Waves::new(old, new))),
+            }
+            self.is_outdated = false;
+        }
+        let Some((_, waves)) = &mut self.waves else { return false };
+        let step = waves.step(&split).await;
+        self.is_halted = matches!(step, Step::Failed(_)) && active.stable.is_none();
+        let mut tell = |message: String| status.candidate.iter_mut().for_each(|one| one.message.clone_from(&message));
+        match step {
+            Step::Done => status.finish(),
+            _ if !leads => return false,
+            Step::Failed(why) if !self.is_halted => status.stop(why),
+            Step::Wait(why) | Step::Failed(why) => {
+                tell(why);
+                return false;
+            }
+            Step::Next(progress) => {
+                tell(String::new());
+                status.rollout = Some(*progress);
+            }
+        }
+        true
+    }
+}
