@@ -1,15 +1,16 @@
 //! Modules from a real registry and from a URL, with real signatures.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
 use trimtab_contract::digest;
+use trimtab_spec::PublicKey;
 
-use crate::harness::{Registry, Server, World, probe_version, reply};
+use crate::harness::{Finish, Output, Registry, Server, World, probe_version, reply, require};
 
 const PARENT: &str = "Probe/parent";
 const SIGN: &str = "sign -y --use-signing-config=false --tlog-upload=false";
@@ -31,7 +32,8 @@ fn start_with_own_cache(world: &World, arguments: &[&str]) {
     world.spawn(world.command(arguments).env("TRIMTAB_CACHE_DIR", world.path("cache")));
 }
 
-/// Stands in front of a registry. `intercept` may answer a request, given its URL and its authorization.
+/// Stands in front of a registry. `intercept` may answer a request, given its host, its method and
+/// URL, and its authorization.
 fn front(
     registry: &Registry,
     intercept: impl Fn(&str, &str, &str) -> Option<http::Response<Vec<u8>>> + Clone + Send + Sync + 'static,
@@ -41,7 +43,9 @@ fn front(
         let (behind, intercept) = (behind.clone(), intercept.clone());
         async move {
             let header = |name| request.headers().get(name).map_or("", |value| value.to_str().unwrap()).to_owned();
-            if let Some(answer) = intercept(&header("host"), &request.uri().to_string(), &header("authorization")) {
+            if let Some(answer) =
+                intercept(&header("host"), &format!("{} {}", request.method(), request.uri()), &header("authorization"))
+            {
                 return answer.map(|body| reply(200, body).into_body());
             }
             let stream = hyper_util::rt::TokioIo::new(tokio::net::TcpStream::connect(behind).await.unwrap());
@@ -51,6 +55,16 @@ fn front(
             http::Response::from_parts(head, reply(200, body.collect().await.unwrap().to_bytes()).into_body())
         }
     })
+}
+
+/// Loads the plugin once, and does nothing with it.
+fn load(world: &World, plugin: &Value) -> Output {
+    world.configure(&[world.reconciler("probe", &json!({"plugin": plugin}).to_string())]);
+    world.trimtab(&["diff", "-f", "reconciler.yaml"])
+}
+
+fn answer(status: u16, body: impl ToString) -> http::Response<Vec<u8>> {
+    http::Response::builder().status(status).body(body.to_string().into()).unwrap()
 }
 
 #[test]
@@ -143,22 +157,172 @@ fn a_rollback_must_meet_todays_demand_for_a_signature() {
 }
 
 #[test]
-fn a_signature_is_found_through_the_referrers_api() {
+fn a_signature_is_found_in_either_form_wherever_it_is_listed() {
     let world = World::new();
     let registry = Registry::start(&world);
-    let pinned = push(&world, 'a', &format!("{}/probe:1", registry.address));
     world.tool("cosign", "generate-key-pair");
-    world.tool("cosign", &format!("{SIGN} --key cosign.key {pinned}"));
-    // This registry has only the fallback tag, so its front serves that index as the API and hides the tag.
-    let index = world.tool("crane", &format!("manifest {}", pinned.replace("@sha256:", ":sha256-")));
-    let front = front(&registry, move |_, url, _| {
-        let status =
-            [("/referrers/", 200), ("/manifests/sha256-", 404)].into_iter().find(|(part, _)| url.contains(part))?.1;
-        http::Response::builder().status(status).body(index.clone().into()).ok()
-    });
     let key = std::fs::read_to_string(world.path("cosign.pub")).unwrap();
-    run_stored(&world, &json!({"oci": format!("127.0.0.1:{}/probe:1", front.port), "verify": {"publicKeys": [key]}}));
+    for (name, flag) in [("new", ""), ("old", " --new-bundle-format=false")] {
+        let pinned = push(&world, 'a', &format!("{}/{name}:1", registry.address));
+        world.tool("cosign", &format!("{SIGN}{flag} --key cosign.key {pinned}"));
+        let tag = pinned.replace("@sha256:", ":sha256-");
+        let signature = match name {
+            "new" => world.yaml(&world.tool("crane", &format!("manifest {tag}")))["manifests"][0]["digest"].clone(),
+            _ => world.tool("crane", &format!("digest {tag}.sig")).into(),
+        };
+        let scans =
+            json!({"manifests": vec![json!({"digest": digest(b"scan"), "artifactType": "application/spdx+json"}); 70]});
+        let signed = json!({"manifests": [{"digest": signature, "artifactType": "application/vnd.dev.cosign.artifact.sig.v1+json"}]});
+        // This registry has only the tags, so its front plays the referrers API, with two pages.
+        for (second_page, hides_tags, words) in [
+            (200, true, None),
+            (503, true, Some("answers 503")),
+            (404, true, Some("not signed")),
+            (503, false, None),
+            (404, false, None),
+        ] {
+            let (scans, signed) = (scans.clone(), signed.clone());
+            let front = front(&registry, move |_, url, _| match url {
+                _ if url.ends_with("?page=2") => Some(answer(second_page, &signed)),
+                _ if url.contains("/referrers/") => {
+                    let mut page = answer(200, &scans);
+                    page.headers_mut()
+                        .insert("link", r#"<?page=0>; rel="prev", <?page=2>; rel="next""#.parse().unwrap());
+                    Some(page)
+                }
+                _ => (hides_tags && url.contains("/manifests/sha256-")).then(|| answer(404, "")),
+            });
+            let output = load(
+                &world,
+                &json!({"oci": format!("127.0.0.1:{}/{name}:1", front.port), "verify": {"publicKeys": [key]}}),
+            );
+            let is_right = words.map_or(output.code == 0, |words| output.stderr.contains(words));
+            assert!(is_right, "{name}, {second_page}, {hides_tags}: {}", output.stderr);
+        }
+    }
+}
+
+#[test]
+fn each_kind_of_key_that_cosign_imports_is_checked() {
+    let world = World::new();
+    let registry = Registry::start(&world);
+    let openssl = |arguments: &str| {
+        let output =
+            std::process::Command::new("openssl").args(arguments.split(' ')).current_dir(world.path("")).finish();
+        assert!(output.status.success(), "openssl {arguments}");
+        output.stdout
+    };
+    world.write("message", "approved");
+    for (number, (algorithm, hash)) in
+        [("RSA", " -digest sha256"), ("ED25519", ""), ("EC -pkeyopt ec_paramgen_curve:P-384", " -digest sha256")]
+            .iter()
+            .enumerate()
+    {
+        openssl(&format!("genpkey -out key.pem -algorithm {algorithm}"));
+        world.tool("cosign", "import-key-pair -y --key key.pem --output-key-prefix key");
+        let key = std::fs::read_to_string(world.path("key.pub")).unwrap();
+        // As cosign 2 signs.
+        let signature = openssl(&format!("pkeyutl -sign -inkey key.pem -rawin -in message{hash}"));
+        let parsed: PublicKey = key.parse().unwrap();
+        assert!(
+            parsed.has_signed(b"approved", &signature) && !parsed.has_signed(b"altered", &signature),
+            "{algorithm}"
+        );
+        for (name, flag) in [("new", ""), ("old", " --new-bundle-format=false")] {
+            let pinned = push(&world, 'a', &format!("{}/{name}{number}:1", registry.address));
+            world.tool("cosign", &format!("{SIGN}{flag} --key key.key {pinned}"));
+            let output = load(&world, &json!({"oci": pinned, "verify": {"publicKeys": [key]}}));
+            assert_eq!(output.code, 0, "{pinned}: {}", output.stderr);
+        }
+    }
+    openssl("genrsa -out key.pem 1024");
+    let weak = String::from_utf8(openssl("pkey -in key.pem -pubout")).unwrap().parse::<PublicKey>();
+    assert!(weak.is_err_and(|error| error.to_string().contains("2048 to 8192 bits")));
+}
+
+#[test]
+fn a_signed_tag_that_stands_still_costs_no_pull() {
+    let world = World::new();
+    let registry = Registry::start(&world);
+    let publish = |version| {
+        let pinned = push(&world, version, &format!("{}/probe:staged", registry.address));
+        world.tool("cosign", &format!("{SIGN} --key cosign.key {pinned}"));
+        world.tool("crane", &format!("tag {pinned} 1"));
+    };
+    world.tool("cosign", "generate-key-pair");
+    publish('a');
+    let [looks, pulls] = [(); 2].map(|()| Arc::new(AtomicUsize::new(0)));
+    let counters = (looks.clone(), pulls.clone());
+    let front = front(&registry, move |_, url, _| {
+        counters.0.fetch_add(usize::from(url == "HEAD /v2/probe/manifests/1"), Ordering::Relaxed);
+        counters.1.fetch_add(usize::from(url.starts_with("GET /v2/probe/manifests/")), Ordering::Relaxed);
+        None
+    });
+    let verify = json!({"publicKeys": [std::fs::read_to_string(world.path("cosign.pub")).unwrap()]});
+    run_stored(
+        &world,
+        &json!({"oci": format!("127.0.0.1:{}/probe:1", front.port), "interval": "1s", "verify": verify}),
+    );
     world.expect_version(PARENT, 'a');
+    let [looked, pulled] = [&looks, &pulls].map(|count| count.load(Ordering::Relaxed));
+    world.until(|| require(looks.load(Ordering::Relaxed) >= looked + 3, || "the tag is not followed".into()));
+    assert_eq!(pulls.load(Ordering::Relaxed), pulled);
+    publish('b');
+    world.expect_version(PARENT, 'b');
+}
+
+#[test]
+fn each_pull_secret_that_applies_is_tried_until_one_works() {
+    let world = World::new();
+    let registry = Registry::start(&world);
+    push(&world, 'a', &format!("{}/team/probe:1", registry.address));
+    for bearer in [false, true] {
+        let sent = Arc::<parking_lot::Mutex<Vec<String>>>::default();
+        let noted = sent.clone();
+        let front = front(&registry, move |host, url, authorization| {
+            let (scheme, secret) = authorization.split_once(' ').unwrap_or_default();
+            let user = String::from_utf8(STANDARD.decode(secret).unwrap()).unwrap().replace(":password", "");
+            noted.lock().extend((scheme == "Basic").then(|| user.clone()));
+            match &*user {
+                "" | "revoked" => {
+                    let challenge = if bearer {
+                        format!(r#"Bearer realm="http://{host}/token""#)
+                    } else {
+                        "Basic realm=test".into()
+                    };
+                    http::Response::builder().status(401).header("WWW-Authenticate", challenge).body(Vec::new()).ok()
+                }
+                _ if url.contains("/token") => Some(answer(200, json!({"token": secret}))),
+                "right" => None,
+                status => Some(answer(status.parse().unwrap(), "")),
+            }
+        });
+        let (host, glob) = (format!("127.0.0.1:{}", front.port), format!("*.0.0.1:{}", front.port));
+        let entries = [
+            (glob, "right"),
+            (format!("{host}/other"), "500"),
+            (host.clone(), "403"),
+            (host.clone(), "404"),
+            (format!("https://{host}/team"), "revoked"),
+        ];
+        let secrets = Vec::from_iter(entries.iter().enumerate().map(|(number, (key, user))| {
+            let (name, auths) =
+                (format!("{bearer}-{number}"), json!({key: {"username": user, "password": "password"}}));
+            let data = match number {
+                0 => json!({".dockercfg": auths.to_string()}),
+                _ => json!({".dockerconfigjson": json!({"auths": auths}).to_string()}),
+            };
+            world.create(&json!({"kind": "Secret", "metadata": {"name": name}, "stringData": data}));
+            json!({"namespace": world.namespace, "name": name})
+        }));
+        let with =
+            |secrets: &[Value]| load(&world, &json!({"oci": format!("{host}/team/probe:1"), "pullSecrets": secrets}));
+        let output = with(&secrets);
+        assert_eq!(output.code, 0, "{}", output.stderr);
+        sent.lock().dedup();
+        assert_eq!(*sent.lock(), ["revoked", "403", "404", "right"]);
+        assert!(with(&secrets[4..]).stderr.contains("401"));
+    }
 }
 
 #[test]
@@ -174,7 +338,7 @@ fn credentials_come_from_the_docker_configuration_or_a_pull_secret() {
             } else {
                 r#"Basic realm="test""#.into()
             };
-            let wants_token = url.starts_with("/token?service=test&scope=repository%3Aprobe%3Apull");
+            let wants_token = url.starts_with("GET /token?service=test&scope=repository%3Aprobe%3Apull");
             match authorization == if bearer && !wants_token { "Bearer granted" } else { &basic } {
                 true => wants_token.then(|| http::Response::new(br#"{"token":"granted"}"#.to_vec())),
                 false => {

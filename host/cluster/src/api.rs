@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use trimtab_plan::{ApiStatus, GroupKind, Object, Write};
 
 use crate::apply_body::for_yaml_parser;
+use crate::cached::parse_or_cut;
 use crate::connection::Client;
 use crate::notices::Notices;
 use crate::throttling::Throttling;
@@ -149,7 +150,8 @@ impl Api {
         Ok(Self { notices: self.notices.clone(), ..Self::with((*self.config).clone())? })
     }
 
-    /// Lists page by page, and collects what `keep` returns for each item.
+    /// Lists page by page, and collects what `keep` returns for each item. One that is nested too deeply is
+    /// [cut](crate::is_cut).
     pub async fn list<T>(
         &self,
         url: &Url,
@@ -159,7 +161,7 @@ impl Api {
         let mut kept = Vec::new();
         let take = |items: Vec<&RawValue>| {
             for item in items {
-                kept.extend(keep(serde_json::from_str(item.get()).map_err(ApiError::unreadable)?));
+                kept.extend(keep(parse_or_cut(item.get()).map_err(ApiError::unreadable)?));
             }
             Ok(())
         };
@@ -200,6 +202,12 @@ impl Api {
 
     pub fn default_namespace(&self) -> &str {
         &self.config.default_namespace
+    }
+
+    /// The same as `get`, but an object that is nested too deeply is [cut](crate::is_cut).
+    pub async fn get_or_cut(&self, url: &Url) -> Result<Option<Value>, ApiError> {
+        let json: Option<Box<RawValue>> = self.get(url).await?;
+        json.map(|json| parse_or_cut(json.get())).transpose().map_err(ApiError::unreadable)
     }
 
     /// `None` for a 404.
@@ -272,7 +280,7 @@ impl Api {
     ) -> Result<(), ApiError> {
         let attempt = |known: Option<Value>| async {
             let live = match known {
-                None => self.get(url).await?,
+                None => self.get_or_cut(url).await?,
                 known => known,
             };
             let Some(patch) = live.as_ref().and_then(&patch) else { return Ok(Attempt::Done(())) };
@@ -295,7 +303,7 @@ impl Api {
         };
         let (started, mut retries) = (Instant::now(), 0);
         let response = loop {
-            let sent = client.get().await.send(request.clone().map(Body::from)).await;
+            let sent = client.send(request.clone().map(Body::from)).await;
             let response = sent.map_err(|error| self.unreachable(&error))?;
             let Some(pause) = self.throttling.retry(&response, retries, started.elapsed()) else { break response };
             drop(response);

@@ -9,8 +9,12 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use trimtab_plan::external::OwnershipRecord;
 use trimtab_plan::{KindInfo, Object, ObjectId, marks};
+
+/// The first level of lists and maps that serde_json refuses. The API server takes 10,000.
+pub const TOO_DEEP: usize = 128;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
@@ -153,8 +157,60 @@ impl Cached {
         self.label(marks::RECONCILER)
     }
 
-    /// `None` in a metadata-only cache, or if the object is nested more than 128 levels deep.
+    /// `None` in a metadata-only cache, or if the object is nested [`TOO_DEEP`].
     pub fn value(&self) -> Option<Value> {
         serde_json::from_str(self.json.as_ref()?).ok()
+    }
+
+    /// For a parent, which must get its conditions and lose its finalizer however deep it is. The lists and maps at the
+    /// level [`TOO_DEEP`] are emptied, and [`is_cut`] tells.
+    pub fn value_or_cut(&self) -> Option<Value> {
+        parse_or_cut(self.json()?).ok()
+    }
+}
+
+pub(crate) fn parse_or_cut(json: &str) -> serde_json::Result<Value> {
+    serde_json::from_str(json).or_else(|_| cut(json.trim_start(), TOO_DEEP - 1))
+}
+
+fn cut(json: &str, levels: usize) -> serde_json::Result<Value> {
+    let inner = |raw: &RawValue| cut(raw.get(), levels - 1);
+    match (json.bytes().next(), levels) {
+        (Some(b'{'), 0) => Ok(Value::Object(Default::default())),
+        (Some(b'['), 0) => Ok(Value::Array(Vec::new())),
+        (Some(b'{'), _) => {
+            let members: BTreeMap<String, &RawValue> = serde_json::from_str(json)?;
+            members.into_iter().map(|(name, raw)| Ok((name, inner(raw)?))).collect()
+        }
+        (Some(b'['), _) => serde_json::from_str::<Vec<&RawValue>>(json)?.into_iter().map(inner).collect(),
+        _ => serde_json::from_str(json),
+    }
+}
+
+/// Whether the object reaches a level that only [`Cached::value_or_cut`] yields.
+pub fn is_cut(object: &Value) -> bool {
+    fn reaches(value: &Value, level: usize) -> bool {
+        match value {
+            Value::Array(items) => level == 1 || items.iter().any(|item| reaches(item, level - 1)),
+            Value::Object(members) => level == 1 || members.values().any(|member| reaches(member, level - 1)),
+            _ => false,
+        }
+    }
+    reaches(object, TOO_DEEP)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exactly_what_cannot_be_parsed_is_cut() {
+        for levels in [TOO_DEEP - 1, TOO_DEEP, 9_000] {
+            let json = format!(r#"{{"a": {}1{}, "b": [2]}}"#, "[ ".repeat(levels - 1), "]".repeat(levels - 1));
+            let cached = Cached::new(Head::parse(&json).unwrap(), Some(json.as_str().into()));
+            let value = cached.value_or_cut().unwrap();
+            assert_eq!([cached.value().is_none(), is_cut(&value)], [levels >= TOO_DEEP; 2], "{levels}");
+            assert_eq!(value["b"][0], 2);
+        }
     }
 }

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use http::HeaderValue;
-use http::header::USER_AGENT;
+use http::header::{AUTHORIZATION, USER_AGENT};
+use http::{HeaderValue, Request, Response};
+use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
+
+use crate::token_file::TokenFile;
 
 /// Credentials are read again at most this often, since that may run a program.
 const RELOAD_PAUSE: Duration = Duration::from_secs(1);
@@ -56,6 +59,7 @@ impl Connection {
 pub(crate) struct Client {
     config: kube::Config,
     current: Mutex<(kube::Client, Instant)>,
+    token_file: Option<TokenFile>,
 }
 
 impl Client {
@@ -66,11 +70,22 @@ impl Client {
         // kube would retry for minutes, in silence.
         config.default_retry = false;
         config.headers = vec![(USER_AGENT, HeaderValue::from_static(concat!("trimtab/", env!("CARGO_PKG_VERSION"))))];
+        let user = &mut config.auth_info;
+        let token_file = user.token_file.take().filter(|_| user.token.is_none());
+        let token_file = token_file.map(|path| TokenFile::open(path.into())).transpose()?;
+        user.exec.take_if(|_| token_file.is_some());
         let client = config.clone().try_into().map_err(innermost).context("cannot use the kubeconfig")?;
-        Ok(Self { config, current: Mutex::new((client, Instant::now())) })
+        Ok(Self { config, current: Mutex::new((client, Instant::now())), token_file })
     }
 
-    pub async fn get(self: &Arc<Self>) -> kube::Client {
+    pub async fn send(self: &Arc<Self>, mut request: Request<Body>) -> kube::Result<Response<Body>> {
+        if let Some(file) = &self.token_file {
+            request.headers_mut().insert(AUTHORIZATION, file.authorization());
+        }
+        self.get().await.send(request).await
+    }
+
+    async fn get(self: &Arc<Self>) -> kube::Client {
         let valid_until = *self.current.lock().0.valid_until();
         if valid_until.is_some_and(|until| until <= jiff::Timestamp::now()) {
             self.reload().await;
@@ -87,6 +102,7 @@ impl Client {
             }
             *reloaded = Instant::now();
         }
+        self.token_file.iter().for_each(TokenFile::reload);
         let this = self.clone();
         let renew = move || this.config.clone().try_into().ok().map(|client| this.current.lock().0 = client);
         let _ = tokio::task::spawn_blocking(renew).await;

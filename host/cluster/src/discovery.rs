@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{Mutex as AsyncMutex, Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
-use trimtab_plan::{Backoff, GroupKind, KindInfo, Object, OpenApi, Schema};
+use trimtab_plan::{Backoff, GroupKind, KindInfo, Object, OpenApi, Schema, text};
 
 use crate::{Api, ApiError, Url};
 
@@ -39,6 +39,8 @@ struct Group {
     /// The served versions of its API group, which matter while a kind is missing in this one.
     versions: Option<Vec<String>>,
     kinds: Kinds,
+    /// For each kind that was looked up in vain, the served one that it may be a typo of.
+    meant: BTreeMap<String, String>,
     /// Held while fetching new kinds, so that nothing is fetched twice. Those who waited share a failure.
     fetching: Arc<AsyncMutex<Option<(Instant, ApiError)>>>,
 }
@@ -51,6 +53,12 @@ struct ResourceList {
 impl ResourceList {
     fn has(&self, kind: &str) -> bool {
         self.resources.iter().any(|resource| resource.kind == kind)
+    }
+
+    fn nearest(&self, kind: &str) -> Option<String> {
+        let kinds = self.resources.iter().filter(|resource| !resource.name.contains('/'));
+        let nearest = text::nearest(kind, kinds.map(|resource| &*resource.kind));
+        nearest.filter(|nearest| *nearest != kind).map(str::to_owned)
     }
 }
 
@@ -117,11 +125,26 @@ impl Discovery {
         }
         let fetched = self.fetch(api_version, new).await;
         let fetched = fetched.inspect_err(|error| *failure = Some((Instant::now(), error.clone())))?;
-        if fetched.values().any(Option::is_none) {
+        let missing = Vec::from_iter(fetched.iter().filter(|(_, info)| info.is_none()).map(|(kind, _)| kind.clone()));
+        let mut meant = BTreeMap::new();
+        if !missing.is_empty() {
             self.nudge();
+            let listed = self.discover(api_version).await.unwrap_or_default();
+            meant.extend(missing.into_iter().filter_map(|kind| listed.nearest(&kind).map(|meant| (kind, meant))));
         }
-        self.groups.lock().entry(api_version.to_owned()).or_default().kinds.extend(fetched);
+        for (kind, meant) in &meant {
+            tracing::warn!("the cluster does not serve {kind} in {api_version}{}", text::suggestion(Some(meant)));
+        }
+        let mut groups = self.groups.lock();
+        let group = groups.entry(api_version.to_owned()).or_default();
+        group.kinds.extend(fetched);
+        group.meant.extend(meant);
         Ok(())
+    }
+
+    /// The served kind that a declared one, which is not served, may be a typo of.
+    pub fn meant(&self, api_version: &str, kind: &str) -> Option<String> {
+        self.groups.lock().get(api_version)?.meant.get(kind).cloned()
     }
 
     /// Looks up a kind that a plugin or a user named. Misses are not cached, since their number is unbounded.

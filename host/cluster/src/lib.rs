@@ -23,12 +23,13 @@ mod shard;
 mod snapshot;
 mod store;
 mod throttling;
+mod token_file;
 mod url;
 mod watch;
 mod watches;
 
 pub use api::{Api, WriteRequest};
-pub use cached::{Cached, Key, Stamp};
+pub use cached::{Cached, Key, Stamp, TOO_DEEP, is_cut};
 pub use claims::{COMMON_NAMESPACE, Claim, Claims, Territory};
 pub use cluster::Cluster;
 pub use conflict::{Attempt, MAX_ATTEMPTS, retry_on_conflict};

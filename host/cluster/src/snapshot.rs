@@ -88,7 +88,8 @@ impl Snapshot {
 
     fn define(&mut self, api_version: &str, kind: Kind, schema: &Value) {
         let known = self.kinds.entry(api_version.to_owned()).or_default();
-        if known.iter().all(|known| known.kind != kind.kind) {
+        // A kind in another case is a typo of the known one, and must not pass for a new one.
+        if known.iter().all(|known| !known.kind.eq_ignore_ascii_case(&kind.kind)) {
             let name = format!("{api_version}.{}", kind.kind);
             self.schemas.insert(name.clone(), schema.as_object().cloned().unwrap_or_default().into());
             known.push(Kind { schema: name, ..kind });

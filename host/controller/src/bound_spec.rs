@@ -18,8 +18,8 @@ use crate::problems::unavailable;
 pub enum BindError {
     #[error("{0}")]
     Invalid(String),
-    #[error("the cluster does not serve {kind} in {api_version}; is its CRD installed?")]
-    NotServed { api_version: String, kind: String },
+    #[error("the cluster does not serve {kind} in {api_version}{hint}")]
+    NotServed { api_version: String, kind: String, hint: String },
     #[error(transparent)]
     Api(#[from] ApiError),
 }
@@ -208,7 +208,14 @@ pub async fn bind_policy(reconciler: &Reconciler, discovery: &Discovery, running
     if let Some(fault) = dependents_fault(&kinds).filter(|_| !running) {
         return Err(BindError::Invalid(fault));
     }
-    let not_served = || BindError::NotServed { api_version: resource.api_version.clone(), kind: resource.kind.clone() };
+    let not_served = || {
+        let (api_version, kind) = (resource.api_version.clone(), resource.kind.clone());
+        let hint = match discovery.meant(&api_version, &kind) {
+            None => "; is its CRD installed?".into(),
+            meant => trimtab_plan::text::suggestion(meant),
+        };
+        BindError::NotServed { api_version, kind, hint }
+    };
     let parent = parent.ok_or_else(not_served)?;
     let invalid = |fault: String| BindError::Invalid(format!("spec.resource: {fault}"));
     if resource.namespaces.is_some() && !parent.namespaced {

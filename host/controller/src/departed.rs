@@ -38,7 +38,7 @@ impl Unfinalized {
         let last = change.before.as_ref().filter(|_| !policy.observe)?;
         // A response shows only the host's own deletions, which have a precondition.
         let is_gone = change.after.as_ref().map_or(change.origin != Origin::Response, |after| after.uid != last.uid);
-        let object = is_gone.then(|| last.value()).flatten()?;
+        let object = is_gone.then(|| last.value_or_cut()).flatten()?;
         let is_final_state = change.after.is_none() && change.origin == Origin::Watch;
         (policy.holds(&object) && !object.is_terminating()).then(|| Self {
             last: last.clone(),
@@ -74,7 +74,7 @@ impl Departed<'_> {
 
     /// Returns when to try again. Once there is a namesake, a plugin that cleans up by name would take what is its.
     async fn finalize(&self, gone: &mut Unfinalized, has_namesake: bool) -> Option<Requeue> {
-        let (mut parent, with) = (gone.last.value()?, self.with);
+        let (mut parent, with) = (gone.last.value_or_cut()?, self.with);
         mark_deleted(&mut parent);
         if !gone.is_final_state {
             warn(with, &parent, "the parent vanished unseen, and its finalizer may have been removed on purpose");

@@ -1,10 +1,23 @@
 //! The problems that requests to the API server cause.
 
-use trimtab_cluster::{ApiError, MAX_ATTEMPTS};
-use trimtab_plan::{Problem, Reason};
+use serde_json::Value;
+use trimtab_cluster::{ApiError, MAX_ATTEMPTS, TOO_DEEP, is_cut};
+use trimtab_plan::{Problem, Reason, marks};
 
 pub fn unavailable(action: &str, error: &ApiError) -> Problem {
     Reason::ApplyFailed.because(format!("cannot {action}: {error}")).retried()
+}
+
+/// No plugin may act on a parent of which a part is missing.
+pub fn require_whole(parent: &Value) -> Result<(), Problem> {
+    if !is_cut(parent) {
+        return Ok(());
+    }
+    Err(Reason::LimitExceeded.because(format!(
+        "the parent is nested {TOO_DEEP} levels deep or more, with its managedFields, so the plugin is not called; \
+         flatten it, or set {} if its deletion waits",
+        marks::SKIP_FINALIZE
+    )))
 }
 
 pub fn ever_changing(shown: impl std::fmt::Display) -> Problem {

@@ -97,10 +97,7 @@ async fn reconcile_key(shared: &Shared, config: &ControllerConfig, trust: (Trust
         interests.lock().forget(key);
     }
     let Some(cached) = cached else { return (for_departed, false) };
-    let Some(parent) = cached.value() else {
-        tracing::error!(reconciler = bound.name(), parent = %key, "skipped: it is nested more than 128 levels deep");
-        return Default::default();
-    };
+    let Some(parent) = cached.value_or_cut() else { return Default::default() };
     let has_dependents = || {
         let mark = ObjectId::of(&parent).mark();
         bound.dependents.iter().any(|watches| !watches.of_parent(&mark).is_empty())

@@ -10,6 +10,7 @@ impl Quantity {
     const UNIT: i128 = 1_000_000_000;
 
     pub fn parse(text: &str) -> Option<Self> {
+        let text = text.trim();
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
         let end = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
         let (number, suffix) = unsigned.split_at(end);
@@ -19,9 +20,15 @@ impl Quantity {
 
         let scaled = digits.checked_mul(1 << twos)?;
         let tens = i64::from(tens) + 9 - i64::try_from(fraction.len()).ok()?;
-        let power = 10u128.checked_pow(u32::try_from(tens.unsigned_abs()).ok()?)?;
-        let billionths = if tens < 0 { scaled.div_ceil(power) } else { scaled.checked_mul(power)? };
-        let billionths = i128::try_from(billionths).ok()?;
+        let power = u32::try_from(tens.unsigned_abs()).ok().and_then(|tens| 10u128.checked_pow(tens));
+        let billionths = match power {
+            _ if scaled == 0 => 0,
+            power if tens < 0 => scaled.div_ceil(power.unwrap_or(u128::MAX)),
+            power => scaled.saturating_mul(power?),
+        };
+        // The server caps an amount that has a binary suffix.
+        let cap = if twos > 0 { i64::MAX as u128 * Self::UNIT as u128 } else { u128::MAX };
+        let billionths = i128::try_from(billionths.min(cap)).ok()?;
         Some(Self(if text.starts_with('-') { -billionths } else { billionths }))
     }
 
@@ -58,7 +65,15 @@ mod tests {
 
     #[test]
     fn spellings_of_one_amount_are_equal() {
-        for (left, right) in [("1000m", "1"), ("0.5", "500m"), ("1024Mi", "1Gi"), ("1e3", "1k"), ("+1.5Gi", "1536Mi")] {
+        for (left, right) in [
+            ("1000m", "1"),
+            ("0.5", "500m"),
+            ("1024Mi", "1Gi"),
+            ("1e3", "1k"),
+            ("+1.5Gi", "1536Mi"),
+            ("1e-2147483648", "1n"),
+            ("8Ei", "9Ei"),
+        ] {
             assert!(Quantity::parse(left).is_some());
             assert_eq!(Quantity::parse(left), Quantity::parse(right), "{left}");
         }
@@ -68,7 +83,7 @@ mod tests {
 
     #[test]
     fn other_text_is_no_quantity() {
-        for text in ["", ".", "Mi", "1MB", "1.2.3", "--1", "1e999999999", "1e-2147483648", "1 Gi"] {
+        for text in ["", ".", "Mi", "1MB", "1.2.3", "--1", "1e999999999", "1 Gi"] {
             assert_eq!(Quantity::parse(text), None, "{text}");
         }
     }

@@ -114,7 +114,7 @@ impl Cache {
             let metadata = entry
                 .metadata()
                 .ok()
-                .filter(|_| entry.path().extension().is_some_and(|e| e == "cwasm" || e == "wasm"))?;
+                .filter(|_| entry.path().extension().is_some_and(|e| e == "cwasm" || e == "wasm" || e == "manifest"))?;
             Some((std::cmp::Reverse(metadata.modified().ok()?), metadata.len(), entry.path()))
         };
         let mut files: Vec<_> =

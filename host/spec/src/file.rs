@@ -5,14 +5,16 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serde_saphyr::Error;
 use trimtab_plan::{Object, text};
 
 use crate::Reconciler;
+use crate::yaml::{self, Node};
 
 const MAX_BYTES: u64 = 4 << 20;
 
@@ -23,15 +25,18 @@ pub fn read_file(path: &Path) -> Result<Vec<Reconciler>> {
 
 /// The YAML or JSON documents in a file. Empty ones are skipped.
 pub fn read_documents<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
-    parse_documents(&read_bytes(path)?).with_context(|| path.display().to_string())
+    let typed = |documents: Vec<Rc<Node>>| documents.iter().map(|document| Ok(T::deserialize(&**document)?)).collect();
+    parse_documents(&read_bytes(path)?).and_then(typed).with_context(|| path.display().to_string())
 }
 
 /// The Kubernetes objects in these files, with each List replaced by its items.
 pub fn read_objects(paths: &[PathBuf]) -> Result<Vec<Value>> {
     let mut objects = Vec::new();
     for path in paths {
-        for (number, document) in (1..).zip(read_documents::<Value>(path)?) {
-            let items = listed(&document).unwrap_or(std::slice::from_ref(&document));
+        let documents = parse_documents(&read_bytes(path)?).with_context(|| path.display().to_string())?;
+        for (number, document) in (1..).zip(documents) {
+            let items = document.unlisted().iter().map(|item| Value::deserialize(&**item));
+            let items = items.collect::<Result<Vec<_>, _>>()?;
             let is_object = |item: &Value| {
                 [&item["apiVersion"], &item["kind"], &item.metadata()["name"]]
                     .iter()
@@ -45,7 +50,7 @@ pub fn read_objects(paths: &[PathBuf]) -> Result<Vec<Value>> {
             if let Some(fault) = items.iter().find_map(misshapen) {
                 bail!("{}: document {number}: {fault}", path.display());
             }
-            objects.extend_from_slice(items);
+            objects.extend(items);
         }
     }
     Ok(objects)
@@ -80,23 +85,6 @@ fn misshapen(object: &Value) -> Option<String> {
     Some(format!("{id}: {fault}"))
 }
 
-fn listed(document: &Value) -> Option<&[Value]> {
-    document.get("items").filter(|_| document["kind"].text().ends_with("List")).map(Object::items)
-}
-
-/// Deserializes straight from the text unless it holds a List, since only then can errors name a line.
-fn parse_reconcilers(bytes: &[u8]) -> Result<Vec<Reconciler>> {
-    let documents: Vec<Value> = parse_documents(bytes).unwrap_or_default();
-    if documents.iter().all(|document| listed(document).is_none()) {
-        return parse_documents(bytes);
-    }
-    let items = documents.iter().flat_map(|document| listed(document).unwrap_or(std::slice::from_ref(document)));
-    (1..)
-        .zip(items)
-        .map(|(number, item)| serde_path_to_error::deserialize(item).with_context(|| format!("item {number}")))
-        .collect()
-}
-
 fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = if path == Path::new("-") {
@@ -107,14 +95,15 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     read.with_context(|| format!("cannot read {}", path.display())).map(|_| bytes)
 }
 
-fn parse_documents<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>> {
+fn parse_documents(bytes: &[u8]) -> Result<Vec<Rc<Node>>> {
     ensure!(bytes.len() as u64 <= MAX_BYTES, "the file is larger than {}Mi", MAX_BYTES >> 20);
-    let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
-    serde_saphyr::from_str_multiple_with_options(&decode(bytes)?, options).map_err(explain)
+    yaml::parse(&decode(bytes)?)
 }
 
 fn parse_file(path: &Path, bytes: &[u8]) -> Result<Vec<Reconciler>> {
-    let mut reconcilers = parse_reconcilers(bytes)?;
+    let documents = parse_documents(bytes)?;
+    let items = documents.iter().flat_map(Node::unlisted).map(|item| Reconciler::deserialize(&**item));
+    let mut reconcilers = items.collect::<Result<Vec<_>, _>>()?;
     // An editor may truncate a file before it writes, so an empty one must not read as a removal.
     ensure!(!reconcilers.is_empty(), "the file holds no Reconciler");
 
@@ -138,22 +127,6 @@ fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
     Ok(text)
 }
 
-fn explain(error: Error) -> anyhow::Error {
-    let unknown = |what: &str, word: &str, expected: &[&str]| match text::nearest(word, expected.iter().copied()) {
-        None => format!("unknown {what} `{word}`; expected {}", expected.join(", ")),
-        nearest => format!("unknown {what} `{word}`{}", text::suggestion(nearest)),
-    };
-    let told = match error.without_snippet() {
-        Error::SerdeUnknownField { field, expected, .. } => unknown("key", field, expected),
-        Error::SerdeUnknownVariant { variant, expected, .. } => unknown("value", variant, expected),
-        other => return anyhow!("{}", other.render_with_formatter(&serde_saphyr::UserMessageFormatter)),
-    };
-    match error.location() {
-        Some(location) => anyhow!("line {}: {told}", location.line()),
-        None => anyhow!("{told}"),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -164,6 +137,32 @@ mod tests {
         let utf16 = |unit: fn(u16) -> [u8; 2]| Vec::from_iter(marked.encode_utf16().flat_map(unit));
         for bytes in ["name: é\n".into(), marked.into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
             assert_eq!(decode(&bytes).unwrap(), "name: é\n");
+        }
+    }
+
+    #[test]
+    fn a_reconciler_takes_each_scalar_as_its_field_needs_and_names_the_line_of_a_fault() {
+        let read = |spec: &str| {
+            let text = format!(
+                "kind: List\nitems:\n- apiVersion: trimtab.dev/v1\n  kind: Reconciler\n  metadata: {{name: no}}\n  spec:\n    \
+                 resource: {{apiVersion: v1, kind: Secret}}\n    {spec}"
+            );
+            parse_file("r.yaml".as_ref(), text.as_bytes())
+                .map(|mut all| all.remove(0))
+                .map_err(|error| error.to_string())
+        };
+        let found =
+            read("plugin: {oci: r.example/p, plainHttp: yes, config: [0400, off]}\n    concurrency: '4'\n    limits:")
+                .unwrap();
+        assert_eq!((found.name(), found.spec.plugin.plain_http), ("no", true));
+        assert_eq!(found.spec.plugin.config, Some(serde_json::json!([256, false])));
+        for (spec, error) in [
+            ("plugin: {}\n    concurency: 1", "line 9: unknown key `concurency`; did you mean `concurrency`?"),
+            ("plugin:\n      plainHttp: maybe", "line 9: expected true or false"),
+            ("dependents: none", "line 8: expected a list"),
+            ("", "line 7: missing field `plugin`"),
+        ] {
+            assert_eq!(read(spec).unwrap_err(), error);
         }
     }
 

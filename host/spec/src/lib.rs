@@ -19,6 +19,7 @@ mod spec;
 mod status;
 mod units;
 mod validate;
+mod yaml;
 
 pub use crd::crd;
 pub use external::{AwsScope, Endpoint, External, SecretKey};

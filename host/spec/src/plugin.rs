@@ -74,7 +74,7 @@ pub struct ConfigMapKey {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Verify {
-    /// ECDSA P-256 keys in PEM, as `cosign generate-key-pair` makes them.
+    /// ECDSA, RSA or Ed25519 keys in PEM, as `cosign generate-key-pair` makes them.
     #[schemars(length(min = 1, max = MAX_KEYS))]
     pub public_keys: Vec<String>,
 }

@@ -15,6 +15,9 @@ pub struct Iam<'a> {
 
 pub type Parameters = Vec<(String, String)>;
 
+/// Actions with their parameters.
+pub type Removals = Vec<(&'static str, Parameters)>;
+
 pub fn parameters<const N: usize>(pairs: [(&str, &str); N]) -> Parameters {
     pairs.map(|(name, value)| (name.into(), value.into())).into()
 }
@@ -41,7 +44,13 @@ impl Iam<'_> {
         let [code, message] = ["Code", "Message"].map(|name| root.and_then(|root| text(root, name)));
         let code = code.unwrap_or_else(|| format!("Http{}", response.status));
         let message = format!("{action}: {code}: {}", message.unwrap_or_default());
-        Err(if TERMINAL.contains(&code.as_str()) { Error::terminal(code, message) } else { Error::new(code, message) })
+        // IAM says this of a role or user that it has just made, too.
+        let may_pass = message.contains("Invalid principal in policy");
+        Err(if TERMINAL.contains(&code.as_str()) && !may_pass {
+            Error::terminal(code, message)
+        } else {
+            Error::new(code, message)
+        })
     }
 
     pub fn send(&self, action: &str, parameters: Parameters) -> Result<()> {
@@ -51,6 +60,24 @@ impl Iam<'_> {
     /// A stale read may ask to remove what is gone already.
     pub fn remove(&self, action: &str, parameters: Parameters) -> Result<()> {
         unless_missing(self.send(action, parameters)).map(drop)
+    }
+
+    /// Grants come before removals, so that access has no gap and a `Deny` is never lifted early. Only at a quota do
+    /// the `removals` that are due go first, and no more of them than it takes.
+    pub fn add(&self, action: &str, parameters: Parameters, removals: &mut Removals) -> Result<()> {
+        loop {
+            match self.send(action, parameters.clone()) {
+                Err(error) if error.reason() == "LimitExceeded" => {
+                    let (action, parameters) = removals.pop().ok_or(error)?;
+                    self.remove(action, parameters)?;
+                }
+                other => return other,
+            }
+        }
+    }
+
+    pub fn remove_all(&self, removals: Removals) -> Result<()> {
+        removals.into_iter().try_for_each(|(action, parameters)| self.remove(action, parameters))
     }
 
     /// The members of every page.

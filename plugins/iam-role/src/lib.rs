@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use trimtab_sdk::external::{Comparator, Description, External, Observed, Session};
 use trimtab_sdk::{Object, Result, Value, json};
 
-use self::iam::{Iam, Parameters, parameters, policy, text, unless_missing};
+use self::iam::{Iam, Parameters, Removals, parameters, policy, text, unless_missing};
 
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -133,36 +133,38 @@ impl External for Role {
 }
 
 fn change_policies(iam: &Iam<'_>, role: &Role, old: &Role) -> Result<()> {
+    let detached = old.policies.iter().filter(|arn| !role.policies.contains(arn));
+    let mut detached = Removals::from_iter(detached.map(|arn| ("DetachRolePolicy", parameters([("PolicyArn", arn)]))));
+    let deleted = old.inline_policies.keys().filter(|name| !role.inline_policies.contains_key(*name));
+    let mut deleted = Removals::from_iter(deleted.map(|name| ("DeleteRolePolicy", parameters([("PolicyName", name)]))));
     for arn in role.policies.iter().filter(|arn| !old.policies.contains(arn)) {
-        iam.send("AttachRolePolicy", parameters([("PolicyArn", arn)]))?;
+        iam.add("AttachRolePolicy", parameters([("PolicyArn", arn)]), &mut detached)?;
     }
-    for (name, document) in
-        role.inline_policies.iter().filter(|(name, document)| old.inline_policies.get(*name) != Some(document))
-    {
-        iam.send("PutRolePolicy", parameters([("PolicyName", name), ("PolicyDocument", document)]))?;
+    let mut changed = Vec::from_iter(
+        role.inline_policies.iter().filter(|(name, document)| old.inline_policies.get(*name) != Some(document)),
+    );
+    // Inline policies share one quota of characters besides white space, so those that shrink go first.
+    let size = |document: &String| document.chars().filter(|c| !c.is_whitespace()).count();
+    changed.sort_by_key(|(name, document)| size(document) > old.inline_policies.get(*name).map_or(0, size));
+    for (name, document) in changed {
+        iam.add("PutRolePolicy", parameters([("PolicyName", name), ("PolicyDocument", document)]), &mut deleted)?;
     }
-    for arn in old.policies.iter().filter(|arn| !role.policies.contains(arn)) {
-        iam.remove("DetachRolePolicy", parameters([("PolicyArn", arn)]))?;
-    }
-    let mut dropped = old.inline_policies.keys().filter(|name| !role.inline_policies.contains_key(*name));
-    dropped.try_for_each(|name| iam.remove("DeleteRolePolicy", parameters([("PolicyName", name)])))
+    iam.remove_all([detached, deleted].concat())
 }
 
 fn change_tags(iam: &Iam<'_>, tags: &[Tag], old: &[Tag]) -> Result<()> {
-    let send =
-        |action, parameters: Parameters| if parameters.is_empty() { Ok(()) } else { iam.send(action, parameters) };
-    send("TagRole", tag_parameters(tags.iter().filter(|tag| !old.contains(tag))))?;
+    let add = |parameters: Parameters, removals: &mut Removals| {
+        if parameters.is_empty() { Ok(()) } else { iam.add("TagRole", parameters, removals) }
+    };
     let dropped: Vec<&String> =
         old.iter().map(|tag| &tag.key).filter(|key| tags.iter().all(|tag| tag.key != **key)).collect();
-    send(
-        "UntagRole",
-        (1..).zip(&dropped).map(|(number, key)| (format!("TagKeys.member.{number}"), (*key).clone())).collect(),
-    )?;
+    let keys = (1..).zip(&dropped).map(|(number, key)| (format!("TagKeys.member.{number}"), (*key).clone()));
+    let mut removals = Removals::from_iter((!dropped.is_empty()).then(|| ("UntagRole", keys.collect())));
+    add(tag_parameters(tags.iter().filter(|tag| !old.contains(tag))), &mut removals)?;
+    iam.remove_all(removals)?;
     // IAM takes two keys that differ only in case for one, so that removal took these along.
-    send(
-        "TagRole",
-        tag_parameters(tags.iter().filter(|tag| dropped.iter().any(|key| key.eq_ignore_ascii_case(&tag.key)))),
-    )
+    let taken = tags.iter().filter(|tag| dropped.iter().any(|key| key.eq_ignore_ascii_case(&tag.key)));
+    add(tag_parameters(taken), &mut Removals::new())
 }
 
 fn tag_parameters<'t>(tags: impl IntoIterator<Item = &'t Tag>) -> Parameters {

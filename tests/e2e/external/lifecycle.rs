@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{GRANT, Roles, TRUST};
 use crate::harness::{Iam, Interference, edited, require};
 
-fn managed_policy(roles: &Roles, name: &str) -> String {
+pub fn managed_policy(roles: &Roles, name: &str) -> String {
     roles.iam.call("CreatePolicy", &[("PolicyName", &roles.role(name)), ("PolicyDocument", GRANT)]);
     format!("arn:aws:iam::123456789012:policy/{}", roles.role(name))
 }

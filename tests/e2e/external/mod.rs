@@ -1,7 +1,9 @@
 //! Resources outside the cluster.
 
+mod credentials;
 mod grant;
 mod lifecycle;
+mod refusals;
 mod rest_api;
 mod rules;
 

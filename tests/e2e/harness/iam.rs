@@ -100,6 +100,8 @@ impl Moto {
 pub enum Interference {
     /// Answers in moto's place, with a status and an error code.
     Refuse(u16, &'static str),
+    /// The same with a message.
+    RefuseSaying(u16, &'static str, &'static str),
     /// Runs before moto gets the call.
     First(Box<dyn FnOnce() + Send>),
     /// Runs in place of an answer, after moto has got the call or without that.
@@ -179,11 +181,16 @@ async fn forward(state: Arc<Mutex<State>>, request: http::Request<bytes::Bytes>)
         let response = MOTO.client.post(&MOTO.url).headers(head.headers).body(body).send().await.unwrap();
         reply(response.status().as_u16(), response.bytes().await.unwrap())
     };
+    let refusal = |status, code: &str, message: &str| {
+        reply(
+            status,
+            format!("<ErrorResponse><Error><Code>{code}</Code><Message>{message}</Message></Error></ErrorResponse>"),
+        )
+    };
     match interference {
         None => deliver().await,
-        Some(Interference::Refuse(status, code)) => {
-            reply(status, format!("<ErrorResponse><Error><Code>{code}</Code></Error></ErrorResponse>"))
-        }
+        Some(Interference::Refuse(status, code)) => refusal(status, code, ""),
+        Some(Interference::RefuseSaying(status, code, message)) => refusal(status, code, message),
         Some(Interference::First(action)) => {
             tokio::task::spawn_blocking(action).await.unwrap();
             deliver().await

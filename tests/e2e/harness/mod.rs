@@ -31,7 +31,7 @@ use serde_json::Value;
 pub use server::{Server, reply};
 pub use tls::Identity;
 pub use webhook::Webhook;
-pub use world::World;
+pub use world::{Output, World};
 
 pub fn repository(path: &str) -> PathBuf {
     trimtab_testbed::workspace_root().unwrap().join(path)

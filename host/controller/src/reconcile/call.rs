@@ -9,6 +9,7 @@ use trimtab_plan::{Desired, Problem};
 use super::schedule::Schedule;
 use crate::context::Context;
 use crate::plugin::{Evaluation, Output, Plugin};
+use crate::problems::require_whole;
 use crate::report::Progress;
 use crate::reporter::Reporter;
 
@@ -30,6 +31,7 @@ impl Caller<'_> {
         cause: Cause,
         progress: &mut Progress,
     ) -> Result<Option<Vec<Desired>>, Problem> {
+        require_whole(&self.context.parent.object).map_err(|problem| progress.stop(problem))?;
         let started = Instant::now();
         let Evaluation { output, parent, followup, events, logs, requeue_after } =
             self.plugin.call(hook, cause, self.context).await;

@@ -111,8 +111,11 @@ impl Confirmer<'_> {
         let lookup = Lookup::named(&parent.id.namespace, &parent.id.name);
         let listed = bound.parents.fetch(&bound.cluster.api, &lookup, true).await;
         let listed = listed.map_err(|error| unavailable(&format!("read {}", parent.id), &error))?;
-        let live =
-            listed.objects.first().and_then(|live| live.value()).filter(|live| live.uid() == parent.object.uid());
+        let live = listed
+            .objects
+            .first()
+            .and_then(|live| live.value_or_cut())
+            .filter(|live| live.uid() == parent.object.uid());
         let live = live.or_else(|| self.is_parent_gone.then(|| parent.object.clone()));
         Ok((live.ok_or_else(|| Reason::Waiting.because("the parent is gone"))?, listed.version))
     }

@@ -25,7 +25,7 @@ pub fn abandoned(old: &BoundSpec, new: &BoundSpec) -> BTreeSet<ObjectId> {
         let dropped =
             old.parents.list(None).into_iter().filter(|parent| !new.spec().resource.watches(&parent.key.namespace));
         let claiming =
-            dropped.filter(|parent| parent.claim.is_some() && parent.value().is_some_and(|one| !retains(&one)));
+            dropped.filter(|parent| parent.claim.is_some() && parent.value_or_cut().is_some_and(|one| !retains(&one)));
         found.extend(claiming.map(|parent| resource_id(&parent.key.id(&old.parents.info))));
     }
     found
@@ -33,7 +33,7 @@ pub fn abandoned(old: &BoundSpec, new: &BoundSpec) -> BTreeSet<ObjectId> {
 
 fn is_abandoned(old: &BoundSpec, new: &BoundSpec, watches: &WatchSet, object: &Cached) -> bool {
     let parent = parent_of(object).filter(|_| object.reconciler() == Some(old.name()));
-    let parent = parent.and_then(|parent| old.parents.get(&parent)?.value()).map(Parent::new);
+    let parent = parent.and_then(|parent| old.parents.get(&parent)?.value_or_cut()).map(Parent::new);
     let Some((parent, live)) = parent.zip(object.value()) else { return false };
     let namespace = &*object.key.namespace;
     let is_reached = |bound: &BoundSpec| {

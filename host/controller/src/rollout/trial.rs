@@ -133,7 +133,7 @@ fn plan_waves(new: &Revision, baseline: Baseline<'_>, changed: &[(Arc<Cached>, C
 
 /// Parents change between the two dry runs, and calls time out on a busy host. So what would count is checked twice.
 async fn confirmed(new: &Revision, baseline: Baseline<'_>, parent: &Cached) -> Result<Difference, TrialResult> {
-    let latest = || new.bound.parents.get(&parent.key).and_then(|parent| parent.value());
+    let latest = || new.bound.parents.get(&parent.key).and_then(|parent| parent.value_or_cut());
     let Some(object) = latest() else { return Ok(Difference::default()) };
     match compare(new, baseline, &object).await {
         Ok(difference) if difference.deletions.is_empty() => Ok(difference),

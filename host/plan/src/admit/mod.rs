@@ -148,6 +148,14 @@ fn identify(
 fn declared_kind(policy: &Policy, kind: &GroupKind, api_version: &str) -> Result<Arc<DependentKind>, String> {
     let declared = policy.dependent_in_version(kind, api_version).cloned();
     declared.ok_or_else(|| {
-        format!("is of kind {} in {api_version}, which is not in the Reconciler's dependents", kind.kind)
+        let unserved =
+            policy.dependents.iter().filter(|one| one.info.is_none() && one.options.api_version == api_version);
+        let typo = crate::text::nearest(&kind.kind, unserved.map(|one| &*one.options.kind));
+        let hint = typo.map(|typo| format!("; they have `{typo}`{}", crate::text::suggestion(Some(&kind.kind))));
+        format!(
+            "is of kind {} in {api_version}, which is not in the Reconciler's dependents{}",
+            kind.kind,
+            hint.unwrap_or_default()
+        )
     })
 }

@@ -4,9 +4,14 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqsign_aws_v4::{Credential, DefaultCredentialProvider, PercentEncodingMode, RequestSigner};
+use reqsign_aws_v4::{
+    AssumeRoleWithWebIdentityCredentialProvider, Credential, DefaultCredentialProvider, ECSCredentialProvider,
+    IMDSv2CredentialProvider, PercentEncodingMode, ProcessCredentialProvider, RequestSigner,
+};
 use reqsign_core::crypto::CryptoProvider;
-use reqsign_core::{CommandExecute, CommandOutput, Context, Error, FileRead, HttpSend, OsEnv, Result, Signer};
+use reqsign_core::{
+    CommandExecute, CommandOutput, Context, Error, FileRead, HttpSend, OsEnv, ProvideCredential, Result, Signer,
+};
 use ring::{digest, hmac};
 use trimtab_spec::AwsScope;
 
@@ -16,7 +21,7 @@ const MAX_RESPONSE_BYTES: u64 = 1 << 20;
 static CHAIN: LazyLock<Signer<Credential>> = LazyLock::new(|| {
     let context =
         Context::new().with_env(OsEnv).with_file_read(Machine).with_http_send(Machine).with_command_execute(Machine);
-    Signer::new(context.with_crypto(Machine), DefaultCredentialProvider::new(), RequestSigner::new("", ""))
+    Signer::new(context.with_crypto(Machine), Chain::new(), RequestSigner::new("", ""))
 });
 
 pub async fn sign(scope: &AwsScope, head: &mut http::request::Parts, body: &[u8]) -> anyhow::Result<()> {
@@ -24,6 +29,47 @@ pub async fn sign(scope: &AwsScope, head: &mut http::request::Parts, body: &[u8]
     let signer = RequestSigner::new(&scope.service, &scope.region).with_percent_encoding_mode(encoding);
     head.headers.insert("x-amz-content-sha256", trimtab_contract::digest(body).trim_start_matches("sha256:").parse()?);
     Ok(CHAIN.clone().with_request_signer(signer).sign(head, None).await?)
+}
+
+/// reqsign's own chain goes on after an error. A pod whose role fails would then act with the node's.
+#[derive(Debug)]
+struct Chain {
+    keys_and_profiles: DefaultCredentialProvider,
+    node: IMDSv2CredentialProvider,
+}
+
+impl Chain {
+    fn new() -> Self {
+        let keys_and_profiles =
+            DefaultCredentialProvider::builder().no_web_identity().no_process().no_ecs().no_imds().build();
+        Self { keys_and_profiles, node: IMDSv2CredentialProvider::new() }
+    }
+}
+
+impl ProvideCredential for Chain {
+    type Credential = Credential;
+
+    async fn provide_credential(&self, context: &Context) -> Result<Option<Credential>> {
+        let blame = |source: &'static str| move |error| failed(format!("{source} gives none: {error}"));
+        let mut found = self.keys_and_profiles.provide_credential(context).await?;
+        if found.is_none() && context.env_var("AWS_WEB_IDENTITY_TOKEN_FILE").is_some_and(|file| !file.is_empty()) {
+            let assumed = AssumeRoleWithWebIdentityCredentialProvider::new().provide_credential(context).await;
+            let assumed = assumed.and_then(|assumed| assumed.ok_or_else(|| failed("AWS_ROLE_ARN is not set")));
+            found = Some(assumed.map_err(blame("the web identity"))?);
+        }
+        if found.is_none() {
+            let printed = ProcessCredentialProvider::new().provide_credential(context).await;
+            found = printed.map_err(blame("credential_process"))?;
+        }
+        if found.is_none() {
+            let served = ECSCredentialProvider::new().provide_credential(context).await;
+            found = served.map_err(blame("Pod Identity or the container's endpoint"))?;
+        }
+        if found.is_none() {
+            found = self.node.provide_credential(context).await.map_err(blame("the node"))?;
+        }
+        Ok(found)
+    }
 }
 
 #[derive(Debug)]

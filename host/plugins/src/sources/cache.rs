@@ -19,10 +19,23 @@ impl ModuleCache {
     }
 
     pub fn module(&self, wanted: &str) -> Option<Vec<u8>> {
-        let path = is_digest(wanted).then(|| self.path(wanted, "wasm"))?;
+        self.read(wanted, "wasm")
+    }
+
+    pub fn manifest(&self, wanted: &str) -> Option<Vec<u8>> {
+        self.read(wanted, "manifest")
+    }
+
+    /// Best effort: without it, the manifest is fetched again.
+    pub fn keep_manifest(&self, json: &[u8]) {
+        self.write(self.path(&digest(json), "manifest"), json);
+    }
+
+    fn read(&self, wanted: &str, extension: &str) -> Option<Vec<u8>> {
+        let path = is_digest(wanted).then(|| self.path(wanted, extension))?;
         // Eviction goes by modification time.
         File::open(&path).ok()?.set_modified(SystemTime::now()).ok();
-        read_module(&path).ok().filter(|wasm| digest(wasm) == wanted)
+        read_module(&path).ok().filter(|contents| digest(contents) == wanted)
     }
 
     pub fn last_offered(&self, spec: &PluginSpec) -> Option<Record> {

@@ -6,6 +6,7 @@ mod credentials;
 pub mod download;
 mod file;
 pub mod kept;
+mod keyring;
 mod oci;
 mod registry;
 mod watch;

@@ -22,9 +22,9 @@ pub async fn pull(
     cache: &ModuleCache,
 ) -> Result<(Vec<u8>, String)> {
     let (manifest, manifest_digest) =
-        registry.manifest(reference.version()).await?.context("the registry has no such artifact")?;
+        registry.manifest(reference.version(), cache).await?.context("the registry has no such artifact")?;
     if !keys.is_empty() {
-        cosign::verify(registry, &manifest_digest, keys).await?;
+        cosign::verify(registry, &manifest_digest, keys, cache).await?;
     }
     let layers: Vec<&Value> = manifest["layers"].items().iter().filter(|layer| layer["mediaType"] == LAYER).collect();
     let [layer] = layers[..] else {

@@ -5,32 +5,34 @@ use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use docker_credential::DockerCredential;
 use parking_lot::Mutex;
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE};
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, LINK, LOCATION, WWW_AUTHENTICATE};
 use reqwest::{Client, Method, Response, StatusCode, Url};
 use serde_json::Value;
 use trimtab_contract::{digest, is_digest};
 use trimtab_plan::Object;
 use trimtab_spec::{OciReference, is_loopback};
 
-use super::credentials;
-use super::download::{body, client, send, successful};
+use super::cache::ModuleCache;
+use super::download::{body, client, is_outage, send, successful};
+use super::{credentials, keyring};
 
 pub const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 const ANY_MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
                             application/vnd.docker.distribution.manifest.v2+json";
 pub const MAX_DOCUMENT_BYTES: u64 = 4 << 20;
+const MAX_PAGES: usize = 64;
 
 /// One repository of one registry.
 pub struct Registry {
     client: Client,
     root: Url,
     reference: OciReference,
-    pull_secrets: Vec<String>,
+    from_secrets: Vec<DockerCredential>,
     authorization: Mutex<Option<String>>,
 }
 
 impl Registry {
-    pub async fn open(reference: &OciReference, plain_http: bool, pull_secrets: Vec<String>) -> Result<Self> {
+    pub async fn open(reference: &OciReference, plain_http: bool, pull_secrets: Vec<Value>) -> Result<Self> {
         let client = client()?;
         let host = if reference.registry == "docker.io" { "registry-1.docker.io" } else { &reference.registry };
         let root = |scheme| {
@@ -42,24 +44,54 @@ impl Registry {
         // As with Docker, a registry on loopback may go without TLS.
         let plain = plain_http || (is_loopback(&secure) && send(client.get(secure.join("/v2/")?)).await.is_err());
         let root = if plain { root("http")? } else { secure };
-        Ok(Self { client, root, reference: reference.clone(), pull_secrets, authorization: Mutex::default() })
+        let from_secrets = keyring::matching(&pull_secrets, reference);
+        Ok(Self { client, root, reference: reference.clone(), from_secrets, authorization: Mutex::default() })
     }
 
     /// A manifest or an index, and its digest. `None` if there is none by that tag or digest.
-    pub async fn manifest(&self, version: &str) -> Result<Option<(Value, String)>> {
-        let Some(json) = self.get(&format!("manifests/{version}"), MAX_DOCUMENT_BYTES).await? else { return Ok(None) };
+    pub async fn manifest(&self, version: &str, cache: &ModuleCache) -> Result<Option<(Value, String)>> {
+        let path = format!("manifests/{version}");
+        let cached = self.current_digest(&path).await?.and_then(|current| cache.manifest(&current));
+        let json = if cached.is_some() { cached } else { self.get(&path, MAX_DOCUMENT_BYTES).await? };
+        let Some(json) = json else { return Ok(None) };
         let found = digest(&json);
         ensure!(!is_digest(version) || found == version, "the manifest {version} has been altered");
-        Ok(Some((serde_json::from_slice(&json).context("the manifest is not JSON")?, found)))
+        let manifest = serde_json::from_slice(&json).context("the manifest is not JSON")?;
+        cache.keep_manifest(&json);
+        Ok(Some((manifest, found)))
     }
 
-    /// The index of the manifests that refer to this one, from the referrers API or else from its fallback tag.
-    pub async fn referrers(&self, digest: &str) -> Result<Value> {
-        let listed = self.get(&format!("referrers/{digest}"), MAX_DOCUMENT_BYTES).await;
-        match listed.ok().flatten().and_then(|json| serde_json::from_slice::<Value>(&json).ok()) {
-            Some(index) if !index["manifests"].items().is_empty() => Ok(index),
-            _ => Ok(self.manifest(&digest.replace(':', "-")).await?.unwrap_or_default().0),
+    /// Docker Hub counts each GET of a manifest as a pull, and no HEAD. Not every registry answers a HEAD, though.
+    async fn current_digest(&self, path: &str) -> Result<Option<String>> {
+        let mut response = self.request(Method::HEAD, self.root.join(path)?, None).await?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            response = successful(response)?;
         }
+        let header = response.headers().get("Docker-Content-Digest").filter(|_| response.status().is_success());
+        Ok(header.and_then(|header| header.to_str().ok()).map(str::to_owned))
+    }
+
+    /// What the referrers API lists for a manifest. Nothing, if the registry lacks that API.
+    pub async fn referrers(&self, digest: &str) -> Result<Vec<Value>> {
+        let (mut url, mut listed, mut room) =
+            (self.root.join(&format!("referrers/{digest}"))?, Vec::new(), MAX_DOCUMENT_BYTES);
+        for _ in 0..MAX_PAGES {
+            let response = self.request(Method::GET, url, None).await?;
+            if response.status() == StatusCode::NOT_IMPLEMENTED {
+                break;
+            }
+            let next = next_page(&response).filter(|next| next.origin() == self.root.origin());
+            let page = match body(response, room).await {
+                Err(error) if is_outage(&error) => return Err(error),
+                // Registries say in many ways that they lack the API.
+                page => page.unwrap_or_default(),
+            };
+            room = room.saturating_sub(page.len() as u64);
+            listed.extend_from_slice(serde_json::from_slice::<Value>(&page).unwrap_or_default()["manifests"].items());
+            let Some(next) = next else { break };
+            url = next;
+        }
+        Ok(listed)
     }
 
     pub async fn blob(&self, descriptor: &Value, limit: u64) -> Result<Vec<u8>> {
@@ -117,17 +149,42 @@ impl Registry {
         if response.status() != StatusCode::UNAUTHORIZED || !is_ours(response.url()) {
             return Ok(response);
         }
-        let authorization =
-            self.meet_challenge(&response, if content.is_some() { "pull,push" } else { "pull" }).await?;
-        *self.authorization.lock() = Some(authorization);
-        attempt().await
+        let actions = if content.is_some() { "pull,push" } else { "pull" };
+        let log_in = async |credential: Option<&DockerCredential>| {
+            let authorization = self.meet_challenge(response.headers(), credential, actions).await?;
+            *self.authorization.lock() = Some(authorization);
+            attempt().await
+        };
+        // As the kubelet does, go on after a refusal. Some registries refuse with a 404, but it may also be the truth.
+        let is_missing = |outcome: &Result<Response>| outcome.as_ref().is_ok_and(|answer| answer.status() == 404);
+        let mut refused = None;
+        for index in 0..=self.from_secrets.len() {
+            let outcome = match self.from_secrets.get(index) {
+                Some(credential) => log_in(Some(credential)).await,
+                None => match credentials::of_host(&self.reference.registry).await {
+                    Ok(None) | Err(_) if refused.is_some() => break,
+                    credential => log_in(credential?.as_ref()).await,
+                },
+            };
+            match &outcome {
+                Ok(answer) if !matches!(answer.status().as_u16(), 401 | 403 | 404) => return outcome,
+                Err(error) if is_outage(error) => return outcome,
+                _ => refused = refused.filter(is_missing).or(Some(outcome)),
+            }
+        }
+        // The next request starts over, and not with the last one that was refused.
+        self.authorization.lock().take();
+        refused.unwrap_or(Ok(response))
     }
 
-    async fn meet_challenge(&self, refusal: &Response, actions: &str) -> Result<String> {
-        let header =
-            refusal.headers().get(WWW_AUTHENTICATE).and_then(|header| header.to_str().ok()).unwrap_or_default();
+    async fn meet_challenge(
+        &self,
+        refusal: &HeaderMap,
+        credential: Option<&DockerCredential>,
+        actions: &str,
+    ) -> Result<String> {
+        let header = refusal.get(WWW_AUTHENTICATE).and_then(|header| header.to_str().ok()).unwrap_or_default();
         let challenges = http_auth::parse_challenges(header).unwrap_or_default();
-        let credential = credentials::find(&self.reference.registry, &self.pull_secrets).await?;
         let Some(bearer) = challenges.iter().find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer")) else {
             let Some(DockerCredential::UsernamePassword(user, password)) = credential else {
                 bail!("the registry asks for a password; log in with Docker, or set pullSecrets");
@@ -159,7 +216,7 @@ impl Registry {
                 form.query_pairs_mut().extend_pairs([
                     ("grant_type", "refresh_token"),
                     ("client_id", "trimtab"),
-                    ("refresh_token", &token),
+                    ("refresh_token", token),
                 ]);
                 self.client
                     .post(realm)
@@ -175,4 +232,12 @@ impl Registry {
             .context("the token service gives no token")?;
         Ok(format!("Bearer {token}"))
     }
+}
+
+/// From `Link: <address>; rel="next"`.
+fn next_page(response: &Response) -> Option<Url> {
+    let headers = response.headers().get_all(LINK).iter().filter_map(|header| header.to_str().ok());
+    let mut links = headers.flat_map(|header| header.split('<')).filter_map(|link| link.split_once('>'));
+    let (address, _) = links.find(|(_, parameters)| parameters.replace(['"', ' '], "").contains(";rel=next"))?;
+    response.url().join(address).ok()
 }

@@ -79,7 +79,7 @@ async fn add_changes(
     let (total, mut shown_at) = (parents.len(), None::<Instant>);
 
     let previews = stream::iter(parents).map(async |cached| {
-        let parent = cached.value()?;
+        let parent = cached.value_or_cut()?;
         let need = need(&bound.policy, &parent, plugin.abilities(), false);
         if need == Need::Nothing {
             return None;

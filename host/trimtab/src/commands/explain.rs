@@ -71,7 +71,7 @@ pub async fn explain(arguments: Arguments) -> Result<()> {
         name: target.name.clone().unwrap_or_default(),
     };
     let place = if info.namespaced { format!(" in {namespace}") } else { String::new() };
-    let object: Option<Value> = cluster.api.get(&Url::object(&info, namespace, &id.name)).await?;
+    let object: Option<Value> = cluster.api.get_or_cut(&Url::object(&info, namespace, &id.name)).await?;
     let object = object.with_context(|| format!("there is no {id}{place}"))?;
 
     let loader = arguments.reconcilers.loader(&cluster)?;
@@ -132,7 +132,7 @@ async fn explain_parent(
     let mut bound = bind(&reconciler.spec).await?;
     bound.parents.failure(None).map_or(Ok(()), Err)?;
     let cached = bound.parents.get(&trimtab_cluster::Key::of(parent));
-    let found = cached.and_then(|cached| Some((cached.value()?, cached)));
+    let found = cached.and_then(|cached| Some((cached.value_or_cut()?, cached)));
     let (object, cached) = found.with_context(|| format!("the parent, {parent}, does not exist"))?;
     let is_selected = bound.policy.selection.selects(&object);
     if !is_selected && !bound.policy.holds(&object) {

@@ -50,6 +50,10 @@ pub async fn render(
     }
     inputs::add_uids(&mut objects);
     objects.iter_mut().for_each(inputs::assume_managed);
+    let given = || objects.iter().map(|object| object["kind"].text());
+    let absent = reconcilers.iter().map(|one| &*one.spec.resource.kind).filter(|kind| given().all(|one| one != *kind));
+    let hint =
+        trimtab_plan::text::suggestion(absent.filter_map(|kind| trimtab_plan::text::nearest(kind, given())).next());
     snapshot.objects = objects;
     let cluster = Cluster::new(Api::offline(snapshot));
 
@@ -59,7 +63,7 @@ pub async fn render(
         let name = reconciler.name().to_owned();
         rendered.extend(render_one(&cluster, &loader, reconciler).await.with_context(|| format!("Reconciler {name}"))?);
     }
-    ensure!(!rendered.is_empty(), "the inputs have no {kinds} that the Reconciler selects");
+    ensure!(!rendered.is_empty(), "the inputs have no {kinds} that the Reconciler selects{hint}");
     Ok(rendered)
 }
 

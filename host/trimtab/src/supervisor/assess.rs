@@ -59,7 +59,11 @@ pub fn assess(driver: &RolloutDriver, name_in_cluster: Option<&str>, missing: &[
     let is_throttled = bound.is_some_and(|bound| bound.cluster.api.throttling.is_lasting());
     parts.extend(is_throttled.then(|| "the API server throttles the host with 429 Too Many Requests".into()));
     let unserved = bound.iter().flat_map(|bound| &bound.policy.dependents).filter(|kind| kind.info.is_none());
-    parts.extend(unserved.map(|kind| format!("{} is not served yet", kind.kind)));
+    parts.extend(unserved.map(|kind| {
+        let meant =
+            bound.and_then(|bound| bound.cluster.discovery.meant(&kind.options.api_version, &kind.options.kind));
+        format!("{} is not served yet{}", kind.kind, trimtab_plan::text::suggestion(meant))
+    }));
     let annotated =
         serde_json::json!({"metadata": {"annotations": driver.accepted.as_ref().map(|one| &one.metadata.annotations)}});
     let misplaced = annotations::besides(&annotated, &["parent", "preview-allowed", "promote"]);

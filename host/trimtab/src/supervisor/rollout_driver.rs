@@ -301,7 +301,7 @@ impl RolloutDriver {
             .parents
             .list(None)
             .iter()
-            .filter_map(|parent| parent.value())
+            .filter_map(|parent| parent.value_or_cut())
             .find(|parent| bound.policy.holds(parent))?;
         self.shared.loader.check(&bound.spec().plugin).ok()?;
         let module = self.offered(&bound.spec().plugin).await.ok()?.1.fitted_to(&bound).ok()?;

@@ -43,7 +43,7 @@ impl Config {
     }
 
     fn translate(documents: Vec<Value>, warnings: &RefCell<Vec<String>>) -> Result<Self> {
-        let mut documents = documents.into_iter().filter(|document| !document.is_null());
+        let mut documents = documents.into_iter();
         let mut root = Section::open(String::new(), documents.next().context("the file is empty")?, warnings)?;
         warnings.borrow_mut().extend(documents.next().map(|_| "only the first document is read".into()));
         root.value("name");

@@ -11,6 +11,7 @@ use super::claims::Claims;
 use super::hooks::{Hooks, now, resource_id};
 use super::rivals::rival;
 use crate::plugin::External;
+use crate::problems::require_whole;
 use crate::reconcile::target::Clients;
 use crate::report::Progress;
 use crate::reporter::EventReason;
@@ -28,6 +29,7 @@ pub async fn delete(
     propagation: Propagation,
     progress: &mut Progress,
 ) -> Result<(), Problem> {
+    require_whole(&clients.context.parent.object).map_err(|problem| progress.stop(problem))?;
     let hooks = Hooks::new(clients.context, plugin, clients.reporter);
     let deleted = delete_with(clients, claims, &hooks, propagation).await;
     progress.followup.failure_reason = hooks.failure_reason.into_inner();

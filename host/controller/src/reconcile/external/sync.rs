@@ -12,6 +12,7 @@ use super::claims::Claims;
 use super::hooks::{Hooks, now, resource_id};
 use super::rivals::rival;
 use crate::plugin::{Effect, External, ParentChange};
+use crate::problems::require_whole;
 use crate::reconcile::target::Clients;
 use crate::report::{OutputObject, Progress};
 use crate::writer::Verb;
@@ -27,6 +28,7 @@ pub async fn sync(
     plugin: &dyn External,
     progress: &mut Progress,
 ) -> Result<(), Problem> {
+    require_whole(&clients.context.parent.object).map_err(|problem| progress.stop(problem))?;
     let resource = Resource { clients, claims, hooks: Hooks::new(clients.context, plugin, clients.reporter) };
     let synced = resource.sync(progress).await;
     progress.followup.failure_reason = resource.hooks.failure_reason.into_inner();
