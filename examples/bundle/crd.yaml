@@ -27,6 +27,7 @@ spec:
             type: object
             properties:
               objects: {type: integer}
+              observedGeneration: {type: integer}
               conditions:
                 type: array
                 x-kubernetes-list-type: map

@@ -78,6 +78,8 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              observedGeneration:
+                type: integer
             type: object
         required:
         - spec

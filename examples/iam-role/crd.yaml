@@ -50,6 +50,7 @@ spec:
               arn: {type: string}
               roleID: {type: string}
               createDate: {type: string}
+              observedGeneration: {type: integer}
               conditions:
                 type: array
                 x-kubernetes-list-type: map

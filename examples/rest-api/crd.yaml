@@ -33,6 +33,7 @@ spec:
           status:
             type: object
             properties:
+              observedGeneration: {type: integer}
               conditions:
                 type: array
                 x-kubernetes-list-type: map

@@ -109,6 +109,8 @@ spec:
                 description: How many namespaces should have a copy.
                 minimum: 0
                 type: integer
+              observedGeneration:
+                type: integer
             type: object
         required:
         - spec

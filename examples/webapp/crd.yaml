@@ -31,6 +31,7 @@ spec:
             type: object
             properties:
               url: {type: string}
+              observedGeneration: {type: integer}
               conditions:
                 type: array
                 x-kubernetes-list-type: map

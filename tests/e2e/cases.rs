@@ -38,6 +38,11 @@ fn order() {
 }
 
 #[test]
+fn readiness() {
+    run_file("readiness");
+}
+
+#[test]
 fn traps() {
     run_file("traps");
 }

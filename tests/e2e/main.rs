@@ -24,6 +24,7 @@ mod loops;
 mod loss;
 mod memory_budget;
 mod operations;
+mod parent_status;
 mod plugins;
 mod pods;
 mod random_edits;

@@ -65,6 +65,8 @@ pub struct ParentWrites {
     pub settled: [Option<Settled>; 2],
     /// A patch that removes fields to no effect, because the server puts its defaults back.
     pub futile_removal: Option<Vec<Value>>,
+    /// The generation and reason for which the server took the status only without the host's conditions.
+    pub refused_conditions: Option<(Option<i64>, Reason)>,
 }
 
 #[derive(Default)]

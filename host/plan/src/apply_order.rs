@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     DeletionPolicy, Desired, Finding, Object, ObjectId, Parent, Policy, Problem, Readiness, Reason, Summary,
-    is_removable, readiness, text,
+    is_removable, text,
 };
 
 /// The result of applying one object of the output.
@@ -22,7 +22,8 @@ pub struct Outcome {
 impl Outcome {
     /// The object has no write pending.
     pub fn settled(desired: &Desired, live: Option<&Value>) -> Self {
-        let readiness = live.map_or_else(|| Readiness::Pending("does not exist".into()), readiness);
+        let readiness =
+            live.map_or_else(|| Readiness::Pending("does not exist".into()), |live| desired.kind.readiness(live));
         let problem = match &readiness {
             Readiness::Failed(why) if !desired.hold => {
                 Some(Reason::DependentFailed.because(format!("{} {why}", desired.shown)))

@@ -4,9 +4,16 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use trimtab_object::readiness_by;
 
+use crate::object::is_empty_collection;
+use crate::ready_when::ReadyWhen;
 use crate::rules::{Ignorable, ignorable, writable};
-use crate::{Effect, GroupKind, KindInfo, Path, PathError, Rule, Schema, Source, or_default, reconciler_rules};
+use crate::{
+    Effect, GroupKind, KindInfo, Object, Path, PathError, Readiness, Rule, Schema, Source, or_default, readiness,
+    reconciler_rules,
+};
 
 /// A kind that the plugin may return, and the rules for its objects.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -49,6 +56,9 @@ pub struct DependentOptions {
     /// What to do when a field that cannot change has changed.
     #[serde(default, deserialize_with = "or_default")]
     pub on_immutable: ImmutablePolicy,
+    /// A CEL expression that is true when the object, `self`, is ready. By default, the kstatus conventions decide.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_when: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -96,6 +106,7 @@ pub struct DependentKind {
     pub(crate) rules: Vec<Rule>,
     pub(crate) ignorable: Ignorable,
     pub(crate) writable: Option<Vec<Path>>,
+    ready_when: Option<ReadyWhen>,
 }
 
 impl DependentOptions {
@@ -119,6 +130,7 @@ impl DependentKind {
             rules: Vec::new(),
             ignorable: Ignorable::Under(Vec::new()),
             writable: None,
+            ready_when: None,
             fault: None,
             kind,
             options,
@@ -140,7 +152,34 @@ impl DependentKind {
         )?;
         self.ignorable = ignorable(&options.ignorable, &self.kind, &self.schema)?;
         self.writable = options.writable.as_ref().map(|paths| writable(paths, &self.kind, &self.schema)).transpose()?;
+        let ready_when = options.ready_when.as_deref().map(ReadyWhen::new).transpose();
+        self.ready_when = ready_when.map_err(|fault| format!("readyWhen {fault}"))?;
         Ok(())
+    }
+
+    pub fn readiness(&self, live: &Value) -> Readiness {
+        if let Some(ready_when) = &self.ready_when {
+            return readiness_by(live, || ready_when.check(live));
+        }
+        match readiness(live) {
+            Readiness::Ready if self.awaits_status(live) => Readiness::Pending("has no status yet".into()),
+            judged => judged,
+        }
+    }
+
+    /// Whether the schema promises that a controller reports on the object, and none has.
+    fn awaits_status(&self, live: &Value) -> bool {
+        let (schema, status) = (self.schema.root().field("status"), &live["status"]);
+        let is_listed = |name| schema.allows_field(name) && !schema.leaves_open(name);
+        let is_default = |(name, value): (&String, &Value)| {
+            schema.field(name).default() == Some(value)
+                || schema.default().is_some_and(|default| default[name] == *value)
+                || is_empty_collection(value)
+        };
+        schema.is_struct()
+            && ["conditions", "observedGeneration"].into_iter().any(is_listed)
+            && !self.kind.is_built_in()
+            && status.members().all(is_default)
     }
 
     pub(crate) fn rule(&self, effect: Effect, path: &str, source: Source) -> Result<Rule, PathError> {

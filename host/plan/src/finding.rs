@@ -92,7 +92,7 @@ impl Finding {
     }
 
     pub fn is_condition(&self) -> bool {
-        self.path.starts_with(&["status", "conditions"])
+        self.path.starts_with(&["status", "conditions"]) || self.path.starts_with(&["status", "observedGeneration"])
     }
 
     /// The other managers, for a message.

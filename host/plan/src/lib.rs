@@ -35,6 +35,7 @@ mod policy;
 mod predict;
 mod problem;
 mod quantity;
+mod ready_when;
 mod redactor;
 mod repairs;
 mod retention;

@@ -6,6 +6,8 @@ use crate::rules::{Ignorable, ignorable, writable};
 use crate::schema::Node;
 use crate::{KindInfo, Path};
 
+pub(crate) const GENERATION: &str = "observedGeneration";
+
 /// The server takes `status` in a request of its own, where it is a subresource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
@@ -40,7 +42,7 @@ impl ParentKind {
                 (has_status && path.starts_with(&["status"])) == status
             }
         };
-        (status && self.holds_conditions()) || self.writable.iter().any(reaches)
+        (status && (self.holds_conditions() || self.holds_generation())) || self.writable.iter().any(reaches)
     }
 
     pub fn new(
@@ -56,7 +58,23 @@ impl ParentKind {
         Ok(Self { ignorable: ignorable(ignorable_paths, &info.kind, &info.schema)?, info, controller, writable })
     }
 
-    /// Whether the host writes conditions to the parent's status. If not, it reports in Events.
+    /// Whether the status has room for `observedGeneration`.
+    pub(crate) fn holds_generation(&self) -> bool {
+        let root = self.info.schema.root();
+        let (status, field) = (root.field("status"), root.field("status").field(GENERATION));
+        self.controller
+            && self.info.status_subresource
+            && root.allows_field("status")
+            && status.allows_field(GENERATION)
+            && (field.bounds().is_integer || status.leaves_open(GENERATION))
+    }
+
+    /// Whether `Synced` is among the conditions that fit the schema. If not, the host reports in Events.
+    pub fn holds_synced(&self) -> bool {
+        self.holds_conditions() && crate::parent::takes_synced(self.conditions_schema())
+    }
+
+    /// Whether the host writes conditions to the parent's status, as far as they fit its schema.
     pub fn holds_conditions(&self) -> bool {
         let root = self.info.schema.root();
         let (status, list) = (root.field("status"), self.conditions_schema());

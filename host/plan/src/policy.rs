@@ -22,6 +22,8 @@ pub struct PolicyOptions {
     pub former_finalizer: Option<String>,
     /// The plugin's fields on the parent are forced, unless the parent has changed since the call.
     pub forces_parent_fields: bool,
+    /// The parent's `status.observedGeneration` is left to the handler.
+    pub leaves_generation: bool,
     /// Owner references in an output are dropped, unless the kind is retained.
     pub drops_declared_owners: bool,
     /// The dependents of a cluster-scoped parent may be in any namespace by default.
@@ -66,6 +68,11 @@ impl Policy {
     /// Whether the parent has one of our finalizers.
     pub fn holds(&self, parent: &Value) -> bool {
         self.finalizers.iter().any(|name| parent.has_finalizer(name))
+    }
+
+    /// Whether the host sets the parent's `status.observedGeneration`.
+    pub(crate) fn sets_generation(&self) -> bool {
+        self.parent.holds_generation() && !self.options.leaves_generation
     }
 
     pub fn propagation(&self, parent: &Value) -> Propagation {

@@ -34,6 +34,8 @@ pub struct Summary {
     pub drift_is_known: bool,
     /// An annotation on the parent retains its dependents, and none has its owner reference any more.
     pub is_retained: bool,
+    /// The server refuses the status with the host's conditions in it, so they are left out.
+    pub conditions_are_refused: bool,
     ignored: Vec<String>,
     yielded: Vec<String>,
 }

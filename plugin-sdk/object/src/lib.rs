@@ -5,7 +5,7 @@ mod readiness;
 mod selector;
 
 pub use accessors::Object;
-pub use readiness::{Readiness, readiness};
+pub use readiness::{Readiness, is_outdated, readiness, readiness_by};
 pub use selector::Selector;
 use serde::{Deserialize, Deserializer};
 

@@ -15,18 +15,48 @@ pub enum Readiness {
     Failed(String),
 }
 
-/// Judges a live object as the host does for `Ready` and `after`.
+const UNSEEN: &str = "has changes that its controller has not seen";
+
+/// Judges a live object as the host does for `Ready` and `after`, but without its schema or a `readyWhen`.
 pub fn readiness(object: &Value) -> Readiness {
-    let status = Status(object);
+    unsettled(object).unwrap_or_else(|| by_convention(object))
+}
+
+/// Judges a live object by a test that takes the place of the conventions. They still tell a failure.
+pub fn readiness_by(object: &Value, test: impl FnOnce() -> Result<(), String>) -> Readiness {
+    unsettled(object).unwrap_or_else(|| match (test(), by_convention(object)) {
+        (Ok(()), _) => Readiness::Ready,
+        (Err(_), failed @ Readiness::Failed(_)) => failed,
+        (Err(why), _) => Readiness::Pending(why),
+    })
+}
+
+/// Whether a condition of the object was set for an earlier generation.
+pub fn is_outdated(condition: &Value, object: &Value) -> bool {
+    generation_of(condition).is_some_and(|seen| object.metadata()["generation"].as_i64() > Some(seen))
+}
+
+/// Generations start at 1, so 0 is Go's way to say nothing.
+fn generation_of(condition: &Value) -> Option<i64> {
+    observed_generation(condition).filter(|seen| *seen != 0)
+}
+
+/// Some controllers write it as text.
+fn observed_generation(holder: &Value) -> Option<i64> {
+    let seen = &holder["observedGeneration"];
+    seen.as_i64().or_else(|| seen.text().parse().ok())
+}
+
+fn unsettled(object: &Value) -> Option<Readiness> {
     if object.is_terminating() {
-        return Readiness::Pending("is being deleted".into());
+        return Some(Readiness::Pending("is being deleted".into()));
     }
-    if object["status"]["observedGeneration"]
-        .as_i64()
-        .is_some_and(|seen| object.metadata()["generation"].as_i64() > Some(seen))
-    {
-        return Readiness::Pending("has changes that its controller has not seen".into());
-    }
+    let seen = observed_generation(&object["status"])?;
+    (object.metadata()["generation"].as_i64() > Some(seen)).then(|| Readiness::Pending(UNSEEN.into()))
+}
+
+fn by_convention(object: &Value) -> Readiness {
+    let status = Status(object);
     if let Some(stalled) = status.condition("Stalled", "True") {
         return failed(stalled);
     }
@@ -57,6 +87,7 @@ pub fn readiness(object: &Value) -> Readiness {
             Some(condition) => failed(condition),
             None => require(status.condition("Established", "True").is_some(), "is not established"),
         },
+        _ if status.has_outdated_conditions() => Readiness::Pending(UNSEEN.into()),
         _ => require(
             status.condition("Ready", "False").or(status.condition("Ready", "Unknown")).is_none(),
             "is not ready",
@@ -78,7 +109,17 @@ struct Status<'v>(&'v Value);
 
 impl Status<'_> {
     fn condition(&self, kind: &str, status: &str) -> Option<&Value> {
-        self.0["status"]["conditions"].items().iter().find(|found| found["type"] == kind && found["status"] == status)
+        let mut conditions = self.0["status"]["conditions"].items().iter();
+        conditions.find(|found| found["type"] == kind && found["status"] == status && !is_outdated(found, self.0))
+    }
+
+    /// `Ready` decides if it names a generation, then the status as a whole, and then the newest condition.
+    fn has_outdated_conditions(&self) -> bool {
+        let dated = || self.0["status"]["conditions"].items().iter().filter(|found| generation_of(found).is_some());
+        let newest = || dated().max_by_key(|found| generation_of(found));
+        let ready = dated().find(|found| found["type"] == "Ready");
+        let witness = ready.or_else(|| newest().filter(|_| observed_generation(&self.0["status"]).is_none()));
+        witness.is_some_and(|witness| is_outdated(witness, self.0))
     }
 
     fn count(&self, field: &str) -> i64 {
@@ -120,7 +161,13 @@ impl Status<'_> {
         if self.0["status"]["observedGeneration"].is_null() {
             return Readiness::Pending("has not been seen by its controller".into());
         }
-        self.counts(self.count("desiredNumberScheduled"), &["updatedNumberScheduled", "numberReady", "numberAvailable"])
+        let wanted = self.count("desiredNumberScheduled");
+        let updated =
+            self.0["spec"]["updateStrategy"]["type"] == "OnDelete" || self.count("updatedNumberScheduled") >= wanted;
+        match self.counts(wanted, &["numberReady", "numberAvailable"]) {
+            Readiness::Ready => require(updated, "is rolling out"),
+            pending => pending,
+        }
     }
 }
 
@@ -134,6 +181,10 @@ mod tests {
     fn each_kind_is_judged_by_its_own_status() {
         let condition =
             |kind, status, reason| json!({"conditions": [{"type": kind, "status": status, "reason": reason}]});
+        let dated = |kind, seen| json!({"type": kind, "status": "True", "observedGeneration": seen});
+        let thing = |conditions: &[Value], wanted| ("a.io/v1", "Thing", json!({"conditions": conditions}), wanted);
+        let old_pods =
+            json!({"observedGeneration": 2, "desiredNumberScheduled": 1, "numberReady": 1, "numberAvailable": 1});
         let rolled = json!({"replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1});
         for (api_version, kind, status, wanted) in [
             ("v1", "ConfigMap", json!(null), "Ready"),
@@ -153,6 +204,16 @@ mod tests {
             ("example.com/v1", "Thing", json!({"observedGeneration": 1}), "Pending"),
             ("example.com/v1", "Thing", condition("Ready", "Unknown", ""), "Pending"),
             ("example.com/v1", "Thing", condition("Stalled", "True", ""), "Failed"),
+            ("example.com/v1", "Thing", json!({"observedGeneration": "1"}), "Pending"),
+            ("a.io/v1", "Thing", json!({"observedGeneration": 2, "conditions": [dated("Ready", 1)]}), "Pending"),
+            ("a.io/v1", "Thing", json!({"observedGeneration": 2, "conditions": [dated("Stalled", 1)]}), "Ready"),
+            ("apps/v1", "DaemonSet", old_pods, "Pending"),
+            thing(&[dated("Ready", 2), dated("Stalled", 1)], "Ready"),
+            thing(&[dated("Ready", 1), dated("Synced", 2)], "Pending"),
+            thing(&[dated("Ready", 0)], "Ready"),
+            thing(&[dated("Ready", 0), dated("Synced", 1)], "Pending"),
+            thing(&[dated("Stalled", 1)], "Pending"),
+            thing(&[dated("Accepted", 2), dated("Other", 1)], "Ready"),
         ] {
             let object =
                 json!({"apiVersion": api_version, "kind": kind, "metadata": {"generation": 2}, "status": status});

@@ -36,6 +36,7 @@ impl Crd {
         // The host writes conditions before the plugin has set anything.
         status.as_object_mut().map(|keywords| keywords.remove("required"));
         let text = json!({"type": "string"});
+        status["properties"]["observedGeneration"] = json!({"type": "integer"});
         status["properties"]["conditions"] = json!({
             "type": "array", "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"],
             "items": {"type": "object", "required": ["type", "status"], "properties": {

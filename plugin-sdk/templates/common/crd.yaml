@@ -27,6 +27,7 @@ spec:
             type: object
             properties:
               greeting: {type: string}
+              observedGeneration: {type: integer}
               conditions:
                 type: array
                 x-kubernetes-list-type: map

@@ -171,7 +171,8 @@ impl ApplyLoop<'_> {
     fn accept(&mut self, plan: &Plan, response: &Response) -> Result<Step, Problem> {
         let Target { clients, desired, .. } = self.target;
         let plans_again = matches!(plan.action, Action::Supersede(_) | Action::Update(Write { first: Some(_), .. }));
-        let object = if plans_again || !plan.findings.is_empty() { response.object() } else { response.outline() };
+        let needs_all = plans_again || !plan.findings.is_empty() || desired.kind.options.ready_when.is_some();
+        let object = if needs_all { response.object() } else { response.outline() };
         let object = object.map_err(|error| self.failure(error))?;
         clients.context.secrets.lock().learn(&object);
         // Once the annotation that retained it is gone, it needs its owner reference back.

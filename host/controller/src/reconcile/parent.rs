@@ -43,6 +43,8 @@ pub struct Latest {
     object: Option<Arc<Value>>,
     /// The response to a later write, parsed only when needed.
     unparsed: Option<Response>,
+    /// The server has refused a write to it as invalid.
+    was_invalid: bool,
 }
 
 enum Sent {
@@ -89,7 +91,7 @@ impl ParentClient<'_> {
             written => progress.summary.problems.extend(written.err()),
         }
 
-        let mut written = self.write_part(Part::Status, &self.planner(progress, &now)).await;
+        let mut written = self.write_status(progress, &now).await;
         if let Err(problem) = &written {
             progress.summary.problems.push(problem.clone());
             // The plugin's status may be the cause, and must not keep the conditions from saying so.
@@ -105,7 +107,30 @@ impl ParentClient<'_> {
             let removed = self.remove_fields(echo, &self.planner(progress, &now)).await;
             progress.summary.problems.extend(removed.err());
         }
-        written == Ok(true) && self.context.policy().parent.holds_conditions()
+        written == Ok(true) && self.context.policy().parent.holds_synced() && !progress.summary.conditions_are_refused
+    }
+
+    /// A pattern or a validation rule that refuses the host's conditions must not keep out the plugin's status.
+    async fn write_status(&self, progress: &mut Progress, now: &str) -> Result<bool, Problem> {
+        let occasion = Some((self.context.parent.object.metadata()["generation"].as_i64(), progress.summary.reason()));
+        let mut first = None;
+        progress.summary.conditions_are_refused = false;
+        if self.memory.lock().refused_conditions != occasion {
+            self.latest.lock().was_invalid = false;
+            let written = self.write_part(Part::Status, &self.planner(progress, now)).await;
+            if written.is_ok() || !self.latest.lock().was_invalid || !self.context.policy().parent.holds_conditions() {
+                return written;
+            }
+            first = written.err();
+        }
+        progress.summary.conditions_are_refused = true;
+        let written = self.write_part(Part::Status, &self.planner(progress, now)).await;
+        progress.summary.conditions_are_refused = written.is_ok();
+        self.memory.lock().refused_conditions = occasion.filter(|_| written.is_ok());
+        if let (Ok(_), Some(problem)) = (&written, &first) {
+            self.reporter.log(Level::Warning, &format!("leaving out the host's conditions: {}", problem.message));
+        }
+        written.map_err(|problem| first.unwrap_or(problem))
     }
 
     /// The plugin's fields that `write` would change. Conditions count only if nothing else does, since some are ours.
@@ -282,10 +307,11 @@ impl ParentClient<'_> {
             let Some(fresh) = fresh.filter(|fresh| fresh.uid() == live.uid()) else { return Ok(Sent::Gone) };
             if fresh.resource_version() != live.resource_version() {
                 self.sender.note_overtaken(id);
-                *self.latest.lock() = Latest { object: Some(fresh.into()), unparsed: None };
+                *self.latest.lock() = Latest { object: Some(fresh.into()), ..Latest::default() };
                 return Ok(Sent::Outdated);
             }
         }
+        self.latest.lock().was_invalid = error.code() == Some(422);
         Err(self.context.write_failure(&id.to_string(), error, None))
     }
 }

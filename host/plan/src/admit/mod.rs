@@ -88,6 +88,9 @@ pub fn admit(policy: &Policy, parent: &Parent, output: Vec<Value>) -> Result<Vec
 pub fn admit_parent_fields(policy: &Policy, parent: &Parent, mut fields: Value, shown: &str) -> Result<Value, Problem> {
     let info = &policy.parent.info;
     clean(&mut fields, &info.kind, &info.schema, false, parent).map_err(|fault| refused(shown, &fault))?;
+    if policy.sets_generation() {
+        crate::parent::drop_copied_generation(&mut fields, &parent.object);
+    }
     if let Some(path) = writable::first_outside(&fields, Some(&policy.parent.writable), &info.schema) {
         return Err(refused(shown, &format!("sets {path}, which is not in resource.writable")));
     }

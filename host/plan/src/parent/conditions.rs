@@ -4,7 +4,9 @@ use serde_json::Value;
 
 use crate::schema::{Layout, Node};
 use crate::summary::is_hosts;
-use crate::{Object, Summary};
+use crate::{Object, RETAINED, Summary};
+
+const TIME: &str = "lastTransitionTime";
 
 pub(super) struct Merge<'a> {
     pub schema: Node<'a>,
@@ -26,9 +28,13 @@ impl Merge<'_> {
         plugins
             .iter()
             .filter(|condition| !is_hosts(condition))
-            .for_each(|condition| add(self.timed(condition.clone())));
+            .for_each(|condition| add(self.timed(condition.clone(), TIME)));
         if let Some(summary) = summary {
-            summary.conditions().into_iter().for_each(|condition| add(self.timed(self.fitted(condition))));
+            let mut hosts = summary.conditions();
+            if !takes_synced(self.schema) {
+                hosts.retain(|condition| condition["type"] != "Synced");
+            }
+            hosts.into_iter().filter_map(|condition| self.fitted(condition)).for_each(&mut add);
             self.live.iter().filter(|condition| condition["type"] == "Drifted").cloned().for_each(&mut add);
         }
         if self.schema.layout(&Value::Array(Vec::new())) == Layout::Leaf {
@@ -40,23 +46,54 @@ impl Merge<'_> {
         merged
     }
 
-    fn fitted(&self, mut condition: Value) -> Value {
-        if let Some(fields) = condition.as_object_mut() {
-            fields.insert("observedGeneration".into(), self.generation.clone());
-            fields.retain(|name, value| !value.is_null() && self.schema.item().allows_field(name));
+    /// One of the host's conditions, in the form that the schema asks for. `None` if there is no such form.
+    fn fitted(&self, condition: Value) -> Option<Value> {
+        let Value::Object(mut fields) = condition else { return None };
+        let (item, reason) = (self.schema.item(), fields.get("reason")?.clone());
+        fields.insert("observedGeneration".into(), self.generation.clone());
+        fields.retain(|name, value| !value.is_null() && item.allows_field(name));
+        if let Some(message) = fields.get_mut("message") {
+            let bounds = item.field("message").bounds();
+            let told = if message.text().len() < bounds.min_length { reason.text() } else { message.text() };
+            *message = String::from_iter(told.chars().take(bounds.max_length.unwrap_or(usize::MAX))).into();
         }
-        condition
+        let mut condition = self.timed(fields.into(), TIME);
+        for name in item.bounds().required.iter().filter(|name| is_time(name)) {
+            condition = self.timed(condition, name);
+        }
+        let is_given = |name: &String| condition.get(name).or(item.field(name).default()).is_some();
+        let fits = item.bounds().required.iter().all(is_given)
+            && condition.members().all(|(name, value)| item.field(name).bounds().allow(value));
+        fits.then_some(condition)
     }
 
-    fn timed(&self, mut condition: Value) -> Value {
-        const TIME: &str = "lastTransitionTime";
+    fn timed(&self, mut condition: Value, field: &str) -> Value {
         let unchanged =
             self.live.iter().find(|live| live["type"] == condition["type"] && live["status"] == condition["status"]);
-        let time = [unchanged.map_or("", |live| live[TIME].text()), condition[TIME].text(), self.now];
+        let time = [unchanged.map_or("", |live| live[field].text()), condition[field].text(), self.now];
         let time = Value::from(time.into_iter().find(|time| !time.is_empty()).unwrap_or_default());
-        if let Some(fields) = condition.as_object_mut().filter(|_| self.schema.item().allows_field(TIME)) {
-            fields.insert(TIME.into(), time);
+        if let Some(fields) = condition.as_object_mut().filter(|_| self.schema.item().allows_field(field)) {
+            fields.insert(field.into(), time);
         }
         condition
     }
+}
+
+/// Such as `lastUpdateTime` and `lastProbeTime`.
+fn is_time(field: &str) -> bool {
+    field.starts_with("last") && field.ends_with("Time")
+}
+
+/// `Synced` needs room for any reason. It also needs room for `DependentsRetained`, because the admission policy waits
+/// for that condition on a parent that has `Synced`.
+pub(crate) fn takes_synced(schema: Node<'_>) -> bool {
+    let item = schema.item();
+    let is_given = |name: &String| {
+        ["type", "status", "reason", "message", "observedGeneration"].contains(&&**name)
+            || is_time(name)
+            || item.field(name).default().is_some()
+    };
+    ["Synced", RETAINED].into_iter().all(|kind| item.field("type").bounds().allow(&kind.into()))
+        && item.field("reason").bounds().choices.is_empty()
+        && item.bounds().required.iter().all(is_given)
 }

@@ -1,6 +1,7 @@
 //! Plans the writes to a parent.
 
 mod conditions;
+mod generation;
 
 use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -9,6 +10,8 @@ use serde::Deserializer;
 use serde_json::{Value, json};
 
 use self::conditions::Merge;
+pub(crate) use self::conditions::takes_synced;
+pub(crate) use self::generation::drop_copied_generation;
 use crate::compose::{Composer, Evidence, FieldCursor, KeepLive, Settings, compose_object, release};
 use crate::field_set::{Managers, has_apply_entry};
 use crate::finding::conflict;
@@ -55,7 +58,9 @@ impl ParentWriter<'_> {
     pub fn plan(&self, part: Part, live: &Value, settled: Option<Settled>) -> ParentPlan {
         let info = &self.policy.parent.info;
         let with_conditions = part == Part::Status && self.policy.parent.holds_conditions();
-        if (part == Part::Status && !info.status_subresource) || (self.fields.is_none() && !with_conditions) {
+        let with_generation = part == Part::Status && self.policy.sets_generation();
+        let has_hosts_fields = with_conditions || with_generation;
+        if (part == Part::Status && !info.status_subresource) || (self.fields.is_none() && !has_hosts_fields) {
             return ParentPlan::default();
         }
         let all = self.fields.map_or_else(|| Cow::Owned(self.policy.managed(live)), Cow::Borrowed);
@@ -97,6 +102,9 @@ impl ParentWriter<'_> {
         }
         if with_conditions {
             self.add_conditions(&mut fields, live);
+        }
+        if let Some(summary) = self.summary.filter(|_| with_generation) {
+            generation::add(&mut fields, &self.parent.object, summary, self.fields.is_some());
         }
         let (composer, mut body) = compose(&[], &fields);
         let first = composer.first_patch(live);
@@ -147,7 +155,8 @@ impl ParentWriter<'_> {
             generation: &self.parent.object.metadata()["generation"],
             now: self.now,
         };
-        let conditions = merge.conditions(fields["status"]["conditions"].items(), self.summary);
+        let summary = self.summary.filter(|summary| !summary.conditions_are_refused);
+        let conditions = merge.conditions(fields["status"]["conditions"].items(), summary);
         let status = map_at(fields, &["status"]);
         if conditions.is_empty() {
             status.remove("conditions");

@@ -1,5 +1,6 @@
 //! The part of an OpenAPI schema that merging and path checks need.
 
+mod bounds;
 mod check;
 mod openapi;
 mod respell;

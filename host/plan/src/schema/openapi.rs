@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::bounds::Bounds;
 use super::types::{Schema, Shape, Type};
 use crate::GroupKind;
 
@@ -40,6 +41,10 @@ struct Definition {
     items: Option<Box<Definition>>,
     nullable: bool,
     default: Option<Value>,
+    required: Vec<String>,
+    r#enum: Vec<Value>,
+    min_length: i64,
+    max_length: Option<i64>,
     #[serde(rename = "x-kubernetes-group-version-kind")]
     kinds: Vec<Kind>,
     #[serde(rename = "x-kubernetes-preserve-unknown-fields")]
@@ -161,7 +166,15 @@ impl<'d> Builder<'d> {
             ("object" | "", _) => Shape::FreeForm,
             _ => Shape::Scalar,
         };
-        Type { shape, atomic, nullable: definition.nullable, default: definition.default.clone().map(Box::new) }
+        let bounds = Bounds {
+            is_integer: definition.r#type == "integer",
+            required: definition.required.clone(),
+            choices: definition.r#enum.clone(),
+            min_length: definition.min_length.try_into().unwrap_or_default(),
+            max_length: definition.max_length.and_then(|length| length.try_into().ok()),
+        };
+        let bounds = (bounds != *Bounds::NONE).then(|| bounds.into());
+        Type { shape, atomic, bounds, nullable: definition.nullable, default: definition.default.clone().map(Box::new) }
     }
 
     fn finish(mut self) -> Schema {
@@ -171,7 +184,7 @@ impl<'d> Builder<'d> {
                 atomic: field.map_type.as_deref().map_or(named.atomic, |map_type| map_type == "atomic"),
                 nullable: field.nullable || named.nullable,
                 default: field.default.clone().map(Box::new).or(named.default),
-                shape: named.shape,
+                ..named
             };
         }
         Schema(self.types.into())

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::bounds::Bounds;
 use crate::canonical;
 
 /// The types of one kind, which refer to each other by index. The first is the kind's own.
@@ -18,6 +19,7 @@ pub(super) struct Type {
     pub atomic: bool,
     pub nullable: bool,
     pub default: Option<Box<Value>>,
+    pub bounds: Option<Box<Bounds>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -39,7 +41,7 @@ pub(super) enum Shape {
     },
 }
 
-static FREE_FORM: Type = Type { shape: Shape::FreeForm, atomic: false, nullable: false, default: None };
+static FREE_FORM: Type = Type { shape: Shape::FreeForm, atomic: false, nullable: false, default: None, bounds: None };
 
 /// How server-side apply divides a value between managers.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -130,6 +132,10 @@ impl<'s> Node<'s> {
 
     pub fn is_atomic(self) -> bool {
         self.this.atomic
+    }
+
+    pub fn bounds(self) -> &'s Bounds {
+        self.this.bounds.as_deref().unwrap_or(Bounds::NONE)
     }
 
     pub fn is_nullable(self) -> bool {

@@ -77,6 +77,7 @@ pub fn read_resource(mut entry: Section<'_>, earlier: &[Webhook]) -> Result<Reso
         adopts_unmarked: true,
         former_finalizer: Some(format!("{}-controller.{}", parent.kind.to_lowercase(), parent.group)),
         forces_parent_fields: true,
+        leaves_generation: true,
         drops_declared_owners: true,
         reaches_all_namespaces: true,
         may_delete_parent: Some(allows_parent_deletion),
