@@ -43,6 +43,11 @@ fn readiness() {
 }
 
 #[test]
+fn replacing() {
+    run_file("replacing");
+}
+
+#[test]
 fn traps() {
     run_file("traps");
 }
@@ -140,6 +145,7 @@ impl Case {
                 "set" | "status" | "scale" | "apply" | "create" | "copy" => {
                     argument.members().for_each(|(name, value)| self.interfere(verb, manager, name, value));
                 }
+                "refused" => argument.members().for_each(|(name, edits)| self.await_refusal(name, edits)),
                 "delete" => world.delete(&self.object(argument.text())),
                 "kill" => world.kill(),
                 "start" => world.start(),
@@ -189,6 +195,17 @@ impl Case {
                 world.create_as(manager, &edited(&self.fixtures[value.text()], &copied.into_iter().collect()));
             }
         }
+    }
+
+    /// Admission learns of a new policy or quota a little after it is stored.
+    fn await_refusal(&self, name: &str, edits: &Value) {
+        let (world, object) = (&self.world, edited(&self.fixtures[name], edits));
+        let url = world.url(&format!("{}/{}", object["kind"].text(), object.metadata()["name"].text()));
+        world.until(|| {
+            let (status, _) =
+                world.api.call("APPLY", &format!("{url}?fieldManager=someone&force=true&dryRun=All"), &object);
+            require(status == 403, || format!("a write to {name} gets {status}"))
+        });
     }
 
     fn expect(&self, wanted: &Value) {

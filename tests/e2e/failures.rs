@@ -131,6 +131,22 @@ fn missing_rights_are_named_once_and_recover_when_granted() {
 }
 
 #[test]
+fn after_works_without_the_right_to_hold_the_parent() {
+    let world = World::new();
+    let parents = "{apiGroups: [examples.trimtab.dev], resources: [bundles], verbs: [get, list, watch]}";
+    let others = "{apiGroups: ['*'], resources: [bundles/status, configmaps, events], verbs: ['*']}";
+    world.add("Role/weak", &format!("rules: [{parents}, {others}]"));
+    world.add("RoleBinding/weak", "{roleRef: {kind: Role, name: weak}, subjects: [{kind: User, name: weak}]}");
+    world.act_as(Some("weak"));
+    world.run("bundle", "{}");
+    let later = CONF.replace("conf}", "later, annotations: {output.trimtab.dev/after: ConfigMap/conf}}");
+    world.add("Bundle/parent", &format!("spec.objects: [{CONF}, {later}]"));
+    world.expect_reason("Bundle/parent", "Synced", &[]);
+    world.expect_event(&["Unordered", "patch bundles"]);
+    world.expect("ConfigMap/later", "{}");
+}
+
+#[test]
 fn an_expired_watch_notices_what_changed_and_vanished_in_the_gap() {
     let world = World::new();
     world.run("bundle", "{}");

@@ -7,7 +7,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_plan::external::OwnershipRecord;
-use trimtab_plan::{DeletionPolicy, DriftReason, ObjectId, Reason, Repairs, Settled};
+use trimtab_plan::{After, DeletionPolicy, DriftReason, ObjectId, Reason, Repairs, Settled};
 
 use crate::brake::Edits;
 use crate::doubts::Doubts;
@@ -57,6 +57,10 @@ pub struct DependentMemory {
     pub has_existed: bool,
     /// Deleted for an immutable change, and not replaced yet.
     pub predecessor: Option<Arc<Value>>,
+    /// As in the last output that had it. The object itself learns of a change only with its next write.
+    pub after: Option<After>,
+    /// The plugin's last call is over, and it waits to be deleted.
+    pub awaits_teardown: bool,
 }
 
 #[derive(Default)]

@@ -33,6 +33,7 @@ pub enum EventReason {
     FieldKept,
     FieldFight,
     Unsettled,
+    Unordered,
     SecondController,
     InvalidAnnotation,
 }

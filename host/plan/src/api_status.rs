@@ -25,12 +25,19 @@ pub struct StatusCause {
 }
 
 /// The server has no code for an immutable field, only these wordings.
-const IMMUTABLE: [&str; 8] = [
+const IMMUTABLE: [&str; 15] = [
     "immutable",
     "may not change once set",
     "cannot change roleref",
     "forbidden: updates to ",
-    "pod updates may not change fields",
+    "pod updates may not ",
+    "existing toleration can not be modified",
+    "only deletion is allowed",
+    "must be less than or equal to previous value",
+    "must not update from a positive integer to nil",
+    "may not be updated",
+    "cannot be updated",
+    "cannot be modified",
     "may not be changed",
     "cannot be changed",
     "self == oldself",
@@ -85,11 +92,23 @@ impl ApiStatus {
     }
 
     pub fn is_immutable_change(&self) -> bool {
-        let says_so = |cause: &StatusCause| {
-            let said = without_values(&cause.message).to_lowercase();
+        let says_so = |message: &str| {
+            let said = without_values(message).to_lowercase();
             IMMUTABLE.iter().any(|wording| said.contains(wording))
         };
-        self.code == 422 && !self.is_conflict() && self.causes.iter().any(says_so)
+        match self.denial() {
+            _ if self.is_conflict() => false,
+            Some(denial) => matches!(self.code, 400 | 403 | 422) && says_so(denial),
+            None => self.code == 422 && self.causes.iter().any(|cause| says_so(&cause.message)),
+        }
+    }
+
+    /// What a webhook or an admission policy said, without its name, which may have any word in it.
+    fn denial(&self) -> Option<&str> {
+        let (by, said) =
+            [" denied the request: ", " denied request: "].iter().find_map(|at| self.message.split_once(at))?;
+        (by.starts_with("admission webhook ") || by.contains(" is forbidden: ValidatingAdmissionPolicy '"))
+            .then_some(said)
     }
 
     /// Whether the dry run of a replacement failed only because `old` is still there.
@@ -119,7 +138,8 @@ impl ApiStatus {
     pub fn problem(&self, shown: &str, manager: &str, live: Option<&Value>) -> Problem {
         let mut message = format!("{shown}: {}", self.describe());
         if self.is_immutable_change() {
-            return Reason::ImmutableField.because(message);
+            // Admission may change its mind, and no watch would tell.
+            return Problem { retry: self.denial().is_some(), ..Reason::ImmutableField.because(message) };
         }
         let managers = live.map(|live| Managers::of(live, manager, "")).unwrap_or_default();
         let mut holders = BTreeSet::new();
@@ -239,6 +259,24 @@ mod tests {
         assert!(invalid("spec.selector", "Invalid value: {}: field is immutable").is_immutable_change());
         assert!(!invalid("spec.mode", r#"Invalid value: "immutable": must be a number"#).is_immutable_change());
         assert!(!invalid("metadata.uid", r#"Invalid value: "1": field is immutable"#).is_immutable_change());
+    }
+
+    #[test]
+    fn admission_makes_a_change_immutable_by_its_message_and_not_by_its_name() {
+        let policy =
+            r#"widgets "a" is forbidden: ValidatingAdmissionPolicy 'immutable' with binding 'b' denied request:"#;
+        let webhook = r#"admission webhook "immutable.example.com" denied the request:"#;
+        for (code, message, wanted) in [
+            (403, format!("{policy} spec.size is immutable"), true),
+            (422, format!("{policy} spec.size is too large"), false),
+            (400, format!("{webhook} the region cannot be changed"), true),
+            (403, format!("{webhook} no changes on Fridays"), false),
+            (500, format!("{webhook} cannot list immutable fields"), false),
+            (403, "immutables is forbidden: User cannot patch".into(), false),
+        ] {
+            let status = ApiStatus { code, message: message.clone(), ..invalid("", &message) };
+            assert_eq!(status.is_immutable_change(), wanted, "{message}");
+        }
     }
 
     #[test]

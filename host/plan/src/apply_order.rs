@@ -45,6 +45,8 @@ pub struct Pruning<'v> {
     pub due: Vec<&'v Value>,
     /// Not pruned yet, because an object that may replace them has a problem.
     pub held_up: Vec<&'v Value>,
+    /// Deleted already, and held by a finalizer.
+    pub terminating: Vec<&'v Value>,
 }
 
 pub struct ApplyOrder<'d> {
@@ -109,10 +111,11 @@ impl<'d> ApplyOrder<'d> {
         let mut pruning = Pruning::default();
         for object in live {
             let id = ObjectId::of(object);
-            if wanted.contains(&id)
-                || object.is_terminating()
-                || is_removable(policy, parent, object) != Some(DeletionPolicy::Delete)
-            {
+            if wanted.contains(&id) || is_removable(policy, parent, object) != Some(DeletionPolicy::Delete) {
+                continue;
+            }
+            if object.is_terminating() {
+                pruning.terminating.push(object);
                 continue;
             }
             // Objects in any namespace may rely on a cluster-scoped one.

@@ -8,8 +8,8 @@ use serde_json::Value;
 use crate::conflict_rules::ConflictRules;
 use crate::object::map_at;
 use crate::{
-    ApiStatus, ConflictPolicy, DeletionPolicy, DependentKind, GroupKind, ImmutablePolicy, Object, ObjectId, Parent,
-    Policy, Problem, Reason, Rule, Selector, Settled, Write, annotations,
+    After, ApiStatus, ConflictPolicy, DeletionPolicy, DependentKind, GroupKind, ImmutablePolicy, Object, ObjectId,
+    Parent, Policy, Problem, Reason, Rule, Selector, Settled, Write, annotations,
 };
 
 /// One cleaned object of an admitted output.
@@ -28,6 +28,8 @@ pub struct Desired {
     pub(crate) deletion_policy: DeletionPolicy,
     /// Objects of the same output, by index.
     pub(crate) after: Vec<usize>,
+    /// The same objects, in the form that outlasts the output.
+    pub follows: After,
     /// Lower waves are written first.
     pub(crate) wave: usize,
 }

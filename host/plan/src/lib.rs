@@ -14,6 +14,7 @@ mod compare;
 mod compose;
 mod conflict_rules;
 mod damper;
+mod deletion_order;
 mod dependent;
 mod dependent_kind;
 mod desired;
@@ -35,6 +36,7 @@ mod policy;
 mod predict;
 mod problem;
 mod quantity;
+pub mod quota;
 mod ready_when;
 mod redactor;
 mod repairs;
@@ -59,7 +61,8 @@ pub use api_status::{ApiStatus, StatusCause};
 pub use apply_order::{ApplyOrder, Outcome, Pruning};
 pub use backoff::Backoff;
 pub use damper::{Damper, Pace};
-pub use dependent::{Action, Blame, Observed, Plan, cluster_ips, plan_dependent};
+pub use deletion_order::{After, deletion_waits};
+pub use dependent::{Action, Allocations, Blame, Observed, Plan, cluster_ips, plan_dependent};
 pub use dependent_kind::{
     AdoptionPolicy, ConflictPolicy, DeletionPolicy, DependentKind, DependentOptions, ImmutablePolicy,
 };
@@ -69,7 +72,7 @@ pub use finalizer::{Propagation, finalizer_patch, parent_finalizer_patch};
 pub use finding::{FieldAction, Finding};
 pub use identity::{GroupKind, ObjectId, Parent};
 pub use kind_info::KindInfo;
-pub use lifecycle::{Abilities, Need, always_needs_finalizer, dependents_need_finalizer, need};
+pub use lifecycle::{Abilities, Need, always_needs_finalizer, dependents_need_finalizer, need, orders_teardown};
 pub use moves::{Moves, News};
 pub use ownership::{
     is_inherited, is_marked_for, is_orphaned, is_ours, is_removable, parent_uid_on, propagation_shown_by,

@@ -87,3 +87,9 @@ pub fn dependents_need_finalizer<'v>(
             !parent.can_own(id) && is_removable(policy, parent, live) == Some(DeletionPolicy::WithParent)
         })
 }
+
+/// Whether some dependents must be gone before others, which the garbage collector would not wait for.
+pub fn orders_teardown(desired: &[Desired]) -> bool {
+    let goes = |object: &Desired| object.deletion_policy != DeletionPolicy::Retain;
+    desired.iter().any(|object| goes(object) && object.after.iter().any(|earlier| goes(&desired[*earlier])))
+}

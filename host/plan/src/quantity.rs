@@ -45,6 +45,10 @@ impl Quantity {
         u64::try_from(self.0 / Self::UNIT).ok().filter(|_| self.0 % Self::UNIT == 0)
     }
 
+    pub(crate) fn billionths(self) -> i128 {
+        self.0
+    }
+
     pub(crate) fn canonical(self) -> String {
         format!("{}n", self.0)
     }

@@ -238,6 +238,16 @@ mod tests {
     }
 
     #[test]
+    fn the_deepest_expressions_run_in_half_of_a_threads_stack() {
+        for (open, close) in [("[1].all(x, ", ")"), ("1 + ", ""), ("int(", ")"), ("true ? 1 : ", ""), ("", ".a")] {
+            let nested = |times| ReadyWhen::new(&format!("{}self{}", open.repeat(times), close.repeat(times))).ok();
+            let deepest = (1..).map_while(nested).last().unwrap();
+            let check = std::thread::Builder::new().stack_size(1 << 20).spawn(move || deepest.check(&json!({})));
+            assert!(check.unwrap().join().unwrap().is_err(), "{open}");
+        }
+    }
+
+    #[test]
     fn a_bad_expression_is_refused() {
         let nested = |open: &str, close: &str, times| format!("{}1{}", open.repeat(times), close.repeat(times));
         for (source, wanted) in [

@@ -33,6 +33,9 @@ pub(crate) struct State {
     /// Whether the object may have a value from a Secret. Earlier releases did not say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secrets: Option<bool>,
+    /// What it came after at its last write, which is deleted only once it is gone.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub after: crate::After,
 }
 
 /// Whether the object is known to have been written by a call that could read Secrets.

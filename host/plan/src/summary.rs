@@ -30,6 +30,8 @@ pub struct Summary {
     pub problems: Vec<Problem>,
     pub(crate) unready: Vec<String>,
     pub(crate) held_prunes: String,
+    /// Deletions that wait for their turn, which is no problem.
+    pub deferred: Vec<String>,
     /// False if no dependent was compared. `Drifted` then stays as it is.
     pub drift_is_known: bool,
     /// An annotation on the parent retains its dependents, and none has its owner reference any more.
@@ -77,7 +79,15 @@ impl Summary {
         if !self.held_prunes.is_empty() {
             message += &text::line(&format!("; not pruned meanwhile: {}", self.held_prunes), 1024);
         }
+        if !self.deferred.is_empty() && self.problems.is_empty() {
+            message += &text::line(&text::first_few(self.deferred.iter().cloned(), "; "), 1024);
+        }
         message
+    }
+
+    /// Notes that the parent's dependents are being taken down, so that it is no longer ready.
+    pub fn tear_down(&mut self, deferred: Vec<String>) {
+        (self.unready, self.deferred) = (vec!["the dependents are being deleted".into()], deferred);
     }
 
     /// The reason and message of `Drifted`, if this reconcile could tell.

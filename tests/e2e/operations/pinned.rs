@@ -36,7 +36,12 @@ fn the_fixtures_of_every_release_run_and_rewrite_no_dependent() {
         };
         // Each claim gets the address of its resource, which has a new port here.
         let claimants = objects.iter().filter(|object| object.annotation(marks::CLAIM).is_some());
-        for mut wanted in [Vec::from_iter(objects.iter().filter(lacks_entry).chain(claimants).map(url)), Vec::new()] {
+        let mut first = Vec::from_iter(objects.iter().filter(lacks_entry).chain(claimants).map(url));
+        // The CRDs of these parents have room for the generation.
+        let has_room = objects.iter().filter(|object| ["Bundle", "Monitor"].contains(&object["kind"].text()));
+        let undated = has_room.filter(|object| object["status"]["observedGeneration"].is_null());
+        first.extend(undated.map(|object| format!("{}/status", url(object))));
+        for mut wanted in [first, Vec::new()] {
             // The modules are those of the first release until the contract grows.
             let modules =
                 if release.join("core.wasm").exists() { release.clone() } else { release.with_file_name("v1") };

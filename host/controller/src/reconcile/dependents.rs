@@ -8,11 +8,12 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_cluster::Key;
 use trimtab_plan::{
-    ApplyOrder, DeletionPolicy, Desired, Object, ObjectId, Outcome, Problem, Propagation, Reason, UserRules,
-    is_marked_for, is_orphaned,
+    Allocations, ApplyOrder, DeletionPolicy, Desired, Object, ObjectId, Outcome, Problem, Propagation, Pruning, Reason,
+    UserRules, deletion_waits, is_marked_for, is_orphaned,
 };
 
 use super::apply_loop::ApplyLoop;
+use super::replace::would_succeed;
 use super::retain::Retainer;
 use super::target::{Clients, Target};
 use crate::brake::Braking;
@@ -40,13 +41,18 @@ impl DependentWriter<'_> {
             let users = &progress.users;
             let apply_one = |index: usize| {
                 let (desired, wait) = (&desired[index], order.wait(index));
-                let memory = remembered.remove(&desired.id).unwrap_or_default();
+                let mut memory = remembered.remove(&desired.id).unwrap_or_default();
+                (memory.after, memory.awaits_teardown) = (Some(desired.follows.clone()), false);
                 async move { (index, self.apply_one(desired, wait, users, memory).await) }
             };
             let applies: Vec<_> = wave.into_iter().map(apply_one).collect();
             let outcomes: Vec<_> = stream::iter(applies).buffer_unordered(PARALLEL_REQUESTS).collect().await;
             outcomes.into_iter().for_each(|(index, outcome)| order.record(index, outcome));
         }
+        let left = remembered.into_iter().filter(|(id, _)| context.live.contains_key(id));
+        self.memory
+            .lock()
+            .extend(left.map(|(id, old)| (id, DependentMemory { after: old.after, ..Default::default() })));
         order.outcomes().for_each(|(desired, outcome)| reporter.log_drift(&desired.shown, &outcome.findings));
         reporter.detail(|details| details.output = Some(describe(&order)));
         progress.summary.problems.extend(self.retainer.store_instructions().await);
@@ -57,17 +63,29 @@ impl DependentWriter<'_> {
     }
 
     async fn prune(&self, order: &ApplyOrder<'_>, progress: &mut Progress) {
-        let Clients { context, deleter, stashes, .. } = self.clients;
+        let Clients { context, sender, schedule, stashes, .. } = self.clients;
         let (policy, parent) = (context.policy(), &context.parent);
         let mut pruning = order.pruning(policy, parent, context.live.values());
+        let mut in_the_way = Vec::new();
+        if !pruning.held_up.is_empty() {
+            in_the_way = Box::pin(self.find_in_the_way(order, &progress.users, &mut pruning)).await;
+        }
         order.summarize(parent, &pruning, &mut progress.summary);
         if parent.object.is_terminating() && policy.propagation(&parent.object) != Propagation::Cascade {
             return;
         }
         pruning.due.retain(|live| !self.retainer.is_instructed_beyond(live, DeletionPolicy::Delete));
+        let leaving = [&pruning.due[..], &pruning.held_up, &pruning.terminating].concat();
         progress.summary.problems.extend(self.braking.and_then(|braking| braking.apply(context, order, &mut pruning)));
         if !pruning.due.is_empty() {
-            progress.summary.problems.extend(Box::pin(deleter.delete_all(pruning.due, DeletionPolicy::Delete)).await);
+            let deletion = self.delete_in_order(pruning.due, leaving, &in_the_way, DeletionPolicy::Delete);
+            let (problems, deferred) = Box::pin(deletion).await;
+            progress.summary.problems.extend(problems);
+            progress.summary.deferred = deferred;
+        }
+        if in_the_way.iter().any(|id| sender.has_removed(id)) {
+            sender.forget_refusals();
+            schedule.again_if(true);
         }
         if !context.bound.stashes.is_empty() {
             let is_pending = |id: &ObjectId| {
@@ -75,6 +93,75 @@ impl DependentWriter<'_> {
             };
             progress.summary.problems.extend(Box::pin(stashes.delete(|id| !is_pending(id))).await.err());
         }
+    }
+
+    /// Makes due what holds a port or an address for which, and for nothing else, an object of the output was refused.
+    async fn find_in_the_way(
+        &self,
+        order: &ApplyOrder<'_>,
+        users: &UserRules,
+        pruning: &mut Pruning<'_>,
+    ) -> Vec<ObjectId> {
+        let mut found = Vec::new();
+        for (desired, outcome) in order.outcomes() {
+            let is_refused = outcome.problem.as_ref().is_some_and(|problem| problem.reason == Reason::ApplyFailed);
+            let wanted = Allocations::of(is_refused.then_some(&desired.object));
+            let Some(info) = desired.kind.info.as_ref().filter(|_| wanted != Allocations::default()) else { continue };
+            let holds = |live: &&Value| wanted.overlap(&Allocations::of([*live]));
+            let mut holders = Vec::from_iter(pruning.due.iter().chain(&pruning.held_up).copied().filter(holds));
+            holders.retain(|live| !self.retainer.is_instructed_beyond(live, DeletionPolicy::Delete));
+            let target = Target { clients: &self.clients, desired, info, users };
+            if !holders.is_empty()
+                && let Ok(live) = target.fetch().await
+                && would_succeed(&target, live.as_ref(), &holders).await
+            {
+                found.extend(holders.into_iter().map(ObjectId::of));
+            }
+        }
+        pruning.due.extend(pruning.held_up.extract_if(.., |live| found.contains(&ObjectId::of(live))));
+        found
+    }
+
+    /// Those of `leaving` that must wait, each for one that came after it. A dry run shows all that would go.
+    pub fn waits<'v>(&self, leaving: &[&'v Value]) -> HashMap<ObjectId, &'v Value> {
+        let leaving = if self.clients.sender.writer.is_live() { leaving } else { &[] };
+        deletion_waits(leaving, |id| self.memory.lock().get(id)?.after.clone())
+    }
+
+    /// Deletes each of `due` once those of `leaving` that came after it are gone, or at once if it is `urgent`.
+    /// Returns the problems, and what still waits.
+    pub async fn delete_in_order<'v>(
+        &self,
+        mut due: Vec<&'v Value>,
+        mut leaving: Vec<&'v Value>,
+        urgent: &[ObjectId],
+        up_to: DeletionPolicy,
+    ) -> (Vec<Problem>, Vec<String>) {
+        let Clients { context, sender, deleter, .. } = self.clients;
+        let (mut problems, shown) = (Vec::new(), |live| ObjectId::of(live).shown_to(&context.parent.id));
+        loop {
+            let mut waits = self.waits(&leaving);
+            waits.retain(|id, _| !urgent.contains(id));
+            let next = Vec::from_iter(due.extract_if(.., |live| !waits.contains_key(&ObjectId::of(live))));
+            if next.is_empty() {
+                let tell = |live: &'v Value| {
+                    Some(format!("{} is deleted once {} is gone", shown(live), shown(waits.get(&ObjectId::of(live))?)))
+                };
+                return (problems, due.into_iter().filter_map(tell).collect());
+            }
+            problems.extend(deleter.delete_all(next, up_to).await);
+            leaving.retain(|live| !sender.has_removed(&ObjectId::of(live)));
+        }
+    }
+
+    /// Notes that the plugin needs no further call, which could create again what has been deleted.
+    pub fn await_teardown(&self, leaving: &[&Value]) {
+        let mut memory = self.memory.lock();
+        leaving.iter().for_each(|live| memory.entry(ObjectId::of(live)).or_default().awaits_teardown = true);
+    }
+
+    pub fn awaits_teardown(&self) -> bool {
+        self.memory.lock().values().any(|one| one.awaits_teardown)
     }
 
     async fn apply_one(

@@ -31,7 +31,7 @@ impl Finalizer<'_> {
         let Clients { context, parent, deleter, schedule, .. } = self.clients;
         let (object, propagation) = (&context.parent.object, self.propagation(context.live.values()));
         let (holds, skipped) = (context.policy().holds(object), object.flag(marks::SKIP_FINALIZE));
-        match (call, self.caller.plugin.external()) {
+        match (call.filter(|_| !(holds && self.dependents.awaits_teardown())), self.caller.plugin.external()) {
             (None, _) => {}
             (_, Some(plugin)) => external::delete(self.clients, self.claims, plugin, propagation, progress).await?,
             (Some(Hook::Reconcile), _) if holds => {
@@ -53,8 +53,10 @@ impl Finalizer<'_> {
         }
         // What follows rests on the server's own answers, and no longer on what the call read.
         context.reads.clear();
-        let problems = self.dispose_of_dependents(skipped).await.unwrap_or_else(|problem| vec![problem]);
-        if !problems.is_empty() && !skipped {
+        let disposed = self.dispose_of_dependents(skipped).await;
+        let (problems, deferred) = disposed.unwrap_or_else(|problem| (vec![problem], Vec::new()));
+        if !(skipped || problems.is_empty() && deferred.is_empty()) {
+            progress.summary.tear_down(deferred);
             progress.summary.problems.extend(problems);
             return Ok(false);
         }
@@ -104,8 +106,9 @@ impl Finalizer<'_> {
         }
     }
 
-    /// Releases those that are to stay, and deletes those that the garbage collector will not.
-    async fn dispose_of_dependents(&self, skipped: bool) -> Result<Vec<Problem>, Problem> {
+    /// Releases those that are to stay, and deletes those that the garbage collector will not, or not in order.
+    /// Returns the problems, and the deletions that wait for others.
+    async fn dispose_of_dependents(&self, skipped: bool) -> Result<(Vec<Problem>, Vec<String>), Problem> {
         let (Clients { context, reporter, deleter, stashes, .. }, retainer) = (self.clients, self.dependents.retainer);
         let (policy, parent) = (context.policy(), &context.parent);
         let read = async {
@@ -119,15 +122,30 @@ impl Finalizer<'_> {
         };
         let propagation = self.propagation(live.iter());
         let mut problems = retainer.retain(&live, propagation != Propagation::Cascade).await;
-        let is_ours_to_remove = |object: &&Value| {
-            !(object.is_terminating() || parent.object.is_terminating() && parent.can_own(&ObjectId::of(object)))
-                && is_removable(policy, parent, object).is_some_and(|policy| policy != DeletionPolicy::Retain)
+        let is_leaving = |object: &&Value| {
+            is_removable(policy, parent, object).is_some_and(|policy| policy != DeletionPolicy::Retain)
                 && !retainer.is_instructed_beyond(object, DeletionPolicy::WithParent)
         };
-        let doomed = Vec::from_iter(live.iter().filter(is_ours_to_remove));
+        let leaving = Vec::from_iter(live.iter().filter(is_leaving));
+        let is_collected = |object| parent.object.is_terminating() && parent.can_own(&ObjectId::of(object));
+        let remaining = leaving.iter().copied().filter(|object| !object.is_terminating());
+        let doomed = Vec::from_iter(remaining.clone().filter(|object| !is_collected(object)));
+        // In these cases the garbage collector is at work already, or nothing may wait.
+        let is_rushed =
+            skipped || deleter.confirmer.is_parent_gone || parent.object.has_finalizer("foregroundDeletion");
+        let mut deferred = Vec::new();
         let takes_all = propagation == Propagation::Cascade && !annotations::retains(&parent.object);
         self.tell_of_unfinished_replacements(!takes_all);
         match propagation {
+            Propagation::Cascade if !is_rushed && !self.dependents.waits(&leaving).is_empty() => {
+                self.dependents.await_teardown(&leaving);
+                // All of them, since one that the host waits for may itself wait for any other, as a claim for its pods.
+                let due = remaining.collect();
+                let done = self.dependents.delete_in_order(due, leaving, &[], DeletionPolicy::WithParent).await;
+                problems.extend(done.0);
+                deferred = done.1;
+                problems.extend(stashes.delete(|_| takes_all).await.err());
+            }
             Propagation::Cascade => {
                 problems.extend(deleter.delete_all(doomed, DeletionPolicy::WithParent).await);
                 problems.extend(stashes.delete(|_| takes_all).await.err());
@@ -138,7 +156,7 @@ impl Finalizer<'_> {
             }
             _ => {}
         }
-        Ok(problems)
+        Ok((problems, deferred))
     }
 
     /// Says what a replacement leaves behind if the parent goes in the middle of it.

@@ -250,7 +250,7 @@ impl ParentClient<'_> {
     /// Call it too before creating an object that only the finalizer removes, in case the parent is gone.
     pub async fn hold(&self) -> Result<(), Problem> {
         let hold = || async {
-            let (policy, parent, started) = (self.context.policy(), &self.context.parent.object, Instant::now());
+            let (policy, parent) = (self.context.policy(), &self.context.parent.object);
             if parent.is_terminating() && policy.propagation(parent) != Propagation::Cascade {
                 return Err(Reason::Waiting.because("the parent is being deleted, and may leave its dependents behind"));
             }
@@ -261,10 +261,18 @@ impl ParentClient<'_> {
                 return Ok(());
             }
             // Without the right to patch the parent, the read above has to do.
-            let is_denied = || self.context.bound.cluster.api.notices.has_denied(&policy.parent.info.plural, started);
-            self.set_finalizer(true).await.or_else(|problem| if is_denied() { Ok(()) } else { Err(problem) })
+            self.hold_if_allowed().await.map(drop)
         };
         self.held.get_or_init(|| Box::pin(hold())).await.clone()
+    }
+
+    /// Adds the finalizer. Returns false if the host may not patch the parent.
+    pub async fn hold_if_allowed(&self) -> Result<bool, Problem> {
+        let (bound, started) = (&self.context.bound, Instant::now());
+        match self.set_finalizer(true).await {
+            Err(_) if bound.cluster.api.notices.has_denied(&bound.policy.parent.info.plural, started) => Ok(false),
+            held => held.map(|()| true),
+        }
     }
 
     /// A terminating parent takes no new finalizer, and a plugin may still be called after ours has come off.

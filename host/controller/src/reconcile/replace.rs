@@ -1,8 +1,13 @@
 //! Replaces a dependent whose declaration has changed in an immutable field, and loses as little of it as it can.
 
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
 use serde_json::Value;
 use trimtab_cluster::{ApiError, Url, WriteRequest};
-use trimtab_plan::{Action, ApiStatus, Blame, Object, Observed, Plan, Problem, Reason, cluster_ips};
+use trimtab_plan::{
+    Action, Allocations, ApiStatus, Blame, Object, Observed, Plan, Problem, Reason, cluster_ips, quota,
+};
 
 use super::target::Target;
 use crate::problems::unavailable;
@@ -25,8 +30,10 @@ pub async fn prepare(target: &Target<'_>, old: &Value, refusal: ApiStatus) -> Re
         _ => return Err(target.failure(ApiError::Refused(refusal), Some(old))),
     };
     match target.send(None, WriteRequest::Create { body: &replacement.body, dry_run: true }).await {
-        Err(ApiError::Refused(refusal)) if refusal.only_misses_room(old) => {
-            require_free_addresses(target, old).await?;
+        Err(ApiError::Refused(refusal))
+            if refusal.only_misses_room(old) || is_in_quota(target, &refusal, old, &replacement.body) =>
+        {
+            require_free_addresses(target, &cluster_ips(old)).await?;
             clients.deleter.confirmer.confirm(&mut vec![old]).await?;
             if clients.context.parent.can_own(&desired.id) {
                 clients.parent.hold().await?;
@@ -59,13 +66,43 @@ pub async fn stash(target: &Target<'_>, old: &Value) -> Result<(), Problem> {
     target.clients.stashes.store(target.desired, old, is_enough).await
 }
 
+/// Whether the server would take the object if these were gone, whose ports or addresses it asks for.
+pub async fn would_succeed(target: &Target<'_>, live: Option<&Value>, holders: &[&Value]) -> bool {
+    let mut freed = Allocations::of(holders.iter().copied());
+    let tried = match target.plan(Observed { live, ..Observed::default() }).action {
+        Action::Create(write) => {
+            let body = &freed.leave_out(write.unconditional().body);
+            match target.send(None, WriteRequest::Create { body, dry_run: true }).await {
+                Err(ApiError::Refused(refusal)) => holders.iter().any(|old| is_in_quota(target, &refusal, old, body)),
+                tried => tried.is_ok(),
+            }
+        }
+        Action::Update(write) => {
+            let can_move = |live| {
+                target.desired.may_be_recreated()
+                    && target.desired.why_irreplaceable(&target.clients.context.parent, live).is_none()
+            };
+            // Only a replacement can change the address, so otherwise the server must see it.
+            freed.ips.retain(|_| live.is_some_and(can_move));
+            target.send(live, WriteRequest::TryApply(&freed.leave_out(write.body))).await.is_ok()
+        }
+        _ => false,
+    };
+    freed.ips.extend(live.into_iter().flat_map(cluster_ips));
+    tried && require_free_addresses(target, &freed.ips).await.is_ok()
+}
+
+fn is_in_quota(target: &Target<'_>, refusal: &ApiStatus, old: &Value, new: &Value) -> bool {
+    quota::is_freed_by(refusal, target.info, &target.clients.context.policy().manager, old, new)
+}
+
 fn plan_replacement(target: &Target<'_>, old: &Value) -> Plan {
     target.plan(Observed { predecessor: Some(old), ..Observed::default() })
 }
 
 /// The server's dry run takes any cluster IP in the range to be free.
-async fn require_free_addresses(target: &Target<'_>, old: &Value) -> Result<(), Problem> {
-    let (wanted, shown) = (&cluster_ips(&target.desired.object) - &cluster_ips(old), &target.desired.shown);
+async fn require_free_addresses(target: &Target<'_>, freed: &BTreeSet<IpAddr>) -> Result<(), Problem> {
+    let (wanted, shown) = (&cluster_ips(&target.desired.object) - freed, &target.desired.shown);
     if wanted.is_empty() || !target.info.kind.is("", "Service") {
         return Ok(());
     }

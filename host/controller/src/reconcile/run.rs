@@ -11,6 +11,7 @@ use serde_json::Value;
 use trimtab_contract::{Cause, Hook};
 use trimtab_plan::{
     Need, Object, ObjectId, Problem, Reason, always_needs_finalizer, annotations, dependents_need_finalizer, marks,
+    orders_teardown,
 };
 
 use super::call::Caller;
@@ -233,12 +234,22 @@ impl Steps<'_> {
         if holds {
             parent.set_finalizer(true).await?;
         }
+        let orders = orders_teardown(&desired);
+        if orders && !holds && !parent.hold_if_allowed().await? {
+            let message =
+                format!("without the right to patch {}, a deletion ignores `after`", policy.parent.info.plural);
+            self.clients.reporter.record(&EventReason::Unordered.normal(message));
+        }
         self.dependents.apply(&desired, progress).await;
         let watches = &context.bound.dependents;
         let are_all_known = watches.len() == policy.dependents.len()
             && watches.iter().all(|watches| context.watch_failure(watches).is_none())
             && !sender.has_unwatched();
-        if !holds && are_all_known && progress.summary.problems.is_empty() {
+        if !(holds || orders)
+            && are_all_known
+            && progress.summary.deferred.is_empty()
+            && progress.summary.problems.is_empty()
+        {
             parent.set_finalizer(false).await?;
         }
         match progress.parent {

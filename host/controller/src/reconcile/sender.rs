@@ -127,6 +127,16 @@ impl<'a> Sender<'a> {
         written.map_or_else(unwritten, |written| written?.value())
     }
 
+    /// Lets refused writes be sent again at once, since what was in their way is gone.
+    pub fn forget_refusals(&self) {
+        *self.refusals.lock() = Refusals::default();
+    }
+
+    /// Whether this reconcile has removed the dependent for good.
+    pub fn has_removed(&self, id: &ObjectId) -> bool {
+        self.state.lock().dependents.get(id).is_some_and(Option::is_none)
+    }
+
     pub fn written_dependents(&self) -> Vec<ObjectId> {
         self.state.lock().dependents.keys().cloned().collect()
     }

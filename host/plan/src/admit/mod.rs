@@ -77,6 +77,7 @@ pub fn admit(policy: &Policy, parent: &Parent, output: Vec<Value>) -> Result<Vec
             rules,
             deletion_policy,
             after: Vec::new(),
+            follows: Default::default(),
             wave: 0,
         });
     }

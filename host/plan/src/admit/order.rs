@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::problem::refused;
-use crate::{Desired, Problem, Target, text};
+use crate::{Desired, Problem, Target, deletion_order, text};
 
 pub(super) fn resolve(objects: &mut [Desired], waits: &[Vec<Target>]) -> Result<(), Problem> {
     let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
@@ -17,6 +17,8 @@ pub(super) fn resolve(objects: &mut [Desired], waits: &[Vec<Target>]) -> Result<
         for target in targets {
             let earlier = find(objects, &by_name, index, target)?;
             objects[index].after.push(earlier);
+            let key = deletion_order::key(&objects[earlier].id);
+            objects[index].follows.insert(key);
             followers[earlier].push(index);
         }
         objects[index].wave = usize::from(!objects[index].id.kind.holds_others());

@@ -6,4 +6,4 @@ mod service;
 
 pub use plan::{Action, Blame, Plan};
 pub use planner::{Observed, plan_dependent};
-pub use service::cluster_ips;
+pub use service::{Allocations, cluster_ips};

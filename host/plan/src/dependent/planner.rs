@@ -215,6 +215,7 @@ impl Planner<'_> {
     /// Adds the host's marks, which no rule covers and which are always forced.
     fn mark(&self, composer: &mut Composer<'_>, root: &FieldCursor<'_>, body: &mut Value) -> Result<(), Problem> {
         composer.state.deletion_policy = self.instructed_policy();
+        composer.state.after.clone_from(&self.desired.follows);
         if !self.parent.can_own(&self.desired.id) {
             composer.state.parent_uid = self.parent.object.uid().into();
         }
