@@ -190,3 +190,30 @@ fn another_handler_has_the_bound_of_a_trial() {
     configure(&["a"]);
     expect_count(&world, 1);
 }
+
+#[test]
+fn an_edit_lets_go_nothing_that_a_lost_reference_may_explain() {
+    let world = World::new();
+    world.run("probe", READS_ACCOUNTS);
+    add_parents(&world, 1, |_| "first");
+    world.kill();
+    (0..PARENTS).for_each(|parent| world.set(&format!("Probe/p{parent}"), "spec.revision: 1"));
+    world.delete("ServiceAccount/first");
+    world.start();
+    expect_all(&world, "DeletionHeld");
+    assert_eq!(count(&world), PARENTS);
+}
+
+#[test]
+fn an_edit_during_a_pause_counts_after_a_restart() {
+    let world = World::new();
+    world.run("probe", READS_ACCOUNTS);
+    add_parents(&world, 1, |_| "first");
+    let set_all = |edits: &str| (0..PARENTS).for_each(|parent| world.set(&format!("Probe/p{parent}"), edits));
+    set_all(r#"{'metadata.annotations["trimtab.dev/paused"]': 'true', spec.objects: []}"#);
+    expect_all(&world, "Paused");
+    world.start();
+    world.await_log("running plugin", 2);
+    set_all("metadata.annotations: null");
+    expect_count(&world, 0);
+}

@@ -228,6 +228,29 @@ fn a_failed_wave_returns_unless_that_would_delete_something() {
 }
 
 #[test]
+fn parents_that_are_paused_or_wait_let_no_module_past_the_waves() {
+    const PAUSED: &str = r#"'metadata.annotations["trimtab.dev/paused"]'"#;
+    for (stop, reason, resume) in [
+        (format!("{PAUSED}: 'true'"), "Paused", format!("{PAUSED}: null")),
+        ("spec.steps: [{wait: not yet}]".into(), "Waiting", "spec.steps: []".into()),
+    ] {
+        let world = stored(3, "{}");
+        let set_all = |edits: &str| (0..3).for_each(|parent| world.set(&format!("Probe/p{parent}"), edits));
+        set_all(&stop);
+        (0..3).for_each(|parent| world.expect_reason(&format!("Probe/p{parent}"), reason, &[]));
+        world.offer('l');
+        world.expect_state("$ns", "RollingOut", &["has passed its trial"]);
+        set_all(&resume);
+        let first = expect_labelled(&world, 1).remove(0);
+        // Nor does a pause make a parent count as ready.
+        world.set(&format!("Probe/{first}"), &format!("{PAUSED}: 'true'"));
+        world.set("Reconciler/$ns", "spec.rollout.deadline: 3s");
+        world.expect_state("$ns", "RolledBack", &["wave 1 was not ready"]);
+        assert_eq!(expect_labelled(&world, 1), [first]);
+    }
+}
+
+#[test]
 fn a_spec_goes_in_waves_too_and_without_them_at_once() {
     let world = stored(3, "{}");
     world.set("Reconciler/$ns", "'spec.dependents[kind=Deployment].ignoreFields': [metadata.labels.version]");

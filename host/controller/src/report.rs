@@ -19,6 +19,7 @@ pub struct Report {
     pub(crate) progress: Progress,
     pub(crate) requeue: Requeue,
     pub(crate) details: Details,
+    pub(crate) has_written_dependents: bool,
     /// The parent's intent, if the plugin has set more of it than the status, and no one else has meanwhile.
     pub(crate) written_intent: Option<u64>,
 }

@@ -11,7 +11,7 @@ use trimtab_cluster::{Key, Term};
 use trimtab_contract::Cause;
 use trimtab_plan::{Need, Object, ObjectId, Reason, need};
 
-use crate::brake::{Brake, Braking, Trust};
+use crate::brake::{Brake, Braking, Step, Trust};
 use crate::config::ControllerConfig;
 use crate::departed::Departed;
 use crate::memory::ParentMemory;
@@ -111,15 +111,15 @@ async fn reconcile_key(shared: &Shared, config: &ControllerConfig, trust: (Trust
     memory.unwatched.extend(missed.vanished);
     memory.side = side;
     let need = need(policy, &parent, with.plugin.abilities(), std::mem::replace(&mut memory.was_selected, is_selected));
-    let (need, cause) =
+    let (need, suspicion) =
         (if is_left_alone { Need::Nothing } else { need }, memory.edits.observe(&parent, trust, Instant::now()));
     let is_synced = matches!(need, Need::Sync | Need::Paused);
-    let braking = config.brakes.then_some(Braking { brake: &shared.brake, cause });
+    let braking = config.brakes.then_some(Braking { brake: &shared.brake, suspicion });
 
     let report = reconcile(Reconciling { braking, ..with }, parent, need, &mut memory).await;
     report.written_intent.inspect(|intent| memory.edits.wrote(*intent));
     if report.progress.summary.drift_is_known {
-        memory.edits.had_output(trust.1, has_next_step(&report), Instant::now());
+        memory.edits.had_output(trust.1, || step_of(&report), Instant::now());
     }
     let mut requeue = report.requeue;
     let Some(reason) = report.reason else { return (requeue, false) };
@@ -133,11 +133,12 @@ async fn reconcile_key(shared: &Shared, config: &ControllerConfig, trust: (Trust
     (requeue, is_synced)
 }
 
-/// Whether the plugin follows its dependents, and they are still changing.
-fn has_next_step(Report { context, requeue, progress, reason, .. }: &Report) -> bool {
-    let is_changing = || {
-        (progress.summary.why_unready().is_some() && *reason != Some(Reason::DeletionHeld))
-            || context.live.values().any(Object::is_terminating)
-    };
-    requeue.read_own_write || (!context.kinds_read.lock().is_empty() && is_changing())
+fn step_of(Report { context, requeue, progress, reason, has_written_dependents, .. }: &Report) -> Step {
+    let is_changing = (progress.summary.why_unready().is_some() && *reason != Some(Reason::DeletionHeld))
+        || context.live.values().any(Object::is_terminating);
+    Step {
+        has_written: *has_written_dependents,
+        may_go_on: requeue.read_own_write || (is_changing && !context.kinds_read.lock().is_empty()),
+        references: context.reads.references(),
+    }
 }

@@ -9,7 +9,7 @@ use trimtab_cluster::Key;
 use trimtab_plan::{ApplyOrder, Bound, FEW_DELETIONS, Object, ObjectId, Problem, Pruning, Reason, text};
 use trimtab_spec::HeldDeletions;
 
-use super::edits::Trust;
+use super::edits::{Suspicion, Trust};
 use super::ledger::{Cause, Counts, Ledger, State};
 use super::rounds::Rounds;
 use crate::bound_spec::BoundSpec;
@@ -106,7 +106,7 @@ impl Brake {
 #[derive(Clone, Copy)]
 pub struct Braking<'a> {
     pub(crate) brake: &'a Mutex<Brake>,
-    pub(crate) cause: Cause,
+    pub(crate) suspicion: Suspicion,
 }
 
 impl Braking<'_> {
@@ -129,7 +129,10 @@ impl Braking<'_> {
         for (_, id) in &doomed {
             created.entry(id.kind.clone()).and_modify(|count| *count = count.saturating_sub(1));
         }
-        let cause = if context.parent.object.is_terminating() { Cause::Asked } else { self.cause };
+        let cause = match doomed.is_empty() || context.parent.object.is_terminating() {
+            true => Cause::Asked,
+            false => self.suspicion.cause(context.reads.references()),
+        };
 
         let Brake { ledger, rounds, .. } = &mut *self.brake.lock();
         created.iter().for_each(|(kind, count)| ledger.created(kind, *count));
@@ -147,7 +150,7 @@ impl Braking<'_> {
         let held = pruning.due.iter().filter(|live| state(live) == State::Held);
         let held = text::first_few(held.map(|live| ObjectId::of(live).shown_to(&context.parent.id)), ", ");
         pruning.due.retain(|live| state(live) == State::Cleared);
-        let why = "too many dependents would go that no parent's edit asked for";
+        let why = "too many dependents would go that no known edit to a parent explains";
         let message = format!("not deleting {held}: {why}; see the Reconciler {}", context.bound.name());
         (!held.is_empty()).then(|| Reason::DeletionHeld.because(message))
     }

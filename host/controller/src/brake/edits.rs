@@ -8,6 +8,7 @@ use trimtab_plan::{Object, Reason};
 
 use super::ledger::Cause;
 use crate::conditions::{condition, is_outdated};
+use crate::context::References;
 
 /// How long a plugin may take to carry out an edit step by step.
 const LONGEST_EDIT: Duration = Duration::from_secs(600);
@@ -26,12 +27,45 @@ pub enum Trust {
 #[derive(Default)]
 pub struct Edits {
     intent: Option<u64>,
-    /// When the edit was seen that is still being carried out.
-    open_since: Option<Instant>,
+    edit: Edit,
+    /// The last reconcile had an output.
+    is_current: bool,
     /// What the conditions showed at first sight, until there is an output.
     shown: Option<Shown>,
     /// That of the trust under which the last output was made.
     epoch: Option<u64>,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Edit {
+    #[default]
+    None,
+    /// It is all that has happened since the last output.
+    Fresh,
+    /// It was made while there was no output or no host, when a reference may have gone too.
+    Stale,
+    /// The plugin carries it out step by step, on these versions of its references.
+    Ongoing { since: Instant, versions: u64 },
+}
+
+/// What is known before a call of why its output may lack objects.
+#[derive(Clone, Copy)]
+pub struct Suspicion {
+    edit: Edit,
+    otherwise: Cause,
+}
+
+impl Suspicion {
+    pub fn cause(self, references: References) -> Cause {
+        match self.edit {
+            _ if self.otherwise == Cause::HeldBefore => self.otherwise,
+            Edit::Fresh => Cause::Asked,
+            Edit::Stale if !references.has_miss => Cause::Asked,
+            Edit::Stale => Cause::Unasked,
+            Edit::Ongoing { versions, .. } if versions == references.versions => Cause::Asked,
+            _ => self.otherwise,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,6 +74,15 @@ enum Shown {
     Held,
     /// It may have been edited while no host ran.
     Unknown,
+}
+
+/// What a reconcile has done about an edit.
+pub struct Step {
+    /// To a dependent.
+    pub has_written: bool,
+    /// The plugin follows its dependents, and they are still changing.
+    pub may_go_on: bool,
+    pub references: References,
 }
 
 /// A hash of what the parent's author decides. The host's own annotations, such as a pause, ask for no deletion.
@@ -55,7 +98,7 @@ pub fn intent(parent: &Value) -> u64 {
 
 impl Edits {
     /// Call it before each reconcile.
-    pub fn observe(&mut self, parent: &Value, (trust, epoch): (Trust, u64), now: Instant) -> Cause {
+    pub fn observe(&mut self, parent: &Value, (trust, epoch): (Trust, u64), now: Instant) -> Suspicion {
         let (intent, synced) = (intent(parent), condition(parent, "Synced"));
         let is_edited = match self.intent.replace(intent) {
             Some(known) => known != intent,
@@ -64,26 +107,39 @@ impl Edits {
                 let shown = [(Reason::Synced, Shown::Synced), (Reason::DeletionHeld, Shown::Held)];
                 self.shown =
                     Some(shown.into_iter().find(|(reason, _)| shows(*reason)).map_or(Shown::Unknown, |one| one.1));
-                is_outdated(parent, synced)
+                // Only a reconcile with an output renews `Drifted`.
+                is_outdated(parent, synced) || is_outdated(parent, condition(parent, "Drifted"))
             }
         };
-        if is_edited {
-            self.open_since = Some(now);
-        }
-        match (Some(trust).filter(|_| self.epoch != Some(epoch)), self.shown) {
+        self.edit = match (self.edit, is_edited, std::mem::take(&mut self.is_current)) {
+            (_, true, true) => Edit::Fresh,
+            (_, true, false) | (Edit::Fresh, false, _) => Edit::Stale,
+            (Edit::Ongoing { since, .. }, ..) if now - since > LONGEST_EDIT => Edit::None,
+            (edit, ..) => edit,
+        };
+        let otherwise = match (Some(trust).filter(|_| self.epoch != Some(epoch)), self.shown) {
             (_, Some(Shown::Held)) => Cause::HeldBefore,
-            _ if self.open_since.is_some() => Cause::Asked,
             (Some(Trust::Promoted), _) => Cause::Asked,
             (Some(Trust::Untried), None | Some(Shown::Synced)) => Cause::Untried,
             _ => Cause::Unasked,
-        }
+        };
+        Suspicion { edit: self.edit, otherwise }
     }
 
-    /// Call it after a reconcile that had an output. `has_next_step` if the plugin follows its dependents, and they
-    /// are still changing.
-    pub fn had_output(&mut self, epoch: u64, has_next_step: bool, now: Instant) {
-        (self.shown, self.epoch) = (None, Some(epoch));
-        self.open_since.take_if(|since| !has_next_step || now - *since > LONGEST_EDIT);
+    /// Call it after a reconcile that had an output.
+    pub fn had_output(&mut self, epoch: u64, step: impl FnOnce() -> Step, now: Instant) {
+        (self.shown, self.epoch, self.is_current) = (None, Some(epoch), true);
+        if matches!(self.edit, Edit::None) {
+            return;
+        }
+        let Step { has_written, may_go_on, references } = step();
+        self.edit = match self.edit {
+            Edit::Fresh | Edit::Stale if has_written && may_go_on => {
+                Edit::Ongoing { since: now, versions: references.versions }
+            }
+            ongoing @ Edit::Ongoing { versions, .. } if may_go_on && versions == references.versions => ongoing,
+            _ => Edit::None,
+        };
     }
 
     /// The plugin's own change to its parent is no edit.
@@ -98,6 +154,9 @@ mod tests {
 
     use super::*;
     use crate::brake::ledger::Cause::{Asked, HeldBefore, Unasked, Untried};
+
+    const FOUND: References = References { versions: 1, has_miss: false };
+    const LOST: References = References { versions: 0, has_miss: true };
 
     fn parent(generation: u64, reason: &str) -> Value {
         let synced = json!({"type": "Synced", "reason": reason, "observedGeneration": 1});
@@ -115,24 +174,49 @@ mod tests {
             (parent(1, "Synced"), Trust::Promoted, Asked),
             (parent(1, "DeletionHeld"), Trust::Promoted, HeldBefore),
         ] {
-            assert_eq!(Edits::default().observe(&parent, (trust, 0), Instant::now()), wanted, "{parent} {trust:?}");
+            assert_eq!(
+                Edits::default().observe(&parent, (trust, 0), Instant::now()).cause(FOUND),
+                wanted,
+                "{parent} {trust:?}"
+            );
         }
     }
 
     #[test]
-    fn an_edit_lasts_until_it_has_been_carried_out() {
-        let (mut edits, now, tried) = (Edits::default(), Instant::now(), (Trust::Tried, 0));
-        let mut paused = parent(1, "Synced");
-        assert_eq!(edits.observe(&paused, tried, now), Unasked);
-        paused["metadata"]["annotations"] = json!({"trimtab.dev/paused": "true"});
-        assert_eq!(edits.observe(&paused, tried, now), Unasked);
-        for (generation, has_next_step, after, wanted) in
-            [(2, false, 0, Unasked), (3, true, 0, Asked), (4, true, 601, Unasked)]
-        {
-            let edited = parent(generation, "Synced");
-            assert_eq!([(); 2].map(|()| edits.observe(&edited, tried, now)), [Asked; 2]);
-            edits.had_output(0, has_next_step, now + Duration::from_secs(after));
-            assert_eq!(edits.observe(&edited, tried, now), wanted);
+    fn an_edit_explains_only_what_nothing_else_may() {
+        /// The generation, the references, seconds since the start, and what an output wrote and may go on with.
+        type Reconcile = (u64, References, u64, Option<(bool, bool)>);
+        const AT_REST: Reconcile = (1, FOUND, 0, Some((false, false)));
+        const BEGUN: Reconcile = (2, FOUND, 0, Some((true, true)));
+        let rows: [(&str, &[Reconcile], _); 10] = [
+            ("an edit", &[AT_REST, (2, LOST, 0, None)], Asked),
+            ("carried out", &[AT_REST, (2, FOUND, 0, Some((true, false))), (2, FOUND, 0, None)], Unasked),
+            ("its next step", &[AT_REST, BEGUN, BEGUN, (2, FOUND, 599, None)], Asked),
+            ("too late", &[AT_REST, BEGUN, (2, FOUND, 601, None)], Unasked),
+            ("a reference goes meanwhile", &[AT_REST, BEGUN, (2, LOST, 0, None)], Unasked),
+            ("it changed nothing", &[AT_REST, (2, FOUND, 0, Some((false, true))), (2, FOUND, 0, None)], Unasked),
+            ("after a failure", &[AT_REST, (2, FOUND, 0, None), (2, FOUND, 9000, None)], Asked),
+            ("and a lost reference", &[AT_REST, (2, FOUND, 0, None), (2, LOST, 0, None)], Unasked),
+            ("while no host ran", &[(2, FOUND, 0, None)], Asked),
+            ("and a reference went too", &[(2, LOST, 0, None)], Unasked),
+        ];
+        for (name, reconciles, wanted) in rows {
+            let (mut edits, start, mut cause) = (Edits::default(), Instant::now(), None);
+            for &(generation, references, seconds, output) in reconciles {
+                let now = start + Duration::from_secs(seconds);
+                cause = Some(edits.observe(&parent(generation, "Synced"), (Trust::Tried, 0), now).cause(references));
+                output.inspect(|&(has_written, may_go_on)| {
+                    edits.had_output(0, || Step { has_written, may_go_on, references }, now)
+                });
+            }
+            assert_eq!(cause, Some(wanted), "{name}");
         }
+    }
+
+    #[test]
+    fn a_pause_is_no_edit() {
+        let mut paused = parent(1, "Synced");
+        paused["metadata"]["annotations"] = json!({"trimtab.dev/paused": "true"});
+        assert_eq!(intent(&paused), intent(&parent(1, "Synced")));
     }
 }

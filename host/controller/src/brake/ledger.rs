@@ -166,7 +166,7 @@ impl Ledger {
         );
         self.held = held.values().next().map(|uid| HeldDeletions {
             message: format!(
-                "{} deletions that no parent's edit asked for are held, since it would delete {why}: {}",
+                "{} deletions that no known edit to a parent explains are held, since it would delete {why}: {}",
                 held.len(),
                 text::first_few(held.keys().map(ToString::to_string), ", ")
             ),

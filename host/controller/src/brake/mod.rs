@@ -9,4 +9,4 @@ mod ledger;
 mod rounds;
 
 pub use braking::{Brake, Braking};
-pub use edits::{Edits, Trust, intent};
+pub use edits::{Edits, Step, Trust, intent};

@@ -8,6 +8,6 @@ mod snapshot;
 
 pub use admit::admit;
 pub use interests::Interests;
-pub use read_log::Read;
+pub use read_log::{Read, References};
 pub use reads::read;
 pub use snapshot::Context;

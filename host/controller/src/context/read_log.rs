@@ -1,6 +1,7 @@
 //! What a call was told, to be confirmed before a deletion.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -32,6 +33,14 @@ enum Question {
     Reference { watches: Vec<usize>, lookup: Lookup, answered: bool },
     Dependents { watches: Vec<usize>, named: Option<Key> },
     Served { api_version: String, kind: String },
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct References {
+    /// A hash of the objects' versions.
+    pub versions: u64,
+    /// Some read found nothing.
+    pub has_miss: bool,
 }
 
 /// Holds each question once, so that a plugin that reads in a loop costs no more memory or requests.
@@ -71,6 +80,21 @@ impl ReadLog {
             }
             _ => None,
         })
+    }
+
+    /// What the call found of references.
+    pub fn references(&self) -> References {
+        let mut found = References::default();
+        for read in self.0.lock().values() {
+            if let Read::Reference { answer: Ok(listed), .. } = read {
+                found.has_miss |= listed.objects.is_empty();
+                for object in &listed.objects {
+                    found.versions =
+                        found.versions.wrapping_add(BuildHasherDefault::<DefaultHasher>::new().hash_one(object.stamp));
+                }
+            }
+        }
+        found
     }
 
     pub fn all(&self) -> Vec<Read> {

@@ -106,13 +106,14 @@ pub fn reconcile<'a>(
         };
 
         settling.finish(&sender, &schedule, &progress);
+        let has_written_dependents = !sender.written_dependents().is_empty();
         let (details, sent) = (reporter.finish(reason, started.elapsed()), sender.finish());
         memory.unwatched.extend(sent.unwatched);
         let requeue = Requeue {
             wrote: sent.stamps,
             ..schedule.into_requeue(memory.refusals.get_mut().next_retry(Instant::now()))
         };
-        Report { reason, context: shared, progress, requeue, details, written_intent }
+        Report { reason, context: shared, progress, requeue, details, has_written_dependents, written_intent }
     })
 }
 

@@ -48,8 +48,11 @@ pub struct Forecast {
     pub redeclares: bool,
     /// Why the parent is not `Ready` under this revision, with the reason that `Synced` would have.
     pub unready: Option<Problem>,
-    /// The parent is synced, and neither paused nor finalized.
+    /// The parent is one to sync, at least once it is not paused.
     pub is_synced: bool,
+    pub is_paused: bool,
+    /// The plugin waits or fails, so the dependents stay as they are.
+    pub is_stopped: bool,
 }
 
 impl Revision {
@@ -78,7 +81,12 @@ impl Revision {
         let finalizes = matches!(need, Need::Finalize { .. });
         let callee = SkipFinalize { plugin: &**plugin, calls_reconcile: self.can_be_tried() };
         let preview = dry_run(bound, &callee, parent.clone(), need, false).await;
-        let mut forecast = Forecast { is_synced: actual == Need::Sync, ..Forecast::of(&preview) };
+        let mut forecast = Forecast {
+            is_synced: matches!(actual, Need::Sync | Need::Paused),
+            is_paused: actual == Need::Paused,
+            is_stopped: preview.stopped_by.is_some(),
+            ..Forecast::of(&preview)
+        };
         match preview.stopped_by {
             // The service does not answer now, and the resource would be deleted once it does.
             Some(_) if finalizes => {
@@ -99,6 +107,11 @@ impl Revision {
 }
 
 impl Forecast {
+    /// Whether this shows the revision at work on dependents that exist.
+    pub fn is_telling(&self) -> bool {
+        self.is_synced && !self.is_paused && !self.is_stopped && self.output.len() > self.creations.len()
+    }
+
     fn of(preview: &Preview) -> Self {
         let mut forecast = Self { passing_error: preview.failed_read.clone(), ..Self::default() };
         let mut unwritten = None;
@@ -153,6 +166,8 @@ fn hash(object: &PreviewedObject) -> u64 {
 #[derive(Clone, Copy)]
 pub struct Change {
     pub was_ready: bool,
+    /// It is paused or its plugin waits, so what the change does to it would show only later.
+    pub is_deferred: bool,
 }
 
 /// `None` if the parent need not wait for a wave. `new` is its forecast under the new revision.
@@ -164,9 +179,13 @@ pub async fn change(parent: &Value, new: &Forecast, old: Option<&Revision>) -> O
         // With nothing to compare, an edit explains any change, and only the conditions tell how the parent was.
         let ready = condition(parent, "Ready");
         let was_ready = ready["status"] == "True" && !is_outdated(parent, ready);
-        return (new.redeclares && was_ready).then_some(Change { was_ready: new.is_synced });
+        return (new.redeclares && was_ready)
+            .then_some(Change { was_ready: new.is_synced && !new.is_paused, is_deferred: false });
     };
     let old = old.forecast(parent).await;
     let is_new = old.output.len() == old.creations.len() && new.output.len() == new.creations.len();
-    (old.output != new.output && !is_new).then_some(Change { was_ready: old.is_synced && old.unready.is_none() })
+    let is_unknown = old.is_stopped && new.is_stopped;
+    let is_deferred = is_unknown || old.is_paused;
+    let was_ready = old.is_synced && !is_deferred && old.unready.is_none();
+    ((is_unknown || old.output != new.output) && !is_new).then_some(Change { was_ready, is_deferred })
 }

@@ -35,6 +35,7 @@ struct Difference {
     creations: BTreeSet<ObjectId>,
     change: Option<Change>,
     is_finalized: bool,
+    is_telling: bool,
 }
 
 pub fn trial<'a>(new: &'a Revision, baseline: Baseline<'a>) -> BoxFuture<'a, TrialResult> {
@@ -50,17 +51,18 @@ pub fn trial<'a>(new: &'a Revision, baseline: Baseline<'a>) -> BoxFuture<'a, Tri
 
         let compared = |parent: Arc<Cached>| async move { Ok((confirmed(new, baseline, &parent).await?, parent)) };
         let mut results = stream::iter(bound.parents.list(None)).map(compared).buffer_unordered(PARALLEL_CALLS);
-        let (mut differences, mut changed) = (Vec::new(), Vec::new());
+        let (mut differences, mut changed, mut is_blind) = (Vec::new(), Vec::new(), baseline.is_new_module);
         while let Some(result) = results.next().await {
             // One is enough, and a module that spins would take its whole timeout on each.
             let (difference, parent) = match result {
                 Ok(compared) => compared,
                 Err(held) => return held,
             };
+            is_blind &= !difference.is_telling;
             changed.extend(difference.change.map(|change| (parent, change)));
             differences.extend(Some(difference).filter(|one| one.deletions.len() + one.creations.len() > 0));
         }
-        let waves = plan_waves(new, baseline, &changed);
+        let waves = plan_waves(new, baseline, &changed, is_blind);
         // With no old revision and no sign of a change, the cause may be outside. That is for the brake.
         let is_change = baseline.old.is_some() || waves.is_some();
         let deleted = BTreeSet::from_iter(differences.iter().flat_map(|one| one.deletions.keys()));
@@ -112,7 +114,13 @@ fn too_many(
     })
 }
 
-fn plan_waves(new: &Revision, baseline: Baseline<'_>, changed: &[(Arc<Cached>, Change)]) -> Option<Progress> {
+/// `is_blind` if no parent has shown what the new module does.
+fn plan_waves(
+    new: &Revision,
+    baseline: Baseline<'_>,
+    changed: &[(Arc<Cached>, Change)],
+    is_blind: bool,
+) -> Option<Progress> {
     let spec = new.bound.spec();
     let mut progress = Progress::new(spec.clone(), changed.len(), jiff::Timestamp::now());
     let has_old = baseline.old.is_some_and(|old| old.plugin.abilities().reconciles);
@@ -125,7 +133,8 @@ fn plan_waves(new: &Revision, baseline: Baseline<'_>, changed: &[(Arc<Cached>, C
             Some(Progress { wave: 1, updated: first.count(), ..progress })
         }
         None => {
-            let tells_something = changed.len() > 1 && changed.iter().any(|(_, change)| change.was_ready);
+            let tells = |change: &Change| change.was_ready || (is_blind && change.is_deferred);
+            let tells_something = changed.len() > 1 && changed.iter().any(|(_, change)| tells(change));
             (tells_something && spec.rollout.has_waves()).then_some(progress)
         }
     }
@@ -165,12 +174,12 @@ async fn compare(new: &Revision, baseline: Baseline<'_>, parent: &Value) -> Resu
         let why = format!("it fails on {}, where the running one does not: {reason}: {message}", shown());
         return match did_well && baseline.is_new_module {
             true => Err(TrialResult::Held { why, may_pass: false }),
-            false => Ok(Difference::default()),
+            false => Ok(Difference { change: change(parent, &after, baseline.old).await, ..Difference::default() }),
         };
     }
-    let change = change(parent, &after, baseline.old).await;
+    let (change, is_telling) = (change(parent, &after, baseline.old).await, after.is_telling());
     after.deletions.retain(|id, how| before.deletions.get(id) < Some(how));
     after.creations.retain(|id| !before.creations.contains(id));
     let is_finalized = matches!(need(&new.bound.policy, parent, new.plugin.abilities(), false), Need::Finalize { .. });
-    Ok(Difference { deletions: after.deletions, creations: after.creations, change, is_finalized })
+    Ok(Difference { deletions: after.deletions, creations: after.creations, change, is_finalized, is_telling })
 }

@@ -24,6 +24,9 @@ use crate::conditions::{condition, is_outdated};
 const GRACE: Duration = Duration::from_secs(30);
 /// One step ends after it has found this many parents that are not ready.
 const MAX_UNREADY: usize = 16;
+/// A look at all parents that finds none to begin with is followed by a pause of this many times its length.
+const PAUSE_FACTOR: u32 = 10;
+const DEFERRED: &str = "it waits for a parent that is not paused, and for which the plugin has an output";
 
 pub enum Step {
     /// With what for.
@@ -38,6 +41,7 @@ pub struct Waves {
     pub old: Revision,
     pub new: Revision,
     watch: Option<Watch>,
+    looks_again: Option<Instant>,
 }
 
 /// What this host has seen of the present wave.
@@ -59,7 +63,7 @@ enum Soak {
 
 impl Waves {
     pub fn new(old: Revision, new: Revision) -> Self {
-        Self { old, new, watch: None }
+        Self { old, new, watch: None, looks_again: None }
     }
 
     /// It may be dropped at any point.
@@ -72,7 +76,13 @@ impl Waves {
                 Some(Step::Failed(why)) => Step::Failed(why + &self.stranded(split).await),
                 Some(step) => step,
                 None if split.phase == Phase::Canary => Step::Wait(String::new()),
-                None => self.next_wave(split).await.map_or(Step::Done, |next| Step::Next(next.into())),
+                None if self.looks_again.is_some_and(|at| Instant::now() < at) => Step::Wait(DEFERRED.into()),
+                None => {
+                    let (started, step) = (Instant::now(), self.next_wave(split).await);
+                    self.looks_again =
+                        matches!(step, Step::Wait(_)).then(|| Instant::now() + started.elapsed() * PAUSE_FACTOR);
+                    step
+                }
             }
         })
     }
@@ -141,8 +151,7 @@ impl Waves {
         })
     }
 
-    /// `None` if no parent is left to change.
-    async fn next_wave(&self, split: &Split) -> Option<Progress> {
+    async fn next_wave(&self, split: &Split) -> Step {
         let progress = &*split.progress;
         let (rollout, is_first) = (&progress.spec.rollout, progress.wave == 0);
         let place = |parent: Arc<Cached>| (progress.place(&parent.key.to_string(), |key| parent.label(key)), parent);
@@ -157,12 +166,15 @@ impl Waves {
             (rollout.wave_size(progress.updated, progress.total), |one: &Cached| rollout.rank(|key| one.label(key)));
         let (mut members, mut unchanged) = (Vec::<(Change, String, Arc<Cached>)>::new(), Vec::new());
         let counts = |change: &Change| change.was_ready || !is_first;
-        let mut count = 0;
-        while let Some((change, place, parent)) = looks.next().await.filter(|_| count < size) {
+        let (mut count, mut is_blind) = (0, is_first);
+        while let Some(((change, is_telling), place, parent)) = looks.next().await.filter(|_| count < size) {
+            is_blind &= !is_telling;
             match change {
                 None if members.is_empty() => unchanged.push(parent),
                 None => {}
-                Some(_) if members.first().is_some_and(|(.., first)| rank(first) != rank(&parent)) => break,
+                Some(_) if members.first().is_some_and(|(.., first)| rank(first) != rank(&parent)) && !is_blind => {
+                    break;
+                }
                 Some(change) => {
                     count += usize::from(counts(&change));
                     members.push((change, place, parent));
@@ -172,7 +184,10 @@ impl Waves {
         let hash = |parent: &Cached| Progress::hash(&parent.key.to_string());
         let mut next =
             Progress { wave: progress.wave + 1, started_at: format!("{:.0}", Timestamp::now()), ..progress.clone() };
-        let (.., reached, _) = members.last()?;
+        let Some((.., reached, _)) = members.last() else { return Step::Done };
+        if is_blind && members.iter().any(|(change, ..)| change.is_deferred) {
+            return Step::Wait(DEFERRED.into());
+        }
         if is_first && !self.old.plugin.abilities().reconciles {
             // A host that starts with no record takes those that are first in the order to be an earlier run's wave.
             let stuck =
@@ -180,7 +195,7 @@ impl Waves {
             next.awaited = stuck.map(|parent| hash(parent)).take(trimtab_spec::MAX_WAVE).collect();
             if !next.awaited.is_empty() {
                 let earlier = next.awaited.len();
-                return Some(Progress { updated: earlier, total: next.total + earlier, ..next });
+                return Step::Next(Progress { updated: earlier, total: next.total + earlier, ..next }.into());
             }
         }
         next.awaited =
@@ -192,17 +207,17 @@ impl Waves {
             (next.updated, next.reached) = (next.updated + members.len(), reached.clone());
         }
         next.total = next.total.max(next.updated);
-        Some(next)
+        Step::Next(next.into())
     }
 
-    async fn change_of(&self, parent: &Cached) -> Option<Change> {
-        let parent = self.new.bound.parents.get(&parent.key)?.value()?;
-        let forecast = self.new.forecast(&parent).await;
-        let unknown = forecast
-            .passing_error
-            .is_some()
-            .then_some(Change { was_ready: condition(&parent, "Ready")["status"] == "True" });
-        change(&parent, &forecast, Some(&self.old)).await.or(unknown)
+    /// Also returns whether the parent shows the new revision at work.
+    async fn change_of(&self, parent: &Cached) -> (Option<Change>, bool) {
+        let Some(parent) = self.new.bound.parents.get(&parent.key).and_then(|one| one.value()) else {
+            return (None, false);
+        };
+        let (forecast, was_ready) = (self.new.forecast(&parent).await, condition(&parent, "Ready")["status"] == "True");
+        let unknown = forecast.passing_error.is_some().then_some(Change { was_ready, is_deferred: false });
+        (change(&parent, &forecast, Some(&self.old)).await.or(unknown), forecast.is_telling())
     }
 
     /// Says which of the waves' parents cannot return.

@@ -137,7 +137,7 @@ impl Changes {
         let (parents, failed) = (self.parents, self.failures.len());
         let held = match self.changes.iter().filter(|change| change.held).count() {
             0 => String::new(),
-            held => format!(" ({held} held, since too many would go that no parent's edit asked for)"),
+            held => format!(" ({held} held, since too many would go that no known edit to a parent explains)"),
         };
         shown
             + &format!(

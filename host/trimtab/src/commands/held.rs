@@ -18,7 +18,8 @@ impl UnaskedDeletions {
     pub fn add(&mut self, parent: &Value, preview: &Preview) {
         let synced = condition(parent, "Synced");
         let is_held = synced["reason"] == Reason::DeletionHeld.to_string();
-        for object in preview.dependents.iter().filter(|_| is_held || !is_outdated(parent, synced)) {
+        let is_edited = is_outdated(parent, synced) || is_outdated(parent, condition(parent, "Drifted"));
+        for object in preview.dependents.iter().filter(|_| is_held || !is_edited) {
             let loss = self.losses.entry(object.id.kind.clone()).or_default();
             loss.created += usize::from(object.intent == Intent::Create);
             if matches!(object.intent, Intent::Delete(_)) {
