@@ -251,6 +251,19 @@ fn parents_that_are_paused_or_wait_let_no_module_past_the_waves() {
 }
 
 #[test]
+fn a_wish_to_retain_reaches_a_wave_while_the_rest_of_the_spec_is_refused() {
+    let world = stored(2, "{}");
+    world.offer('l');
+    expect_labelled(&world, 1);
+    let edits = "{'spec.dependents[kind=Deployment].deletionPolicy': Retain, spec.plugin.configMap.key: missing}";
+    world.set("Reconciler/$ns", edits);
+    world.expect_state("$ns", "PluginUnavailable", &[]);
+    ["p0", "p1"]
+        .iter()
+        .for_each(|name| drop(world.expect(&format!("Deployment/{name}"), "metadata.ownerReferences: null")));
+}
+
+#[test]
 fn a_spec_goes_in_waves_too_and_without_them_at_once() {
     let world = stored(3, "{}");
     world.set("Reconciler/$ns", "'spec.dependents[kind=Deployment].ignoreFields': [metadata.labels.version]");

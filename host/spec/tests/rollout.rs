@@ -212,3 +212,28 @@ fn roll_back() {
         ("no previous module", runs("a"), RollBack("a"), runs("a")),
     ]);
 }
+
+#[test]
+fn stored_statuses_open_whole() {
+    for line in include_str!("../../../tests/fixtures/v3/statuses.jsonl").lines() {
+        let mut stored: serde_json::Value = serde_json::from_str(line).unwrap();
+        let status = Status::of(&json!({"status": stored})).unwrap();
+        let request = stored.as_object_mut().unwrap().remove("request");
+        assert_eq!((status.to_stored(), json!(status.request)), (stored, request.unwrap_or_default()));
+        // Users' approvals hold this digest, and another one would cause a new trial.
+        if let Some((candidate, progress)) = status.candidate.as_ref().zip(status.rollout.as_ref()) {
+            assert_eq!(candidate.approval(), candidate.module.approval_under(&progress.spec));
+        }
+    }
+}
+
+#[test]
+fn a_canary_without_progress_keeps_its_parents() {
+    let stored = Status { accepted_spec: Some(spec(WithCanary)), rollout: None, ..canary() }.to_stored();
+    let mut status = Status::of(&json!({"status": stored})).unwrap();
+    let progress = status.rollout.clone().unwrap();
+    let canary = spec(WithCanary).rollout.canary.unwrap();
+    let mut parents = (0..100).map(|number| format!("shop/p{number}"));
+    assert!(parents.all(|parent| progress.covers(&parent, |_| None) == canary.covers(&parent, |_| None)));
+    assert!(!status.offer(&module("b"), &spec(WithCanary), false) && status.phase() == Some(Canary));
+}

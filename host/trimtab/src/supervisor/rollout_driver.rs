@@ -195,7 +195,8 @@ impl RolloutDriver {
     fn accept_retention(&mut self, wanted: &Reconciler) -> bool {
         let Some(accepted) = &self.accepted else { return false };
         let mut retaining = Reconciler::clone(accepted);
-        for entry in &mut retaining.spec.dependents {
+        let in_rollout = self.status.rollout.iter_mut().flat_map(|progress| &mut progress.spec.dependents);
+        for entry in retaining.spec.dependents.iter_mut().chain(in_rollout) {
             wanted.spec.dependents.iter().for_each(|wanted| entry.keep_as_much_as(wanted));
         }
         let has_changed = retaining.spec != accepted.spec;
