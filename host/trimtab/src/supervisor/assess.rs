@@ -5,12 +5,13 @@ use trimtab_plan::{annotations, text};
 use trimtab_spec::{Candidate, PROMOTE, Phase, Progress, Right};
 
 use super::active_config::ActiveConfig;
+use super::modules::Modules;
 use super::readiness::{ReadyReason, State};
 use super::rollout_driver::RolloutDriver;
 
 /// `name_in_cluster` is `None` for a Reconciler from a file.
 pub fn assess(driver: &RolloutDriver, name_in_cluster: Option<&str>, missing: &[Right]) -> State {
-    let RolloutDriver { status, fault, outage, stalled, .. } = driver;
+    let RolloutDriver { status, fault, modules: Modules { outage, .. }, stalled, .. } = driver;
     let active = driver.active();
     let runs_on = match &active {
         Some(ActiveConfig { only_finalizers: true, .. }) => "; only finalizers run",

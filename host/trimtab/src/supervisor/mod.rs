@@ -7,6 +7,7 @@ mod handle;
 mod in_cluster;
 mod last_run;
 mod module_keeper;
+mod modules;
 mod permissions;
 mod readiness;
 mod reconcilers;

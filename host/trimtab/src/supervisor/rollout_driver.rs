@@ -5,13 +5,12 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use tracing::{error, info};
 use trimtab_controller::{Baseline, BindError, BoundSpec, Controller, Metrics, Revision, Trust, Uncalled, trial};
-use trimtab_plugins::{Module, is_outage};
-use trimtab_spec::{
-    Action, PROMOTE, Phase, PluginSpec, Reconciler, Record, Request, Spec, Status, TrialResult, dependents_fault,
-};
+use trimtab_plugins::Module;
+use trimtab_spec::{Action, PROMOTE, Phase, Reconciler, Record, Request, Spec, Status, TrialResult, dependents_fault};
 
 use super::active_config::{ActiveCandidate, ActiveConfig};
 use super::last_run::LastRun;
+use super::modules::Modules;
 use super::readiness::{NotReady, ReadyReason};
 use super::release::release_parents;
 use super::shared::Shared;
@@ -25,11 +24,8 @@ pub struct RolloutDriver {
     pub status: Status,
     /// The last good Reconciler.
     pub accepted: Option<Arc<Reconciler>>,
-    /// Keeps the module loaded while the parent kind is not served, since a module from a file is not cached.
-    stable: Option<Module>,
+    pub modules: Modules,
     pub fault: Option<NotReady>,
-    /// Why the source is unreachable, while the module that it last offered is used.
-    pub outage: Option<String>,
     /// Why the last good Reconciler cannot run either.
     pub stalled: Option<NotReady>,
     /// The wanted spec, while a watch that its trial needs is failing. Holding it keeps that watch retrying.
@@ -54,14 +50,13 @@ impl RolloutDriver {
     ) -> Self {
         Self {
             controller: Controller::start(metrics.clone(), shared.options.summarizes),
+            modules: Modules::new(shared.loader.clone()),
             shared,
             metrics,
             active: Arc::default(),
             status,
             accepted,
-            stable: None,
             fault: None,
-            outage: None,
             stalled: None,
             awaiting_watches: None,
             promoted: None,
@@ -103,7 +98,7 @@ impl RolloutDriver {
             Action::Rollback => status.roll_back(&request.digest),
         }
         // Switch only if the other module can be loaded, or no module would be left running.
-        match self.check_usable(status.plugin.as_ref()).await {
+        match self.modules.check_usable(status.plugin.as_ref(), &self.status).await {
             Ok(()) => {
                 let was_stopped = self.status.candidate.is_some() && !self.status.is_under_way();
                 let is_promoted = request.action == Action::Promote && was_stopped && status.candidate.is_none();
@@ -147,33 +142,18 @@ impl RolloutDriver {
         }
     }
 
-    /// Checks that an earlier module can be loaded, and passes the signature check that the spec now requires.
-    async fn check_usable(&self, record: Option<&Record>) -> Result<(), NotReady> {
-        let demanded = self.accepted.as_ref().and_then(|accepted| accepted.spec.plugin.verify.as_ref());
-        // A candidate has been checked against the wanted spec, which is newer than the accepted one.
-        let is_candidate = record == self.status.candidate.as_ref().map(|candidate| &candidate.module);
-        match record.filter(|record| demanded.is_some() && record.source.verify.as_ref() != demanded && !is_candidate) {
-            None => self.recall(record).await.map(drop),
-            Some(record) if record.source.oci.is_none() => Err(NotReady::invalid("it is not signed".into())),
-            Some(record) => {
-                let source = PluginSpec { verify: demanded.cloned(), ..record.source.clone() };
-                self.shared.loader.offered(&source).await.map(drop).map_err(|error| NotReady::unavailable(&error))
-            }
-        }
-    }
-
     /// Runs what another host has decided.
     pub async fn adopt(&mut self, status: Status, accepted: Option<Arc<Reconciler>>) {
         if status.has_promoted(&self.status) {
             self.trust = Some(Trust::Promoted);
         }
-        (self.status, self.accepted, self.outage, self.stalled, self.awaiting_watches) =
+        (self.status, self.accepted, self.modules.outage, self.stalled, self.awaiting_watches) =
             (status, accepted, None, None, None);
         self.fault = self.keep_accepted().await.err();
     }
 
     pub async fn converge(&mut self, wanted: Result<Arc<Reconciler>, NotReady>) {
-        (self.outage, self.stalled) = (None, None);
+        (self.modules.outage, self.stalled) = (None, None);
         let _keeps_its_watches = self.awaiting_watches.take();
         let keeps_more = wanted.as_ref().is_ok_and(|wanted| self.accept_retention(wanted));
         // Start the last good Reconciler first, since a download or a trial may take long.
@@ -226,8 +206,10 @@ impl RolloutDriver {
         }
         self.shared.loader.check(&spec.plugin).map_err(|error| NotReady::invalid(error.to_string()))?;
         let (running, cluster) = (accepted == Some(spec), self.shared.cluster.clone());
-        let (offered, bound) =
-            tokio::join!(self.offered(&spec.plugin), BoundSpec::bind(wanted.clone(), &cluster, running));
+        let (offered, bound) = tokio::join!(
+            self.modules.offered(&spec.plugin, &self.status),
+            BoundSpec::bind(wanted.clone(), &cluster, running)
+        );
         let ((record, module), bound) = (offered?, bound?);
 
         let module = module.fitted_to(&bound).map_err(NotReady::invalid)?;
@@ -305,7 +287,7 @@ impl RolloutDriver {
             .filter_map(|parent| parent.value_or_cut())
             .find(|parent| bound.policy.holds(parent))?;
         self.shared.loader.check(&bound.spec().plugin).ok()?;
-        let module = self.offered(&bound.spec().plugin).await.ok()?.1.fitted_to(&bound).ok()?;
+        let module = self.modules.offered(&bound.spec().plugin, &self.status).await.ok()?.1.fitted_to(&bound).ok()?;
         self.activate(Some(ActiveConfig {
             bound,
             stable: Some(module),
@@ -330,24 +312,6 @@ impl RolloutDriver {
         Ok(trial(&new, Baseline { old: old.as_ref(), is_new_module }).await)
     }
 
-    async fn offered(&mut self, spec: &PluginSpec) -> Result<(Record, Module), NotReady> {
-        let error = match self.shared.loader.offered(spec).await {
-            Ok(offered) => return Ok(offered),
-            Err(error) if is_outage(&error) => error,
-            Err(error) => return Err(NotReady::unavailable(&error)),
-        };
-        // Prefer the status to the cache, which may be older than what another host has rolled out.
-        let same_source =
-            self.accepted.as_ref().is_some_and(|accepted| accepted.spec.plugin.demands() == spec.demands());
-        let known = self.status.candidate.as_ref().map(|candidate| &candidate.module).or(self.status.plugin.as_ref());
-        let last = known.filter(|_| same_source).cloned().or_else(|| self.shared.loader.last_offered(spec));
-        let mut record = last.ok_or_else(|| NotReady::unavailable(&error))?;
-        record.source.config.clone_from(&spec.config);
-        let module = self.recall(Some(&record)).await.ok().flatten().ok_or_else(|| NotReady::unavailable(&error))?;
-        self.outage = Some(format!("{error:#}"));
-        Ok((record, module))
-    }
-
     /// Keeps running the accepted spec, bound again in case its kinds have changed.
     async fn keep_accepted(&mut self) -> Result<(), NotReady> {
         let Some(accepted) = self.accepted.clone() else { return Ok(()) };
@@ -363,27 +327,13 @@ impl RolloutDriver {
         bound
     }
 
-    async fn recall(&self, record: Option<&Record>) -> Result<Option<Module>, NotReady> {
-        let Some(record) = record else { return Ok(None) };
-        let active = self.active();
-        match self
-            .stable
-            .iter()
-            .chain(active.iter().flat_map(ActiveConfig::modules))
-            .find(|module| module.digest() == record.digest)
-        {
-            Some(loaded) => Ok(Some(loaded.with_settings_of(&record.source))),
-            None => self.shared.loader.recall(record).await.map(Some).map_err(|error| NotReady::unavailable(&error)),
-        }
-    }
-
     /// Runs what the status says. If the module cannot be loaded, finalizers still run.
     async fn install(&mut self, bound: Arc<BoundSpec>, offered: Option<Module>) -> Result<(), NotReady> {
         let (status, offered) = (&self.status, offered.as_ref());
         let module = async |record: Option<&Record>, spec: &Spec| {
             let module = match offered.zip(record).filter(|(module, record)| record.digest == module.digest()) {
                 Some((offered, record)) => Some(offered.with_settings_of(&record.source)),
-                None => self.recall(record).await?,
+                None => self.modules.recall(record).await?,
             };
             module.map(|module| module.with_endpoints_of(spec).map_err(NotReady::invalid)).transpose()
         };
@@ -413,7 +363,7 @@ impl RolloutDriver {
             finalizes: record.is_none_or(|record| record.finalizes),
             only_finalizers: false,
         };
-        self.stable.clone_from(&active.stable);
+        self.modules.loaded = active.modules().cloned().collect();
         self.is_behind_status = false;
 
         let old = self.active();

@@ -194,7 +194,7 @@ impl ReconcilerTask {
             self.pass_approvals(Some(&wanted));
             self.claim.shrink_to(wanted.territory(&self.name, self.driver.accepted.as_deref()));
 
-            let RolloutDriver { fault, outage, stalled, awaiting_watches, .. } = &self.driver;
+            let RolloutDriver { fault, modules, stalled, awaiting_watches, .. } = &self.driver;
             let awaiting_watches = awaiting_watches.clone();
             let is_file = matches!(source, SourceWatch::File(_));
             let may_pass = |fault: &NotReady| {
@@ -202,8 +202,9 @@ impl ReconcilerTask {
                     || (fault.reason == ReadyReason::PluginUnavailable && !is_file)
             };
             let is_retried = self.driver.status.candidate.as_ref().is_some_and(|candidate| candidate.retried);
-            let retry = (is_retried || outage.is_some() || stalled.is_some() || fault.as_ref().is_some_and(may_pass))
-                .then(|| Instant::now() + RETRIES.pause(failures));
+            let retry =
+                (is_retried || modules.outage.is_some() || stalled.is_some() || fault.as_ref().is_some_and(may_pass))
+                    .then(|| Instant::now() + RETRIES.pause(failures));
             failures = if retry.is_some() { failures + 1 } else { 0 };
             let report = async {
                 loop {
@@ -324,7 +325,7 @@ impl ReconcilerTask {
             _ if reason.is_refusal() => error!(reconciler, "{reason}: {message}"),
             // Each watch logs its own failure.
             _ if message.is_empty() || (*reason == ReadyReason::WatchFailed && logged_by_watch) => {}
-            _ if reason.is_ready() && self.driver.outage.is_none() => info!(reconciler, "{reason}: {message}"),
+            _ if reason.is_ready() && self.driver.modules.outage.is_none() => info!(reconciler, "{reason}: {message}"),
             _ => warn!(reconciler, "{reason}: {message}"),
         }
         let Some(status_writer) = self.status_writer.as_mut().filter(|_| publishes) else { return true };
