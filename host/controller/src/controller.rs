@@ -14,6 +14,7 @@ use crate::brake::Trust;
 use crate::config::ControllerConfig;
 use crate::memory::ParentMemory;
 use crate::metrics::Metrics;
+use crate::queue::Trigger;
 use crate::worker::{Shared, work};
 
 pub struct Controller {
@@ -52,6 +53,12 @@ impl Controller {
         keys.extend(self.shared.memories.lock().keys().cloned());
         self.shared.brake.lock().begin_round(HashSet::from_iter(keys.iter().cloned()));
         self.shared.requeue(&keys);
+        // A wave has a deadline, and a rollback is urgent, so neither waits for the rest of a large fleet.
+        for split in config.iter().flat_map(|config| &config.split) {
+            for parent in split.new.bound.parents.list(None).iter().filter(|parent| split.awaits(parent)) {
+                self.shared.router.trigger(&parent.key, Trigger::Change { stamp: parent.stamp, read: false });
+            }
+        }
         self.shared.router.wake.notify_one();
     }
 

@@ -100,10 +100,7 @@ fn swap_from_a_copy(world: &World) {
     let text = std::fs::read_to_string(world.path("reconciler.yaml")).unwrap();
     let source = format!(r#""plugin":{}"#, json!({"file": plugin("bundle")}));
     assert!(text.contains(&source));
-    world.write(
-        "reconciler.yaml",
-        text.replace(&source, r#""plugin":{"file":"bundle.wasm"},"rollout":{"deadline":"20s"}"#),
-    );
+    world.write("reconciler.yaml", text.replace(&source, r#""plugin":{"file":"bundle.wasm"}"#));
 }
 
 /// Each kind at least once, and the slow ones seldom.

@@ -33,6 +33,11 @@ impl Split {
         self.progress.covers(&parent.key.to_string(), |key| parent.label(key))
     }
 
+    /// Whether the present wave waits for the parent.
+    pub fn awaits(&self, parent: &Cached) -> bool {
+        self.progress.awaited.contains(&Progress::hash(&parent.key.to_string()))
+    }
+
     /// `known` is an earlier answer for this parent and this `id`, which saves the dry runs.
     pub async fn side(&self, old: &Revision, parent: &Cached, known: Option<Side>) -> Side {
         let is_covered = self.covers(parent);

@@ -72,7 +72,7 @@ impl Waves {
             if let Some(error) = self.new.bound.watch_error() {
                 return Step::Wait(error.to_string());
             }
-            match self.check(&split.progress).await {
+            match self.check(split).await {
                 Some(Step::Failed(why)) => Step::Failed(why + &self.stranded(split).await),
                 Some(step) => step,
                 None if split.phase == Phase::Canary => Step::Wait(String::new()),
@@ -87,24 +87,23 @@ impl Waves {
         })
     }
 
-    fn awaited(&self, progress: &Progress) -> VecDeque<Key> {
-        let keys = self.new.bound.parents.list(None).into_iter().map(|parent| parent.key.clone());
-        keys.filter(|key| !progress.awaited.is_empty() && progress.awaited.contains(&Progress::hash(&key.to_string())))
-            .collect()
+    fn awaited(&self, split: &Split) -> VecDeque<Key> {
+        self.new.bound.parents.list(None).iter().filter(|one| split.awaits(one)).map(|one| one.key.clone()).collect()
     }
 
     /// `None` once the wave has passed.
-    async fn check(&mut self, progress: &Progress) -> Option<Step> {
+    async fn check(&mut self, split: &Split) -> Option<Step> {
+        let progress = &split.progress;
         if progress.awaited.is_empty() {
             return None;
         }
         let (rollout, wave, now) = (&progress.spec.rollout, progress.wave, Instant::now());
         if self.watch.as_ref().is_none_or(|watch| watch.wave != wave) {
-            let (unready, failing_since) = (self.awaited(progress), HashMap::new());
+            let (unready, failing_since) = (self.awaited(split), HashMap::new());
             self.watch = Some(Watch { wave, since: now, unready, failing_since, soak: Soak::NotYet });
         }
         if self.watch.as_ref().is_some_and(|watch| matches!(watch.soak, Soak::Until(end) if end <= now)) {
-            let unready = self.awaited(progress);
+            let unready = self.awaited(split);
             self.watch = self.watch.take().map(|watch| Watch { unready, soak: Soak::Over(now), ..watch });
         }
         let (new, watch) = (&self.new, self.watch.as_mut()?);
