@@ -1,4 +1,4 @@
-# Built from deploy/Dockerfile. No image is published.
+# Required. Built from deploy/Dockerfile. No image is published.
 image: ""
 imagePullSecrets: []
 # For each shard. One leads, and the others stand by.
@@ -21,6 +21,11 @@ monitoring: false
 resources:
   requests: {cpu: 100m, memory: 128Mi}
   limits: {memory: 1Gi}
+# A volume for a cache that outlasts the pods, such as {persistentVolumeClaim: {claimName: trimtab}}.
+# All replicas mount it. By default each has an emptyDir.
+cacheVolume: {}
+# Merged into the pods' securityContext.
+podSecurityContext: {}
 extraArgs: []
 env: []
 volumes: []

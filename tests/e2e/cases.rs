@@ -179,7 +179,19 @@ impl Case {
         let url = world.url(&self.object(name));
         match verb {
             "set" => world.api.update(&url, manager, |live| edited(live, value)),
-            "status" => world.api.update(&format!("{url}/status"), manager, |live| edited(live, value)),
+            "status" => {
+                // A Job that is complete needs this condition on later servers, and must not have it on 1.30.
+                let is_unknown = |condition: &Value| {
+                    condition["type"] == "SuccessCriteriaMet" && world.api.get("/version")["minor"] == "30"
+                };
+                world.api.update(&format!("{url}/status"), manager, |live| {
+                    let mut object = edited(live, value);
+                    if let Some(Value::Array(conditions)) = object.pointer_mut("/status/conditions") {
+                        conditions.retain(|condition| !is_unknown(condition));
+                    }
+                    object
+                });
+            }
             "scale" => world
                 .api
                 .update(&format!("{url}/scale"), manager, |live| edited(live, &json!({"spec.replicas": value}))),

@@ -1,13 +1,25 @@
 {{- $values := .Values }}
 {{- $shards := int $values.shards }}
+{{- /* The image names the user. OpenShift assigns a user and an fsGroup, and refuses a pod that asks for others. */}}
+{{- $security := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- if and $values.cacheVolume (not (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}
+{{- $_ := set $security "fsGroup" 65532 }}
+{{- end }}
+{{- $security = mergeOverwrite $security $values.podSecurityContext }}
 {{- range $shard := until $shards }}
 {{- $labels := include "trimtab.labels" $ | fromYaml }}
 {{- if gt $shards 1 }}{{ $_ := set $labels "trimtab.dev/shard" (toString $shard) }}{{ end }}
+{{- $name := ternary (printf "%s-%d" $.Release.Name $shard) $.Release.Name (gt $shards 1) }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: {{ quote $name }}, namespace: {{ $.Release.Namespace | quote }}}
+spec: {maxUnavailable: 1, unhealthyPodEvictionPolicy: AlwaysAllow, selector: {matchLabels: {{ toJson $labels }}}}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: "{{ $.Release.Name }}{{ if gt $shards 1 }}-{{ $shard }}{{ end }}"
+  name: {{ quote $name }}
   namespace: {{ $.Release.Namespace | quote }}
 spec:
   replicas: {{ $values.replicas }}
@@ -20,7 +32,8 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ $.Release.Name | quote }}
-      securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
+      securityContext: {{ toJson $security }}
+      terminationGracePeriodSeconds: 45
       topologySpreadConstraints:
       - maxSkew: 1
         topologyKey: kubernetes.io/hostname
@@ -33,7 +46,7 @@ spec:
       {{- end }}
       containers:
       - name: trimtab
-        image: {{ $values.image | default (printf "trimtab:%s" $.Chart.AppVersion) | quote }}
+        image: {{ required "set image: none is published, so build deploy/Dockerfile and push it to your registry" $values.image | quote }}
         command: [trimtab]
         args:
         - run
@@ -72,6 +85,7 @@ spec:
         {{- end }}
         livenessProbe: {httpGet: {path: /healthz, port: metrics}}
         readinessProbe: {httpGet: {path: /readyz, port: metrics}}
+        lifecycle: {preStop: {sleep: {seconds: 5}}}
         resources: {{ toJson $values.resources }}
         securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
         volumeMounts:
@@ -86,7 +100,7 @@ spec:
         - {{ toJson . }}
         {{- end }}
       volumes:
-      - {name: cache, emptyDir: {}}
+      - {{ merge (dict "name" "cache") ($values.cacheVolume | default (dict "emptyDir" dict)) | toJson }}
       {{- if $values.webhooks }}
       - name: tls-0
         secret: {secretName: {{ $.Release.Name }}-tls, items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]}

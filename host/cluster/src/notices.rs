@@ -1,6 +1,7 @@
 //! Records the warnings in the API server's responses, and the resources that it has denied access to.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use http::HeaderMap;
@@ -14,6 +15,7 @@ const MAX_REMEMBERED: usize = 256;
 pub struct Notices {
     warnings: Mutex<HashSet<String>>,
     denials: Mutex<HashMap<String, Instant>>,
+    guards_owners: AtomicBool,
 }
 
 impl Notices {
@@ -36,6 +38,10 @@ impl Notices {
     }
 
     pub fn refused(&self, status: &ApiStatus) {
+        let says = |words: &str| status.code == 403 && status.message.contains(words);
+        if says("cannot set an ownerRef on") || says("cannot set blockOwnerDeletion if") {
+            self.guards_owners.store(true, Ordering::Relaxed);
+        }
         let resource = status.message.split_once(" resource \"").and_then(|(_, rest)| rest.split('"').next());
         let mut denials = self.denials.lock();
         if let Some(resource) = resource.filter(|resource| {
@@ -43,6 +49,11 @@ impl Notices {
         }) {
             denials.insert(resource.into(), Instant::now());
         }
+    }
+
+    /// Whether the server has refused an owner reference for want of a right, which it does not name.
+    pub fn guards_owners(&self) -> bool {
+        self.guards_owners.load(Ordering::Relaxed)
     }
 
     /// `resource` is spelt as in RBAC.

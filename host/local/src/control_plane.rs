@@ -150,6 +150,8 @@ impl ControlPlane {
             "--kubeconfig=kubeconfig",
             "--secure-port=0",
             "--leader-elect=false",
+            // As on real clusters. The retention policy knows the garbage collector by its account.
+            "--use-service-account-credentials",
             "--controllers=garbagecollector,namespace,clusterrole-aggregation",
         ];
         *slot(&self.controllers) = Some(self.spawn(program, &flags)?);

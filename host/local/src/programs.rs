@@ -39,8 +39,17 @@ impl Programs {
         let prefix = tools_prefix(KUBERNETES)?;
         let supplied = env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from);
         let folders: Vec<_> = supplied.into_iter().chain([prefix.join("bin")]).collect();
+        Self::find_in(&folders, &prefix)
+    }
+
+    /// Those that are installed in this prefix.
+    pub fn installed_in(prefix: &Path) -> Result<Self> {
+        Self::find_in(&[prefix.join("bin")], prefix)
+    }
+
+    fn find_in(folders: &[PathBuf], prefix: &Path) -> Result<Self> {
         let needed = |name| {
-            find_program(name, &folders).with_context(|| {
+            find_program(name, folders).with_context(|| {
                 format!(
                     "{name} is not installed. This gets it, as does the same with conda or mamba: \
                      micromamba create -y -p '{}' -c conda-forge {}",
@@ -53,7 +62,7 @@ impl Programs {
             etcd: needed("etcd")?,
             server: needed("kube-apiserver")?,
             kubectl: needed("kubectl")?,
-            controllers: find_program("kube-controller-manager", &folders),
+            controllers: find_program("kube-controller-manager", folders),
         })
     }
 }

@@ -179,7 +179,7 @@ fn without_values(message: &str) -> String {
         } else if told.ends_with(", got ") {
             told.truncate(told.len() - 6);
             rest.find('\n').unwrap_or(rest.len()).max(c.len_utf8())
-        } else if told.ends_with("supported values: ") {
+        } else if told.ends_with("supported values: ") || told.ends_with("RBAC permissions not currently held:") {
             told.push_str(rest);
             rest.len()
         } else if c == '"' {

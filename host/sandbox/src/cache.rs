@@ -36,8 +36,10 @@ impl Cache {
                 (make_private(folder).with_context(|| format!("cannot cache modules in {}", folder.display()))?, None)
             }
             None => {
-                let private = fs::Permissions::from_mode(0o700);
-                let temporary = tempfile::Builder::new().prefix("trimtab-").permissions(private).tempdir();
+                let mut builder = tempfile::Builder::new();
+                builder.prefix("trimtab-").permissions(fs::Permissions::from_mode(0o700));
+                // The image has no /tmp, but every container has /dev/shm.
+                let temporary = builder.tempdir().or_else(|error| builder.tempdir_in("/dev/shm").map_err(|_| error));
                 let temporary = temporary.context("cannot make a temporary folder for compiled modules")?;
                 (temporary.path().to_owned(), Some(temporary))
             }
@@ -78,18 +80,20 @@ impl Cache {
         })
     }
 
-    /// Maps an unlinked copy, so that changes to the folder cannot affect running code. If the disk is full, uses
-    /// memory.
+    /// Maps an unlinked copy, so that changes to the folder cannot affect running code. If the disk is full or
+    /// mounted `noexec`, uses memory.
     #[expect(unsafe_code)]
     pub fn map(&self, engine: &Engine, code: &[u8]) -> Result<Compiled> {
         let is_core = matches!(Engine::detect_precompiled(code), Some(Precompiled::Module));
+        let copy = self.file_with(&[code]).ok();
         // SAFETY: the code is from our compiler, directly or through a folder that only this user can write to.
         Ok(unsafe {
-            match (is_core, self.file_with(&[code])) {
-                (true, Ok(copy)) => Compiled::Core(Module::deserialize_file(engine, copy.path())?),
-                (true, Err(_)) => Compiled::Core(Module::deserialize(engine, code)?),
-                (false, Ok(copy)) => Compiled::Component(Component::deserialize_file(engine, copy.path())?),
-                (false, Err(_)) => Compiled::Component(Component::deserialize(engine, code)?),
+            if is_core {
+                let mapped = copy.and_then(|copy| Module::deserialize_file(engine, copy.path()).ok());
+                Compiled::Core(mapped.map_or_else(|| Module::deserialize(engine, code), Ok)?)
+            } else {
+                let mapped = copy.and_then(|copy| Component::deserialize_file(engine, copy.path()).ok());
+                Compiled::Component(mapped.map_or_else(|| Component::deserialize(engine, code), Ok)?)
             }
         })
     }
@@ -139,8 +143,34 @@ fn make_private(folder: &Path) -> Result<PathBuf> {
     let folder = folder.canonicalize()?;
     let metadata = fs::metadata(&folder)?;
     ensure!(
-        metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o022 == 0,
+        metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o002 == 0,
         "other users can write to it"
     );
+    if metadata.mode() & 0o020 != 0 {
+        take_back_from_group(&folder).context("its group can write to it")?;
+    }
     Ok(folder)
+}
+
+/// The kubelet opens a volume to the pod's `fsGroup` at each mount. That lets in nobody new, since a pod that can
+/// mount the volume can also run as our user. Outside a pod the group may be other people, so only the modules stay,
+/// whose digests are checked.
+fn take_back_from_group(folder: &Path) -> Result<()> {
+    let is_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+    fs::set_permissions(folder, fs::Permissions::from_mode(0o700))?;
+    ensure!(fs::metadata(folder)?.mode() & 0o022 == 0, "the file system ignores modes");
+    if is_pod {
+        return Ok(());
+    }
+    let discard = || {
+        for entry in fs::read_dir(folder)? {
+            let path = entry?.path();
+            if path.extension().is_none_or(|ending| ending != "wasm") {
+                fs::remove_file(path)?;
+            }
+        }
+        std::io::Result::Ok(())
+    };
+    // What is left must not look private the next time.
+    Ok(discard().inspect_err(|_| _ = fs::set_permissions(folder, fs::Permissions::from_mode(0o720)))?)
 }

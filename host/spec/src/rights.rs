@@ -19,7 +19,7 @@ pub struct Right {
     pub resource: String,
     /// Empty for every object.
     pub name: String,
-    pub verb: &'static str,
+    pub verb: String,
 }
 
 impl fmt::Display for Right {
@@ -35,13 +35,13 @@ impl fmt::Display for Right {
 pub struct Rights(pub BTreeSet<Right>);
 
 impl Rights {
-    pub fn add(&mut self, namespace: &str, (group, resource): (&str, &str), name: &str, verbs: &[&'static str]) {
-        let right = |verb| Right {
+    pub fn add(&mut self, namespace: &str, (group, resource): (&str, &str), name: &str, verbs: &[&str]) {
+        let right = |verb: &str| Right {
             namespace: namespace.into(),
             group: group.into(),
             resource: resource.into(),
             name: name.into(),
-            verb,
+            verb: verb.into(),
         };
         self.0.extend(verbs.iter().copied().map(right));
     }
@@ -51,7 +51,7 @@ impl Rights {
         info: &KindInfo,
         namespaces: Option<BTreeSet<String>>,
         subresource: &str,
-        verbs: &[&'static str],
+        verbs: &[&str],
     ) {
         for namespace in namespaces.filter(|_| info.namespaced).unwrap_or_else(|| [String::new()].into()) {
             self.add(&namespace, (&info.kind.group, &format!("{}{subresource}", info.plural)), "", verbs);
@@ -96,7 +96,8 @@ impl Rights {
             .flat_map(|external| &external.endpoints)
             .filter_map(|endpoint| endpoint.auth.bearer_token.as_ref());
         tokens.for_each(|token| rights.add(&token.namespace, ("", "secrets"), &token.name, &["get"]));
-        let mut on_parents = |subresource, verbs: &[_]| rights.add_kind(parent, scope(spec, None), subresource, verbs);
+        let mut on_parents =
+            |subresource, verbs: &[&str]| rights.add_kind(parent, scope(spec, None), subresource, verbs);
         on_parents("", &["list", "watch", "get"][..2 + usize::from(prunes)]);
         for (subresource, is_written) in [
             ("", holds_parents || pins || policy.parent.is_written(false)),
@@ -113,6 +114,23 @@ impl Rights {
         let of_parents = if parent.namespaced { scope(spec, None) } else { Some(["default".into()].into()) };
         for namespace in of_parents.unwrap_or_else(|| [String::new()].into()) {
             rights.add(&namespace, ("", "events"), "", &["create"]);
+        }
+        rights
+    }
+
+    /// What that identity also needs where the server has `OwnerReferencesPermissionEnforcement`.
+    ///
+    /// Stashes and kept modules need nothing more: their references block no deletion, and the host may delete them.
+    pub fn to_own(spec: &Spec, policy: &Policy) -> Self {
+        let (mut rights, parent) = (Self::default(), &policy.parent.info);
+        let written = policy.dependents.iter().filter(|_| !spec.observe);
+        for (kind, info) in written.filter_map(|kind| Some((kind, kind.info.as_ref()?))) {
+            // Changing an object's owner references takes the right to delete it. Retaining is such a change too.
+            rights.add_kind(info, scope(spec, kind.options.namespaces.as_ref()), "", &["delete"]);
+            if kind.deletion_policy != DeletionPolicy::Retain && (info.namespaced || !parent.namespaced) {
+                // For `blockOwnerDeletion`.
+                rights.add_kind(parent, scope(spec, None), "/finalizers", &["update"]);
+            }
         }
         rights
     }

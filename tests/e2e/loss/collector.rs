@@ -75,6 +75,18 @@ fn an_annotated_dependent_outlives_a_deletion_while_no_host_runs() {
 }
 
 #[test]
+fn a_deletion_that_the_collector_decided_on_before_the_object_was_retained_is_refused() {
+    let world = guarded(Api::bare());
+    let retained = world.create(&dependent(&world, "retained", &format!("{{{RETAIN}, {UNOWNED}}}")));
+    assert!(!is_refused(&world, &retained));
+    world.write("options.json", json!({"preconditions": {"uid": retained.uid()}}).to_string());
+    let (url, options) = (world.url("ConfigMap/retained"), world.path("options.json").display().to_string());
+    let collector = "--as=system:serviceaccount:kube-system:generic-garbage-collector";
+    let refusal = world.api.plane.ask(&["delete", "--raw", &url, "-f", &options, collector]).unwrap_err();
+    assert!(refusal.to_string().contains("it is to be retained"), "{refusal}");
+}
+
+#[test]
 fn an_annotated_parent_stays_until_its_dependents_are_retained() {
     let (world, names) = (guarded(Api::collecting()), ["background", "foreground"]);
     bundles(&world, &[names[0], names[1], "orphan"]);

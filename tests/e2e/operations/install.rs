@@ -23,7 +23,7 @@ fn helm(world: &World, verb: &str) -> Command {
     let mut helm = Command::new(trimtab_testbed::helm().unwrap());
     helm.args([verb, "trimtab"])
         .arg(repository("deploy/trimtab"))
-        .args(["-n", &world.namespace])
+        .args(["-n", &world.namespace, "--set=image=i:1"])
         .current_dir(world.path(""));
     helm.env("KUBECONFIG", world.api.plane.kubeconfig())
         .env("HELM_CACHE_HOME", world.path("helm"))
@@ -100,7 +100,8 @@ fn the_chart_runs_the_example_with_least_rights_and_each_rule_is_missed() {
     rbac.extend([world.get("ClusterRole/$ns:trimtab-host")]);
     for role in rbac {
         let (name, rules) = (format!("ClusterRole/{}", role.metadata()["name"].text()), role["rules"].items());
-        for rule in rules {
+        // Only a strict server asks for the right to finalizers.
+        for rule in rules.iter().filter(|rule| !rule["resources"][0].text().ends_with("/finalizers")) {
             stop(&world);
             world.set_as(
                 "someone",
@@ -177,10 +178,10 @@ fn the_chart_and_the_plain_manifests_are_the_same() {
         objects
     };
     let variants = [
-        (vec![], vec![]),
+        (vec![], vec!["--image=i:1"]),
         (
-            vec!["--set=webhooks=true,preview=CanaryRollout,image=i:1"],
-            vec!["--webhooks", "--preview=CanaryRollout", "--image=i:1"],
+            vec!["--set=webhooks=true,preview=CanaryRollout,image=i:2"],
+            vec!["--webhooks", "--preview=CanaryRollout", "--image=i:2"],
         ),
     ];
     for (values, flags) in variants {
@@ -192,6 +193,33 @@ fn the_chart_and_the_plain_manifests_are_the_same() {
     }
     assert!(succeed(helm(&world, "template").arg("--set=shards=2,monitoring=true")).contains("--shard=1/2"));
     assert!(!helm(&world, "template").arg("--set=replica=1").finish().status.success());
+}
+
+#[test]
+fn the_chart_needs_an_image_and_leaves_the_user_to_the_cluster() {
+    let world = World::new();
+    let refused = helm(&world, "template").arg("--set=image=").finish();
+    assert!(!refused.status.success() && String::from_utf8_lossy(&refused.stderr).contains("set image"));
+    assert!(world.trimtab(&["manifests", "--install"]).stderr.contains("--image"));
+
+    let made = |kind: &str, flags: &[&str]| {
+        let objects: Vec<Value> =
+            serde_saphyr::from_str_multiple(&succeed(helm(&world, "template").args(flags))).unwrap();
+        Vec::from_iter(objects.into_iter().filter(|object| object["kind"] == kind))
+    };
+    let pod = |flags: &[&str]| made("Deployment", flags)[0]["spec"]["template"]["spec"].clone();
+    let no_ids = yaml("{runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}");
+    assert_eq!(pod(&[])["securityContext"], no_ids);
+    let lasting = "--set=cacheVolume.persistentVolumeClaim.claimName=c";
+    assert_eq!(pod(&[lasting, "--api-versions=security.openshift.io/v1"])["securityContext"], no_ids);
+    assert_eq!(pod(&[lasting, "--set=podSecurityContext.fsGroup=7"])["securityContext"]["fsGroup"], 7);
+    let with_claim = pod(&[lasting]);
+    assert_eq!(with_claim["securityContext"]["fsGroup"], 65532);
+    assert_eq!(with_claim["volumes"], yaml("[{name: cache, persistentVolumeClaim: {claimName: c}}]"));
+
+    let selectors =
+        |kind| Vec::from_iter(made(kind, &["--set=shards=2"]).iter().map(|one| one["spec"]["selector"].clone()));
+    assert_eq!(selectors("PodDisruptionBudget"), selectors("Deployment"));
 }
 
 #[test]

@@ -8,6 +8,8 @@ mod observability;
 mod one_writer;
 mod pinned;
 mod recovery;
+mod strict;
+mod volumes;
 
 use crate::harness::World;
 

@@ -12,6 +12,8 @@ use trimtab_local::{ControlPlane, KUBERNETES, Programs, Scratch, find_program, t
 use crate::cargo::build_binary;
 use crate::run;
 
+/// The oldest release that the README and the chart promise.
+const OLDEST_KUBERNETES: &[&str] = &["kubernetes-server=1.30.3", "kubernetes-client=1.30.3", "etcd=3.4.16"];
 const REGISTRY: &[&str] = &["cosign=3.0.4", "crane=0.21.6", "oras=1.2.3"];
 const SHELL: &[&str] = &["jq=1.8.2", "shellcheck=0.11.0"];
 const GO: &[&str] = &["go-nocgo=1.26.3"];
@@ -24,10 +26,23 @@ const MOTO: &[&str] = &["moto=5.1.22", "flask", "flask-cors"];
 const WASM_TOOLCHAIN: &[&str] = &["rust=1.96.0", "rust-std-wasm32-unknown-unknown=1.96.0"];
 
 pub fn programs() -> Result<Programs> {
+    if let Some(packages) = chosen_kubernetes()? {
+        installed(packages)?;
+        return Programs::installed_in(&tools_prefix(packages)?);
+    }
     let supplied = env::var_os("KUBEBUILDER_ASSETS").and_then(|_| Programs::find().ok());
     supplied
         .filter(|programs| programs.controllers.is_some())
         .map_or_else(|| installed(KUBERNETES).and_then(|_| Programs::find()), Ok)
+}
+
+/// The release that `KUBERNETES` names, such as `1.30`.
+fn chosen_kubernetes() -> Result<Option<&'static [&'static str]>> {
+    let Some(wanted) = env::var_os("KUBERNETES").filter(|wanted| !wanted.is_empty()) else { return Ok(None) };
+    let known = [OLDEST_KUBERNETES, KUBERNETES];
+    let releases = known.map(|packages| packages[0].split(['=', '.']).skip(1).take(2).collect::<Vec<_>>().join("."));
+    let index = releases.iter().position(|release| wanted == **release);
+    Ok(Some(known[index.with_context(|| format!("KUBERNETES must be {}", releases.join(" or ")))?]))
 }
 
 /// An API server with no controllers.
@@ -106,7 +121,7 @@ pub(crate) fn wasm_toolchain() -> Result<PathBuf> {
 
 /// The folder with every Kubernetes binary. envtest's assets have no scheduler.
 pub(crate) fn kubernetes_folder() -> Result<PathBuf> {
-    installed(KUBERNETES)
+    installed(chosen_kubernetes()?.unwrap_or(KUBERNETES))
 }
 
 fn installed(packages: &[&str]) -> Result<PathBuf> {

@@ -13,6 +13,7 @@ use trimtab_sandbox::Export;
 use trimtab_spec::{Gates, Reconciler, Rights, crd, is_dns_label, read_objects};
 
 use super::output::{Format, print};
+use crate::manifests::grants::{is_rbac, to_grant};
 use crate::manifests::rbac::{Through, grant};
 use crate::manifests::webhooks::{Address, Hook, rule};
 use crate::manifests::{Installation, install, retention_policy, whitebox};
@@ -29,7 +30,7 @@ pub struct Arguments {
     #[arg(short, long, value_name = "FILE", group = "subject", requires = "image")]
     config: Option<PathBuf>,
     /// Print all that a host needs to run in the cluster, as the Helm chart makes it
-    #[arg(long, group = "subject", conflicts_with = "webhook_url")]
+    #[arg(long, group = "subject", requires = "image", conflicts_with = "webhook_url")]
     install: bool,
     /// The name of the host's Deployment, service account and Service
     #[arg(long, default_value = "trimtab")]
@@ -46,6 +47,9 @@ pub struct Arguments {
     /// Ask the cluster for those instead
     #[arg(long, conflicts_with = "crds")]
     discover: bool,
+    /// Roles and bindings like those that the plugin makes. Also print the rights that it takes to make them
+    #[arg(long, value_name = "FILE", requires = "subject", conflicts_with = "install")]
+    grants: Vec<PathBuf>,
     /// Also print webhook configurations for the host's Service
     #[arg(long)]
     webhooks: bool,
@@ -82,8 +86,7 @@ pub async fn manifests(arguments: Arguments, gates: &Gates) -> Result<()> {
     let objects = if let Some(path) = &arguments.config {
         arguments.for_whitebox(&Config::read(path)?, &host, &address).await?
     } else if arguments.install {
-        let image = arguments.image.as_deref().unwrap_or(concat!("trimtab:", env!("CARGO_PKG_VERSION")));
-        install(&host, image, &gates.to_string(), arguments.webhooks)
+        install(&host, arguments.image.as_deref().unwrap_or_default(), &gates.to_string(), arguments.webhooks)
     } else if !arguments.files.is_empty() {
         arguments.for_reconcilers(&host, hooked).await?
     } else {
@@ -122,9 +125,9 @@ impl Arguments {
         let mut wanted: Vec<_> = config.reconcilers.iter().flat_map(|reconciler| reconciler.spec.kinds()).collect();
         wanted.extend(config.kinds.iter().map(|(api_version, kind)| (api_version.as_str(), kind.as_str())));
         let cluster = Cluster::new(Api::offline(Snapshot::new(definitions, &wanted)?));
-        let mut rights = Rights::default();
+        let (mut rights, grants) = (Rights::default(), read_objects(&self.grants)?);
         for reconciler in &config.reconcilers {
-            rights.0.extend(needs(&cluster, reconciler, true).await?.0.0);
+            rights.0.extend(needs(&cluster, reconciler, true, &grants).await?.0.0);
         }
         let image = self.image.as_deref().unwrap_or_default();
         Ok([crds, whitebox::host(config, host, image, address, rights, &cluster.discovery).await?].concat())
@@ -138,15 +141,15 @@ impl Arguments {
             (crds, None) => Cluster::new(Api::offline(Snapshot::new(crds, &wanted)?)),
         };
         let loader = Loader::new(cluster.clone(), Origin::File)?;
-        let mut objects = Vec::new();
+        let (mut objects, grants) = (Vec::new(), read_objects(&self.grants)?);
         for reconciler in &reconcilers {
             let (name, spec) = (reconciler.name(), &reconciler.spec);
             let unknown = |error: &_| {
                 tracing::warn!(reconciler = name, "{error:#}; it is taken to have finalize, and no admission hook")
             };
             let module = loader.offered(&spec.plugin).await.inspect_err(unknown).ok().map(|(_, module)| module);
-            let (mut rights, rules) =
-                needs(&cluster, reconciler, module.as_ref().is_none_or(|module| module.abilities().finalizes)).await?;
+            let finalizes = module.as_ref().is_none_or(|module| module.abilities().finalizes);
+            let (mut rights, rules) = needs(&cluster, reconciler, finalizes, &grants).await?;
             let role = format!("{}:{}:{name}", host.namespace, host.name);
             if let Some(account) = &spec.service_account {
                 let account = Installation { name: account.name.clone(), namespace: account.namespace.clone() };
@@ -169,7 +172,7 @@ impl Arguments {
                 namespaces: spec.resource.namespaces.clone(),
                 rest: json!({"objectSelector": spec.resource.selector}),
             };
-            let mut hooks: Vec<_> = exported.map(hook).collect();
+            let mut hooks: Vec<_> = exported.map(hook).map(|hook| hook.sparing(host)).collect();
             if address.is_none() && !hooks.is_empty() {
                 tracing::warn!(reconciler = name, "its plugin has admission hooks, which only --webhooks puts to use");
             }
@@ -183,7 +186,12 @@ impl Arguments {
 }
 
 /// The Reconciler's RBAC rights, and the webhook rules for its parents and for its dependents.
-async fn needs(cluster: &Cluster, reconciler: &Reconciler, finalizes: bool) -> Result<(Rights, Vec<Value>)> {
+async fn needs(
+    cluster: &Cluster,
+    reconciler: &Reconciler,
+    finalizes: bool,
+    grants: &[Value],
+) -> Result<(Rights, Vec<Value>)> {
     let (spec, named) = (&reconciler.spec, || format!("Reconciler {}", reconciler.name()));
     let policy = bind_policy(reconciler, &cluster.discovery, false).await.with_context(named)?;
     let infos = cluster.discovery.kinds(&spec.kinds()).await?;
@@ -191,8 +199,15 @@ async fn needs(cluster: &Cluster, reconciler: &Reconciler, finalizes: bool) -> R
         return Err(anyhow::anyhow!("{kind} is not served in {api_version}")).with_context(named);
     }
     let (written, references) = infos.split_at(1 + spec.dependents.len());
-    Ok((
-        Rights::to_reconcile(spec, &policy, references, finalizes),
-        written.iter().flatten().map(|info| rule(info)).collect(),
-    ))
+    let mut rights = to_grant(spec, &policy, grants);
+    if rights.0.is_empty() && !spec.observe && policy.dependents.iter().any(|entry| is_rbac(&entry.kind)) {
+        tracing::warn!(
+            reconciler = reconciler.name(),
+            "it makes roles or bindings, which takes the rights that they grant, or `bind` on the role; \
+             to have those printed, give examples with --grants"
+        );
+    }
+    rights.0.extend(Rights::to_reconcile(spec, &policy, references, finalizes).0);
+    rights.0.extend(Rights::to_own(spec, &policy).0);
+    Ok((rights, written.iter().flatten().map(|info| rule(info)).collect()))
 }

@@ -12,7 +12,6 @@ use super::workload::{self, METRICS_PORT, Mount, Workload};
 
 const WEBHOOK_PORT: u16 = 9443;
 const TLS: &str = "/etc/trimtab/tls";
-const USER: u32 = 65532;
 
 pub fn install(host: &Installation, image: &str, preview: &str, webhooks: bool) -> Vec<Value> {
     let restricted = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
@@ -27,6 +26,10 @@ pub fn install(host: &Installation, image: &str, preview: &str, webhooks: bool) 
     objects.extend(grant(host, &format!("{role}-host"), &own_rights(host), Through::Binding));
     objects.extend(retention_policy(host));
     objects.push(replicas(host, image, preview, webhooks));
+    let budget = json!({
+        "maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow", "selector": {"matchLabels": host.labels()},
+    });
+    objects.push(host.object(("policy/v1", "PodDisruptionBudget"), "", json!({"spec": budget})));
     if webhooks {
         objects.extend(serving(host));
         objects.extend(Address::Service(host.clone()).configurations(&host.name, &[Hook::check_reconcilers()]));
@@ -74,7 +77,8 @@ fn replicas(host: &Installation, image: &str, preview: &str, webhooks: bool) -> 
         "labelSelector": {"matchLabels": host.labels()},
     });
     let pod = json!({
-        "securityContext": {"runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER},
+        // The image names the user. OpenShift assigns another, and refuses a pod that asks for one.
+        "securityContext": {"runAsNonRoot": true},
         "topologySpreadConstraints": [apart],
     });
     json_patch::merge(&mut deployment["spec"], &json!({"replicas": 2, "template": {"spec": pod}}));

@@ -1,7 +1,9 @@
 //! The objects that a host and its Reconcilers need in a cluster.
 
+pub mod grants;
 mod install;
 mod installation;
+mod own_objects;
 pub mod rbac;
 mod retention;
 pub mod webhooks;

@@ -10,6 +10,8 @@ use super::installation::{Installation, object};
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 /// Its value is the host's `<namespace>.<name>`, so that two hosts do not share their rights.
 pub const AGGREGATE: &str = "trimtab.dev/aggregate-to";
+/// Stands for the group of a right whose resource is a path, such as `/metrics`.
+pub const NO_RESOURCE: &str = "/";
 
 /// How cluster-wide rights are granted to the service account.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,6 +33,9 @@ pub fn grant(host: &Installation, role: &str, rights: &Rights, through: Through)
     let mut objects = Vec::new();
     for (namespace, rules) in rules {
         let rules = rules.into_iter().map(|((group, resource, name), verbs)| {
+            if group == NO_RESOURCE {
+                return json!({"nonResourceURLs": [resource], "verbs": verbs});
+            }
             let mut rule = json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
             if !name.is_empty() {
                 rule["resourceNames"] = json!([name]);

@@ -20,12 +20,16 @@ const IS_ANNOTATED: &str = "
 
 /// The garbage collector names a UID. kubectl does not, so a user can always delete the dependent itself.
 /// Annotations alone make no dependent: a ReplicaSet has those of its Deployment.
+/// In 1.30 it names no version, so its request can arrive after the host has removed the owner reference. It never
+/// means to delete an object that has no owner.
 const IS_COLLECTED: &str = "
     request.?options.?preconditions.?uid.hasValue()
     && 'trimtab.dev/reconciler' in oldObject.metadata.?labels.orValue({})
-    && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+    && ((request.userInfo.username == 'system:serviceaccount:kube-system:generic-garbage-collector'
+        && size(oldObject.metadata.?ownerReferences.orValue([])) == 0)
+    || oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
         owner.?controller.orValue(false) && variables.parent.endsWith('/' + owner.name)
-        && (variables.parent.startsWith(owner.kind + '.') || variables.parent.startsWith(owner.kind + '/')))";
+        && (variables.parent.startsWith(owner.kind + '.') || variables.parent.startsWith(owner.kind + '/'))))";
 
 /// A host has set its conditions, so one can also say when its dependents are retained. An atomic list has no keys.
 const IS_UNRETAINED_PARENT: &str = r#"

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use trimtab_plan::{KindInfo, marks};
 
 use super::installation::{Installation, object};
+use super::own_objects::sparing;
 use crate::server::webhooks::CHECK_PATH;
 
 /// How the API server reaches the host.
@@ -37,6 +38,15 @@ impl Hook {
     fn check(rules: Vec<Value>, mut rest: Value) -> Self {
         (rest["failurePolicy"], rest["timeoutSeconds"]) = ("Ignore".into(), 5.into());
         Self { mutates: false, path: CHECK_PATH.into(), rules, namespaces: None, rest }
+    }
+
+    /// For a hook that fails closed.
+    pub fn sparing(mut self, host: &Installation) -> Self {
+        let conditions = Vec::from_iter(self.rules.iter().filter_map(|rule| sparing(host, rule)));
+        if !conditions.is_empty() {
+            self.rest["matchConditions"] = conditions.into();
+        }
+        self
     }
 
     pub fn check_reconcilers() -> Self {

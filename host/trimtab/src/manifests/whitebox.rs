@@ -68,13 +68,16 @@ pub async fn host(
             Purpose::Inject { .. } => {
                 rights.add_kind(info, hook.namespaces.clone().map(FromIterator::from_iter), "", &["create"])
             }
-            _ => hooks.push(Hook {
-                mutates: hook.purpose == Purpose::Mutate,
-                path: hook.path(),
-                rules: vec![rule(info)],
-                namespaces: hook.namespaces.clone(),
-                rest: json!({"timeoutSeconds": 30}),
-            }),
+            _ => hooks.push(
+                Hook {
+                    mutates: hook.purpose == Purpose::Mutate,
+                    path: hook.path(),
+                    rules: vec![rule(info)],
+                    namespaces: hook.namespaces.clone(),
+                    rest: json!({"timeoutSeconds": 30}),
+                }
+                .sparing(host),
+            ),
         }
     }
     let is_confined = rights.0.iter().all(|right| !right.namespace.is_empty());

@@ -6,6 +6,10 @@ use super::installation::Installation;
 
 pub const METRICS_PORT: u16 = 8080;
 const CACHE: &str = "/var/cache/trimtab";
+/// A pod that is to stop first waits until its Service no longer sends it admission requests.
+const PRE_STOP_SECONDS: u32 = 5;
+/// That wait, the host's 25 seconds of draining, and time to hand over its Leases.
+const GRACE_SECONDS: u32 = 45;
 
 pub struct Workload<'a> {
     pub image: &'a str,
@@ -40,10 +44,12 @@ pub fn deployment(
         "env": [{"name": "TRIMTAB_CACHE_DIR", "value": CACHE}],
         "ports": ports, "volumeMounts": mounts,
         "livenessProbe": probe("/healthz"), "readinessProbe": probe("/readyz"),
+        "lifecycle": {"preStop": {"sleep": {"seconds": PRE_STOP_SECONDS}}},
         "securityContext": {"allowPrivilegeEscalation": false},
     });
     let pod = json!({
         "serviceAccountName": host.name, "containers": [container], "volumes": volumes,
+        "terminationGracePeriodSeconds": GRACE_SECONDS,
         "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
     });
     let spec = json!({"selector": {"matchLabels": host.labels()}, "template": {"metadata": {"labels": host.labels()}, "spec": pod}});

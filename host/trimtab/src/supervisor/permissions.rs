@@ -17,6 +17,8 @@ pub struct Permissions {
     of: Weak<BoundSpec>,
     /// The rights that the Reconciler's identity needs, and those that the host needs.
     needed: [Vec<Right>; 2],
+    /// Whether they include the rights for owner references, which most servers do not ask for.
+    covers_owners: bool,
     asked: Instant,
     is_due: bool,
     pub missing: Vec<Right>,
@@ -24,21 +26,33 @@ pub struct Permissions {
 
 impl Permissions {
     pub fn new() -> Self {
-        Self { of: Weak::new(), needed: Default::default(), asked: Instant::now(), is_due: false, missing: Vec::new() }
+        Self {
+            of: Weak::new(),
+            needed: Default::default(),
+            covers_owners: false,
+            asked: Instant::now(),
+            is_due: false,
+            missing: Vec::new(),
+        }
     }
 
     /// Checks after a denial and while a right is missing; if `eager`, also when the needed rights change.
     /// Returns whether a missing right has been granted.
     pub async fn review(&mut self, host: &Api, bound: &Arc<BoundSpec>, finalizes: bool, eager: bool) -> bool {
-        if !self.of.ptr_eq(&Arc::downgrade(bound)) {
+        let is_newly_refused = !self.covers_owners && bound.cluster.api.notices.guards_owners();
+        self.covers_owners |= is_newly_refused;
+        if is_newly_refused || !self.of.ptr_eq(&Arc::downgrade(bound)) {
             let references =
                 Vec::from_iter(bound.references.iter().map(|watches| Some(watches.as_ref()?.info.clone())));
-            let needed = [
+            let mut needed = [
                 Rights::to_reconcile(bound.spec(), &bound.policy, &references, finalizes),
                 Rights::to_host(bound.spec()),
             ];
+            if self.covers_owners {
+                needed[0].0.extend(Rights::to_own(bound.spec(), &bound.policy).0);
+            }
             let needed = needed.map(|rights| Vec::from_iter(rights.0));
-            self.is_due |= needed != self.needed && (eager || !self.missing.is_empty());
+            self.is_due |= needed != self.needed && (eager || is_newly_refused || !self.missing.is_empty());
             (self.of, self.needed) = (Arc::downgrade(bound), needed);
         }
         let needs = || {
