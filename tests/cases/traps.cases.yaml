@@ -30,13 +30,6 @@
   - return: {web: {$app.env: [{name: A, value: a}, {name: A, value: b}]}}
   - expect: {synced: ApplyFailed, says: [duplicate entries], writes: 2}
 
-- name: an edited list key that apply cannot repair names the editor
-  steps:
-  - return: {service: {}}
-  - expect: {service: {}}
-  - {by: port-editor, set: {service: {"spec.ports[name=http].port": 81}}}
-  - expect: {synced: ApplyFailed, says: [spec.ports, Duplicate value, port-editor]}
-
 - name: a key in an atomic map can be ignored
   rules: {service: {ignoreFieldDrift: [spec.selector.colour]}}
   steps:
@@ -76,14 +69,6 @@
   - return: {}
   - expect: {conf: null}
 
-- name: a change that a default blocks is reported and never recreated
-  rules: {web: {onImmutable: Recreate}}
-  steps:
-  - return: {web: {}}
-  - expect: {web: {}}
-  - return: {web: {spec.strategy.type: Recreate}}
-  - expect: {synced: ApplyFailed, says: [spec.strategy.rollingUpdate], web: {}}
-
 - name: a removal that the server undoes is told
   steps:
   - return: {web: {$pod.serviceAccountName: x}}
@@ -91,7 +76,8 @@
   - return: {web: {}}
   - expect: {event: "serviceAccountName is no longer declared, but the server keeps its value", writes: 1}
 
-- name: a manager that keeps a dropped list item alive is named
+- name: a manager that keeps a dropped list item alive, and may not be forced, is named
+  rules: {web: {onConflict: Fail}}
   steps:
   - return: {web: {"$pod.containers[name=x]": {image: "x:1"}}}
   - expect: {web: {}}

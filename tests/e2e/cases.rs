@@ -57,6 +57,21 @@ fn mixed() {
     run_file("mixed");
 }
 
+#[test]
+fn restored() {
+    run_file("restored");
+}
+
+#[test]
+fn versions() {
+    run_file("versions");
+}
+
+#[test]
+fn blocked() {
+    run_file("blocked");
+}
+
 /// `CASE=word` runs only the cases with that word in their name.
 fn run_file(name: &str) {
     let only = std::env::var("CASE").unwrap_or_default();
@@ -134,6 +149,13 @@ impl Case {
         )
     }
 
+    fn in_own_version(&self, name: &str, url: &str) -> String {
+        match (url.strip_prefix("/apis/"), self.fixtures[name]["apiVersion"].as_str()) {
+            (Some(rest), Some(version)) => format!("/apis/{version}/{}", rest.splitn(3, '/').last().unwrap()),
+            _ => url.to_owned(),
+        }
+    }
+
     fn perform(self: &Arc<Self>, step: &Value) {
         let (world, manager) = (&self.world, step["by"].as_str().unwrap_or("someone"));
         if step.get("return").or(step.get("annotate")).is_some() {
@@ -176,7 +198,7 @@ impl Case {
 
     fn interfere(&self, verb: &str, manager: &str, name: &str, value: &Value) {
         let (world, fixture) = (&self.world, &self.fixtures[name]);
-        let url = world.url(&self.object(name));
+        let url = self.in_own_version(name, &world.url(&self.object(name)));
         match verb {
             "set" => world.api.update(&url, manager, |live| edited(live, value)),
             "status" => {
@@ -195,7 +217,10 @@ impl Case {
             "scale" => world
                 .api
                 .update(&format!("{url}/scale"), manager, |live| edited(live, &json!({"spec.replicas": value}))),
-            "create" => drop(world.create_as(manager, &edited(fixture, value))),
+            "create" => {
+                let (collection, _) = url.rsplit_once('/').unwrap();
+                world.api.must("POST", &format!("{collection}?fieldManager={manager}"), &edited(fixture, value));
+            }
             "apply" => {
                 let blank = json!({"apiVersion": fixture["apiVersion"], "kind": fixture["kind"], "metadata": {"name": fixture.metadata()["name"]}});
                 world.api.must("APPLY", &format!("{url}?fieldManager={manager}&force=true"), &edited(&blank, value));

@@ -94,7 +94,7 @@ fn paths_follow_the_schema_as_its_crd_changes() {
 }
 
 #[test]
-fn a_removed_version_in_managed_fields_is_explained() {
+fn a_removed_version_in_managed_fields_is_mended() {
     let world = World::new();
     let only_v1 = crd(&world, "Aged", "{a: {type: integer}, b: {type: integer}}");
     let old = edited(&only_v1["spec"]["versions"][0], &json!({"name": "v1alpha1", "storage": false}));
@@ -111,5 +111,26 @@ fn a_removed_version_in_managed_fields_is_explained() {
     world.expect("CustomResourceDefinition/ageds.$ns.trimtab.dev", "'spec.versions[name=v1alpha1]': null");
     world.until(|| crate::harness::require(world.api.get(&old_url).is_null(), || "v1alpha1 is still served".into()));
     world.set("Bundle/parent", &format!("spec.objects: [{}]", aged("v1", "{a: 2}")));
-    world.expect_reason("Bundle/parent", "ApplyFailed", &["an API version that was removed"]);
+    world.expect("Aged/one", "spec: {a: 2, b: 1}");
+}
+
+#[test]
+fn a_parent_gets_its_status_after_the_version_that_it_last_got_it_in_was_removed() {
+    let world = World::new();
+    let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let edits =
+        json!({"spec.versions[name=v1]": {"subresources": {"status": {}}, "schema": {"openAPIV3Schema": open}}});
+    let only_v1 = edited(&crd(&world, "Elder", "{}"), &edits);
+    let old = edited(&only_v1["spec"]["versions"][0], &json!({"name": "v1alpha1", "storage": false}));
+    world.api.install(&edited(&only_v1, &json!({"spec.versions[name=v1alpha1]": old})));
+    world.run("bundle", "resource: {apiVersion: $ns.trimtab.dev/v1alpha1, kind: Elder}");
+    world.create(&world.yaml("{apiVersion: $ns.trimtab.dev/v1, kind: Elder, metadata: {name: one}}"));
+    world.expect("Elder/one", "status.objects: 0");
+    world.kill();
+    world.set("Elder/one", "spec.objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}]");
+    world.api.install(&only_v1);
+    let old_url = world.url("Elder/one").replace("/v1/", "/v1alpha1/");
+    world.until(|| crate::harness::require(world.api.get(&old_url).is_null(), || "v1alpha1 is still served".into()));
+    world.run("bundle", "resource: {apiVersion: $ns.trimtab.dev/v1, kind: Elder}");
+    world.expect("Elder/one", "status.objects: 1");
 }

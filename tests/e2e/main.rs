@@ -28,6 +28,7 @@ mod parent_status;
 mod plugins;
 mod pods;
 mod random_edits;
+mod restores;
 mod rivals;
 mod rollout;
 mod sandbox;

@@ -37,6 +37,8 @@ pub enum WriteRequest<'b> {
     TryApply(&'b Value),
     MergePatch(&'b Value),
     JsonPatch(&'b Value),
+    /// The same as a dry run.
+    TryJsonPatch(&'b Value),
     Create {
         body: &'b Value,
         dry_run: bool,
@@ -56,7 +58,7 @@ impl<'b> WriteRequest<'b> {
 
     /// Whether the server only checks it.
     pub fn is_dry_run(self) -> bool {
-        matches!(self, Self::TryApply(_) | Self::Create { dry_run: true, .. })
+        matches!(self, Self::TryApply(_) | Self::TryJsonPatch(_) | Self::Create { dry_run: true, .. })
     }
 }
 
@@ -218,6 +220,14 @@ impl Api {
         }
     }
 
+    /// Whether the server says that the object does not exist, and not only that its version is not served.
+    pub async fn is_missing(&self, url: &Url) -> Result<bool, ApiError> {
+        match self.read(url, JSON).await {
+            Err(error) if error.is_not_found() => Ok(true),
+            response => response.map(|_| false),
+        }
+    }
+
     pub(crate) async fn read(&self, url: &Url, accept: &str) -> Result<Bytes, ApiError> {
         self.in_time(url, DEADLINE, async { self.collect(self.open(url, accept).await?).await }).await
     }
@@ -247,6 +257,9 @@ impl Api {
             }
             WriteRequest::JsonPatch(patch) => {
                 (Method::PATCH, managed(url), "application/json-patch+json", patch.to_string())
+            }
+            WriteRequest::TryJsonPatch(patch) => {
+                (Method::PATCH, managed(url).query("dryRun", "All"), "application/json-patch+json", patch.to_string())
             }
             WriteRequest::Create { body, dry_run } => {
                 (Method::POST, managed(url).query("dryRun", if dry_run { "All" } else { "" }), JSON, body.to_string())

@@ -44,16 +44,27 @@ fn agree(declared: &Value, live: Option<&Value>, schema: Node<'_>, lenient: bool
             let overlooked = |key, value| schema.is_struct() && (lenient || is_default(schema, key, value));
             live.iter().all(|(key, value)| declared.contains_key(key) || overlooked(key, value))
                 && declared.iter().all(|(key, value)| {
-                    (schema.is_struct() || live.contains_key(key))
-                        && agree(value, live.get(key), schema.field(key), lenient)
+                    let is_defaulted = |live| lenient && value == "" && is_default(schema, key, live);
+                    (schema.is_struct() && live.get(key).is_some_and(is_defaulted))
+                        || (schema.is_struct() || live.contains_key(key))
+                            && agree(value, live.get(key), schema.field(key), lenient)
                 })
         }
         (Value::Array(declared), Some(Value::Array(live))) => {
             declared.len() == live.len()
                 && declared.iter().zip(live).all(|(one, other)| agree(one, Some(other), schema.item(), lenient))
         }
-        (_, Some(live)) => declared == live || meaning(declared, schema) == meaning(live, schema),
+        (_, Some(live)) => {
+            declared == live
+                || meaning(declared, schema) == meaning(live, schema)
+                || (schema.is_quantity() && is_rounded(declared, live))
+        }
     }
+}
+
+/// The server rounds the resources of pods, quotas and claims up to thousandths.
+fn is_rounded(declared: &Value, live: &Value) -> bool {
+    Quantity::of(declared).zip(Quantity::of(live)).is_some_and(|(declared, live)| declared.in_thousandths() == live)
 }
 
 fn is_default(record: Node<'_>, name: &str, value: &Value) -> bool {

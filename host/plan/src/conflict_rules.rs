@@ -1,6 +1,7 @@
 //! Who gives way when another manager holds a field that we want.
 
 use crate::ConflictPolicy;
+use crate::entries::UNKNOWN_MANAGER;
 use crate::marks::MANAGER_PREFIX;
 use crate::text::any_glob_matches;
 
@@ -24,7 +25,8 @@ impl ConflictRules<'_> {
     pub fn toward<'r>(&self, rivals: impl Iterator<Item = &'r str>, in_status: bool) -> ConflictPolicy {
         let general = if in_status && self.force_status { ConflictPolicy::Force } else { self.on_conflict };
         let mut policy = ConflictPolicy::Force;
-        for rival in rivals.filter(|rival| *rival != self.manager) {
+        // What was there before anyone kept track may be a default, or ours.
+        for rival in rivals.filter(|rival| *rival != self.manager && *rival != UNKNOWN_MANAGER) {
             if general == ConflictPolicy::Yield || any_glob_matches(self.yield_to, rival) {
                 return ConflictPolicy::Yield;
             }

@@ -17,7 +17,44 @@ pub struct FieldSet<'a> {
     pub(crate) items: BTreeMap<String, FieldSet<'a>>,
 }
 
+/// One step down in a [`FieldSet`].
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Key {
+    Field(String),
+    Item(String),
+}
+
 impl<'a> FieldSet<'a> {
+    /// The value and all that is in it.
+    pub(crate) fn of(value: &'a Value, schema: Node<'_>) -> Self {
+        let mut set = Self { member: true, ..Self::default() };
+        if schema.layout(value) != Layout::Leaf {
+            set.fields.extend(value.members().map(|(name, value)| (&**name, Self::of(value, schema.field(name)))));
+            set.items.extend(value.items().iter().map(|item| (schema.item_key(item), Self::of(item, schema.item()))));
+        }
+        set
+    }
+
+    /// The same fields, as seen from the object's root.
+    pub(crate) fn under(self, keys: &'a [Key]) -> Self {
+        keys.iter().rev().fold(self, |below, key| match key {
+            Key::Field(name) => Self { fields: [(&**name, below)].into(), ..Self::default() },
+            Key::Item(key) => Self { items: [(key.clone(), below)].into(), ..Self::default() },
+        })
+    }
+
+    /// Gives up all that is at and under these keys.
+    pub(crate) fn remove(&mut self, keys: &[Key]) {
+        let Some((key, rest)) = keys.split_first() else { return *self = Self::default() };
+        let below = match key {
+            Key::Field(name) => self.fields.get_mut(&**name),
+            Key::Item(key) => self.items.get_mut(key),
+        };
+        below.into_iter().for_each(|below| below.remove(rest));
+        self.fields.retain(|_, below| !below.is_empty());
+        self.items.retain(|_, below| !below.is_empty());
+    }
+
     /// Reads a `fieldsV1` value. What it cannot read is held by nobody.
     pub fn parse(fields: &'a Value) -> Self {
         let mut set = Self { member: fields.as_object().is_some_and(Map::is_empty), ..Self::default() };

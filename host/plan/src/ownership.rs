@@ -38,6 +38,10 @@ pub(crate) fn ownership(policy: &Policy, kind: &DependentKind, parent: &Parent, 
     if policy.options.adopts_unmarked && is_left_by_predecessor(policy, kind, parent, live) {
         return Ownership::Adoptable;
     }
+    by_adoption_policy(kind, live)
+}
+
+fn by_adoption_policy(kind: &DependentKind, live: &Value) -> Ownership {
     match kind.options.adoption_policy {
         AdoptionPolicy::IfUnowned => Ownership::Adoptable,
         AdoptionPolicy::IfAnnotated if live.flag(marks::ADOPT) => Ownership::Adoptable,
@@ -46,6 +50,23 @@ pub(crate) fn ownership(policy: &Policy, kind: &DependentKind, parent: &Parent, 
         }
         AdoptionPolicy::Never => Ownership::Foreign("exists already, and adoptionPolicy is Never".into()),
     }
+}
+
+/// Whether marks alone speak for it, as after a restore or a wipe of `managedFields`. A copy looks the same, so this
+/// counts only for an object that the plugin names.
+pub fn is_restored(policy: &Policy, parent: &Parent, live: &Value) -> bool {
+    is_marked_for(policy, parent, live)
+        && !has_apply_entry(live, &policy.manager)
+        && policy.dependent(&GroupKind::of(live)).is_some_and(|kind| other_owner(policy, kind, parent, live).is_none())
+}
+
+/// The other parent that the object names, if nothing but the existence of that one forbids its adoption.
+pub fn former_parent(kind: &DependentKind, parent: &Parent, live: &Value) -> Option<ObjectId> {
+    let named = ObjectId::from_mark(live.annotation(marks::PARENT)?).filter(|named| *named != parent.id)?;
+    let can_exist = ObjectId::is_valid_segment(&named.name)
+        && (named.namespace.is_empty() || ObjectId::is_valid_segment(&named.namespace));
+    (can_exist && controller(live).is_none() && matches!(by_adoption_policy(kind, live), Ownership::Adoptable))
+        .then_some(named)
 }
 
 /// The earlier controller marked a dependent by its owner reference alone, and an orphan only by having written it.

@@ -69,6 +69,11 @@ impl Path {
     }
 }
 
+/// The JSON pointer to a field of the value at `above`.
+pub(crate) fn pointer_to(above: &str, name: &str) -> String {
+    format!("{above}/{}", name.replace('~', "~0").replace('/', "~1"))
+}
+
 impl FromStr for Path {
     type Err = PathError;
 

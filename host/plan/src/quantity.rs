@@ -49,6 +49,12 @@ impl Quantity {
         self.0
     }
 
+    /// Rounded away from zero.
+    pub(crate) fn in_thousandths(self) -> Self {
+        const STEP: i128 = Quantity::UNIT / 1000;
+        Self((self.0 / STEP + (self.0 % STEP).signum()).saturating_mul(STEP))
+    }
+
     pub(crate) fn canonical(self) -> String {
         format!("{}n", self.0)
     }

@@ -17,14 +17,13 @@ pub fn a_field_that_a_controller_filled_in_replaces_nothing(scene: &Scene<'_>) {
     scene.synced("Bundle/$it", &[&claim("")]);
     scene.must_last("PersistentVolumeClaim/$it", "spec.volumeName: bound");
     scene.set("PersistentVolumeClaim/$it", "spec.volumeName: bound");
-    scene.expect_reason("Bundle/$it", "ImmutableField", "the plugin has not changed that field");
 
-    // Nor does it help that the plugin changes something else, which may change.
+    // Nor does it matter that the plugin changes something else, which may change.
     let url = scene.url("PersistentVolumeClaim/$it");
     scene.world().api.must("PATCH", &format!("{url}/status"), &json!({"status": {"phase": "Bound"}}));
     let changed = claim("tier: gold").replace("volumeName", "volumeAttributesClassName: fast, volumeName");
     scene.declare("Bundle/$it", &[&changed]);
-    scene.expect_reason("Bundle/$it", "ImmutableField", "the plugin has not changed that field");
+    scene.expect_reason("Bundle/$it", "Synced", "");
 }
 
 pub fn ignored_values_survive_a_crash_between_deletion_and_creation(scene: &Scene<'_>) {

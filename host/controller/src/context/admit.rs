@@ -15,6 +15,7 @@ use crate::problems::unavailable;
 const MAX_OTHER_VERSIONS: usize = 16;
 
 pub async fn admit(context: &Context, objects: Vec<Value>) -> Result<Vec<Desired>, Problem> {
+    let objects = trimtab_plan::unlist(context.policy(), objects);
     objects.iter().for_each(|object| context.secrets.lock().learn(object));
     context.note_instructions(&objects);
     let widened = with_other_versions(&context.bound, &objects).await?;

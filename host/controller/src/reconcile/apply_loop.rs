@@ -8,12 +8,13 @@ use serde_json::Value;
 use trimtab_cluster::{ApiError, Attempt, Response, Stamp, Url, WriteRequest, retry_on_conflict};
 use trimtab_contract::Level;
 use trimtab_plan::{
-    Action, ApiStatus, FieldAction, Fight, Finding, Object, Observed, Outcome, Plan, Problem, Reason, Write,
-    annotations, marks, text,
+    Action, ApiStatus, FieldAction, Fight, Finding, Object, Observed, Outcome, Path, Plan, Problem, Reason, Renamed,
+    Write, annotations, filled_for_good, is_ours, marks, merged_by_surprise, text,
 };
 
 use super::replace;
 use super::target::Target;
+use super::unblock::{mend_versions, take_blockers, translate_entries};
 use crate::memory::DependentMemory;
 use crate::problems::ever_changing;
 use crate::reporter::EventReason;
@@ -33,16 +34,26 @@ enum Step {
     Changed,
 }
 
+/// The remedies that earlier attempts have used. Each gets one turn, so that one that does not help is reported.
+#[derive(Default)]
+struct Tried {
+    mend: bool,
+    renamed: bool,
+    versions: bool,
+    blockers: bool,
+    filled: Vec<Path>,
+}
+
 impl ApplyLoop<'_> {
     pub async fn converge(&mut self) -> Outcome {
         let desired = self.target.desired;
-        let Ok(outcome) = retry_on_conflict(&mut *self, Self::attempt).await;
+        let Ok(outcome) = retry_on_conflict((&mut *self, Tried::default()), |(this, tried)| this.attempt(tried)).await;
         self.memory.was_declared = true;
         self.memory.has_existed |= self.live.is_some();
         outcome.unwrap_or_else(|| Outcome::unwritten(ever_changing(&desired.shown)))
     }
 
-    async fn attempt(&mut self) -> Result<Attempt<Outcome, &mut Self>, Infallible> {
+    async fn attempt(&mut self, mut tried: Tried) -> Result<Attempt<Outcome, (&mut Self, Tried)>, Infallible> {
         let Target { clients, desired, .. } = self.target;
         if self.live.is_none() && self.memory.predecessor.is_none() {
             match clients.stashes.find(desired) {
@@ -51,28 +62,43 @@ impl ApplyLoop<'_> {
             }
         }
         let reporter = clients.reporter;
+        let is_abandoned = match &self.live {
+            Some(live) => self.target.is_abandoned(live).await,
+            None => false,
+        };
         let plan = self.target.plan(Observed {
             live: self.live.as_ref(),
             predecessor: self.memory.predecessor.as_deref(),
             settled: self.memory.settled,
+            is_abandoned,
+            filled: &tried.filled,
             // Which fields change tells whether the object may be replaced.
             verbose: reporter.wants_every_field() || (reporter.keeps_details() && desired.may_be_recreated()),
             ..Observed::default()
         });
         reporter.detail(|details| details.plans.entry(desired.id.clone()).or_default().update(&plan));
-        let outcome = match self.step(&plan).await {
-            Ok(Step::Changed) => return Ok(Attempt::Conflict(self)),
+        let outcome = match self.step(&plan, &mut tried).await {
+            Ok(Step::Changed) => return Ok(Attempt::Conflict((self, tried))),
             Ok(Step::Finished) => Outcome::settled(desired, self.live.as_ref()),
             Err(problem) => Outcome::unwritten(problem),
         };
         Ok(Attempt::Done(Outcome { findings: plan.findings, not_allowed: plan.not_allowed, ..outcome }))
     }
 
-    async fn step(&mut self, plan: &Plan) -> Result<Step, Problem> {
+    async fn step(&mut self, plan: &Plan, tried: &mut Tried) -> Result<Step, Problem> {
         let Target { clients, desired, .. } = self.target;
         if let Some(old) = self.live.as_ref().filter(|_| plan.is_being_replaced) {
             Box::pin(replace::stash(&self.target, old)).await?;
             self.memory.predecessor = Some(Arc::new(old.clone()));
+        }
+        if let Some(patch) = plan.mend.as_ref().filter(|_| self.wait.is_none() && !tried.mend) {
+            return Box::pin(self.mend(patch, &mut tried.mend)).await;
+        }
+        if let Some(live) = self.live.as_ref().filter(|_| self.wait.is_none() && !tried.renamed)
+            && let Some(renamed) = Renamed::new(clients.context.policy(), desired, plan, live)
+            && let Some(patch) = Box::pin(translate_entries(&self.target, live, renamed)).await?
+        {
+            return Box::pin(self.mend(&patch, &mut tried.renamed)).await;
         }
         let sent = match (&plan.action, &self.wait) {
             (_, Some(wait)) => return Err(wait.clone()),
@@ -99,21 +125,69 @@ impl ApplyLoop<'_> {
             }
         };
         match sent {
-            Ok(response) => self.accept(plan, &response),
+            Ok(response) => self.accept(plan, &response).await,
             Err(ApiError::Refused(refusal))
                 if refusal.is_conflict() || (refusal.is_not_found() && self.live.is_some()) =>
             {
                 self.reread(plan, &refusal).await
             }
-            Err(ApiError::Refused(refusal))
-                if refusal.is_immutable_change()
-                    && desired.may_be_recreated()
-                    && let Some(old) = self.live.clone() =>
-            {
-                Box::pin(self.make_room(old.into(), refusal)).await.map(|()| Step::Changed)
-            }
+            Err(ApiError::Refused(refusal)) => Box::pin(self.overcome(plan, refusal, tried)).await,
             Err(error) => Err(self.failure(error)),
         }
+    }
+
+    /// Removes the reason for a refusal, if that is not in what the plugin declares.
+    async fn overcome(&mut self, plan: &Plan, refusal: ApiStatus, tried: &mut Tried) -> Result<Step, Problem> {
+        let Target { clients, desired, info, .. } = self.target;
+        let Some(live) = &self.live else { return Err(self.failure(ApiError::Refused(refusal))) };
+        if refusal.is_immutable_change() && tried.filled.is_empty() {
+            let verbose = self.target.plan(Observed { live: Some(live), verbose: true, ..Observed::default() });
+            tried.filled = filled_for_good(&verbose.findings, &refusal);
+            if !tried.filled.is_empty() {
+                return Ok(Step::Changed);
+            }
+        }
+        if !tried.versions
+            && let Some(patch) = mend_versions(clients.context, info, live, &refusal).await
+        {
+            return self.mend(&patch, &mut tried.versions).await;
+        }
+        if !tried.blockers
+            && let Some(patch) = take_blockers(&self.target, plan, live, &refusal).await
+        {
+            return self.mend(&patch, &mut tried.blockers).await;
+        }
+        if refusal.is_immutable_change() && desired.may_be_recreated() {
+            return self.make_room(live.clone().into(), refusal).await.map(|()| Step::Changed);
+        }
+        Err(self.failure(ApiError::Refused(refusal)))
+    }
+
+    /// Sends a patch that prepares for the apply. Unless the object has changed meanwhile, it is then `done`.
+    async fn mend(&mut self, patch: &Value, done: &mut bool) -> Result<Step, Problem> {
+        let Target { clients, desired, .. } = self.target;
+        // The plugin's list of dependents lacked this one, so it may have made up a value anew, such as a password.
+        let is_unseen = !self.is_ours() && clients.context.kinds_read.lock().contains(&desired.id.kind);
+        match self.send(WriteRequest::patch(patch)).await.and_then(|response| response.object()) {
+            Ok(object) => (self.live, *done) = (Some(object), true),
+            Err(error) if error.is_conflict() || error.is_not_found() => {
+                self.live = self.target.fetch().await?;
+                clients.sender.note_overtaken(&desired.id);
+            }
+            // Admission may refuse the object as it is, and accept what the apply makes of it.
+            Err(error) if !is_unseen && matches!(error.code(), Some(400 | 403 | 422)) => *done = true,
+            Err(error) => return Err(self.failure(error)),
+        }
+        if is_unseen && self.is_ours() {
+            let message = format!("{} is ours again, and the plugin has yet to see it", desired.shown);
+            return Err(Reason::Waiting.because(message).retried());
+        }
+        Ok(Step::Changed)
+    }
+
+    fn is_ours(&self) -> bool {
+        let context = self.target.clients.context;
+        self.live.as_ref().is_some_and(|live| is_ours(context.policy(), &context.parent, live))
     }
 
     async fn make_room(&mut self, old: Arc<Value>, refusal: ApiStatus) -> Result<(), Problem> {
@@ -168,10 +242,14 @@ impl ApplyLoop<'_> {
         Err(Reason::Waiting.because(message))
     }
 
-    fn accept(&mut self, plan: &Plan, response: &Response) -> Result<Step, Problem> {
-        let Target { clients, desired, .. } = self.target;
+    async fn accept(&mut self, plan: &Plan, response: &Response) -> Result<Step, Problem> {
+        let Target { clients, desired, info, .. } = self.target;
         let plans_again = matches!(plan.action, Action::Supersede(_) | Action::Update(Write { first: Some(_), .. }));
-        let needs_all = plans_again || !plan.findings.is_empty() || desired.kind.options.ready_when.is_some();
+        let may_have_new_schema = self.live.is_some() && !desired.id.kind.is_built_in();
+        let needs_all = plans_again
+            || may_have_new_schema
+            || !plan.findings.is_empty()
+            || desired.kind.options.ready_when.is_some();
         let object = if needs_all { response.object() } else { response.outline() };
         let object = object.map_err(|error| self.failure(error))?;
         clients.context.secrets.lock().learn(&object);
@@ -185,7 +263,14 @@ impl ApplyLoop<'_> {
             self.memory.predecessor = None;
             self.log_write(plan, &object);
         }
-        self.live = Some(object);
+        let before = self.live.replace(object);
+        if let (Action::Update(write), Some(before), Some(after), false) =
+            (&plan.action, &before, &self.live, plans_again)
+            && let Some(patch) =
+                merged_by_surprise(&info.schema, &clients.context.policy().manager, [before, &write.body, after])
+        {
+            return Box::pin(self.mend(&patch, &mut false)).await;
+        }
         Ok(if plans_again { Step::Changed } else { Step::Finished })
     }
 
@@ -223,7 +308,12 @@ impl ApplyLoop<'_> {
     /// Call it while `live` is still the version before the write.
     fn log_write(&self, plan: &Plan, written: &Value) {
         let (reporter, shown) = (self.target.clients.reporter, &self.target.desired.shown);
-        if self.live.as_ref().is_some_and(|before| before.annotation(marks::PARENT).is_none()) && !plan.repairs {
+        if self
+            .live
+            .as_ref()
+            .is_some_and(|before| before.annotation(marks::PARENT) != written.annotation(marks::PARENT))
+            && !plan.repairs
+        {
             // Neither the missing marks nor the defaults that its old manager held count as drift.
             return reporter.log_step(&format!("took over {shown}"));
         }
@@ -256,7 +346,7 @@ impl ApplyLoop<'_> {
                 }
                 let forced = desired.settle_conflict(clients.context.policy(), write.clone(), live, refusal)?;
                 match self.send((&forced).into()).await {
-                    Ok(response) => self.accept(plan, &response),
+                    Ok(response) => self.accept(plan, &response).await,
                     Err(error) if error.is_conflict() => Ok(Step::Changed),
                     Err(error) => Err(self.failure(error)),
                 }

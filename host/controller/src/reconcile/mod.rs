@@ -16,6 +16,7 @@ mod sender;
 mod settling;
 mod stashes;
 mod target;
+mod unblock;
 
 pub use dependents::ORPHANED;
 pub use external::{external_scope, resource_id};

@@ -6,7 +6,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
-use trimtab_cluster::{Attempt, Response, Stamp, WriteRequest, retry_on_conflict};
+use trimtab_cluster::{ApiError, Attempt, Response, Stamp, WriteRequest, retry_on_conflict};
 use trimtab_contract::Level;
 use trimtab_plan::{
     Finding, Object, ParentWriter, Part, Path, Problem, Propagation, Reason, annotations, parent_finalizer_patch,
@@ -15,6 +15,7 @@ use trimtab_plan::{
 use super::confirm::Confirmer;
 use super::schedule::Schedule;
 use super::sender::Sender;
+use super::unblock::mend_versions;
 use crate::context::Context;
 use crate::memory::ParentWrites;
 use crate::plugin::{Followup, ParentChange};
@@ -318,6 +319,14 @@ impl ParentClient<'_> {
                 *self.latest.lock() = Latest { object: Some(fresh.into()), ..Latest::default() };
                 return Ok(Sent::Outdated);
             }
+        }
+        if let ApiError::Refused(refusal) = &error
+            && let Some(patch) = Box::pin(mend_versions(self.context, info, live, refusal)).await
+            && let request = WriteRequest::MergePatch(&patch)
+            && let Ok(response) = self.sender.send(ObjectWrite::new(info, id, Some(live), request)).await
+        {
+            self.latest.lock().unparsed = Some(response);
+            return Ok(Sent::Outdated);
         }
         self.latest.lock().was_invalid = error.code() == Some(422);
         Err(self.context.write_failure(&id.to_string(), error, None))

@@ -100,9 +100,10 @@ impl<'a> Sender<'a> {
     fn fingerprint(&self, ObjectWrite { id, subresource, live, request, .. }: ObjectWrite<'_>) -> u64 {
         let (body, flag) = match request {
             WriteRequest::Apply { body, force: flag } | WriteRequest::Create { body, dry_run: flag } => (body, flag),
-            WriteRequest::TryApply(body) | WriteRequest::MergePatch(body) | WriteRequest::JsonPatch(body) => {
-                (body, false)
-            }
+            WriteRequest::TryApply(body)
+            | WriteRequest::MergePatch(body)
+            | WriteRequest::JsonPatch(body)
+            | WriteRequest::TryJsonPatch(body) => (body, false),
             WriteRequest::Delete { orphan, .. } => (&Value::Null, orphan),
         };
         let request = (std::mem::discriminant(&request), fingerprint::of_fields(body), flag);

@@ -1,8 +1,8 @@
 //! One object of the output, with the means to plan it and to write it.
 
 use serde_json::Value;
-use trimtab_cluster::{ApiError, Response, WriteRequest};
-use trimtab_plan::{Desired, KindInfo, Observed, Plan, Problem, UserRules, plan_dependent};
+use trimtab_cluster::{ApiError, Response, Url, WriteRequest};
+use trimtab_plan::{Desired, KindInfo, ObjectId, Observed, Plan, Problem, UserRules, former_parent, plan_dependent};
 
 use super::delete::Deleter;
 use super::parent::ParentClient;
@@ -47,6 +47,24 @@ impl Target<'_> {
 
     pub async fn fetch(&self) -> Result<Option<Value>, Problem> {
         self.clients.context.fetch(self.info, &self.desired.id).await
+    }
+
+    /// Whether the object could be adopted but for another parent, and the server says that that one is gone.
+    pub async fn is_abandoned(&self, live: &Value) -> bool {
+        match former_parent(&self.desired.kind, &self.clients.context.parent, live) {
+            Some(former) => Box::pin(self.is_gone(&former)).await.unwrap_or(false),
+            None => false,
+        }
+    }
+
+    async fn is_gone(&self, parent: &ObjectId) -> Result<bool, ApiError> {
+        let (cluster, own) = (&self.clients.context.bound.cluster, &self.clients.context.policy().parent.info);
+        let url = |info| Url::object(info, &parent.namespace, &parent.name);
+        if parent.kind == own.kind {
+            return cluster.api.is_missing(&url(own)).await;
+        }
+        let Some(info) = cluster.discovery.served_now(&parent.kind).await? else { return Ok(true) };
+        cluster.api.is_missing(&url(&info)).await
     }
 
     pub fn failure(&self, error: ApiError, live: Option<&Value>) -> Problem {

@@ -31,7 +31,7 @@ impl<'a> DryRun<'a> {
                 object = predict_apply(&write.info.schema, &self.bound.policy.manager, write.subresource, live, body);
             }
             WriteRequest::MergePatch(patch) => json_patch::merge(&mut object, patch),
-            WriteRequest::JsonPatch(steps) => {
+            WriteRequest::JsonPatch(steps) | WriteRequest::TryJsonPatch(steps) => {
                 let invalid = |error: String| ApiError::Refused(ApiStatus::parse(422, error.as_bytes()));
                 let steps: json_patch::Patch =
                     serde_json::from_value(steps.clone()).map_err(|error| invalid(error.to_string()))?;

@@ -46,7 +46,9 @@ impl<'a> ObjectWrite<'a> {
     pub fn record(self) -> RecordedWrite {
         let (verb, body) = match self.request {
             WriteRequest::Delete { .. } => (Verb::Delete, &Value::Null),
-            WriteRequest::MergePatch(patch) | WriteRequest::JsonPatch(patch) => (Verb::Patch, patch),
+            WriteRequest::MergePatch(patch) | WriteRequest::JsonPatch(patch) | WriteRequest::TryJsonPatch(patch) => {
+                (Verb::Patch, patch)
+            }
             WriteRequest::Apply { body, .. } | WriteRequest::TryApply(body) | WriteRequest::Create { body, .. } => {
                 (if self.live.is_some() { Verb::Update } else { Verb::Create }, body)
             }

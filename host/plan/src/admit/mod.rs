@@ -2,6 +2,7 @@
 
 mod clean;
 mod instructions;
+mod lists;
 mod order;
 mod writable;
 
@@ -12,6 +13,7 @@ use serde_json::Value;
 
 use self::clean::clean;
 use self::instructions::Instructions;
+pub use self::lists::unlist;
 use crate::object::map_at;
 use crate::problem::refused;
 use crate::{DependentKind, Desired, GroupKind, Object, ObjectId, Parent, Policy, Problem, Reason};

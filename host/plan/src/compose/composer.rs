@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::FieldCursor;
 use crate::compare::{is_zero, meaning, same};
 use crate::conflict_rules::ConflictRules;
+use crate::filled::is_blank;
 use crate::object::is_empty_collection;
 use crate::state::State;
 use crate::{ConflictPolicy, FieldAction, Finding, GroupKind, Object, Path};
@@ -37,6 +38,8 @@ pub(crate) struct Settings<'a> {
     pub evidence: Evidence,
     pub keep_live: KeepLive,
     pub remembered: &'a State,
+    /// Where any live value meets an empty declared one.
+    pub filled: &'a [Path],
     /// Report every field, and not only those that need attention.
     pub verbose: bool,
 }
@@ -116,6 +119,12 @@ impl<'a> Composer<'a> {
     /// The value to send for a declared field, unless we yield it.
     pub(super) fn claim(&mut self, at: &FieldCursor<'_>, declared: &Value, live: Option<&Value>) -> Option<Value> {
         let held = at.ours.is_some();
+        if let Some(live) = live.filter(|live| self.is_filled_in(at, declared, live)) {
+            // Holding it too is what tells a later plan that it is in sync.
+            self.needs_write |= !held;
+            self.note(at, FieldAction::InSync, Some(declared), Some(live));
+            return Some(live.clone());
+        }
         // A missing map entry differs from an empty one, though a missing struct field does not.
         let comparable = live.is_some() || at.above().is_some_and(|above| above.schema.is_struct());
         let agrees = (held && self.is_unchanged(at)) || (comparable && same(declared, live, at.schema));
@@ -136,6 +145,11 @@ impl<'a> Composer<'a> {
         // The server compares values literally, so co-owning a field without a conflict needs the live spelling.
         self.force |= live.is_none() && is_zero(declared);
         Some(live.unwrap_or(declared).clone())
+    }
+
+    fn is_filled_in(&self, at: &FieldCursor<'_>, declared: &Value, live: &Value) -> bool {
+        let Settings { keep_live, filled, .. } = self.settings;
+        keep_live != KeepLive::All && is_blank(declared) && !is_zero(live) && filled.contains(&at.path())
     }
 
     pub(super) fn conflict_policy_at(&self, at: &FieldCursor<'_>) -> ConflictPolicy {

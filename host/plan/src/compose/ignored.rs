@@ -43,7 +43,11 @@ pub(super) fn compare_ignored(
     live: &Value,
 ) {
     let [wanted, found] = [declared, Some(live)].map(|value| at.rules.without(Effect::IgnoreFields, value?, at.schema));
-    let differs = wanted.is_some_and(|wanted| !covers(&wanted, found.as_ref(), at.schema));
+    // The server takes an empty field of a struct for a missing one, and gives it its default.
+    let is_defaulted = declared.is_some_and(|declared| declared == "")
+        && at.above().is_some_and(|above| above.schema.is_struct())
+        && at.holders().next().is_none();
+    let differs = !is_defaulted && wanted.is_some_and(|wanted| !covers(&wanted, found.as_ref(), at.schema));
     composer.note(at, if differs { FieldAction::Drifted } else { FieldAction::Ignored }, declared, Some(live));
 }
 

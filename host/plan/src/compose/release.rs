@@ -21,8 +21,7 @@ pub(crate) fn release(composer: &mut Composer<'_>, at: &FieldCursor<'_>, sent: O
             }
         }
         Layout::Items => {
-            let sent = sent.map_or(&[][..], Object::items).iter().map(|item| (at.schema.item_key(item), item));
-            let sent: std::collections::HashMap<_, _> = sent.collect();
+            let sent = at.schema.items_by_key(sent.unwrap_or(&Value::Null));
             for item in live.items() {
                 let key = at.schema.item_key(item);
                 let cursor = at.item(&key, item, None);

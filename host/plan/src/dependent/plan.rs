@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::object::map_at;
 use crate::path::Step;
-use crate::{Desired, FieldAction, Finding, Object, Policy, Problem, Settled, Write};
+use crate::{Desired, FieldAction, Finding, Object, Policy, Problem, Rule, Settled, Write};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
@@ -41,7 +41,9 @@ pub struct Plan {
     pub adds_owner: bool,
     /// An earlier call may have put a Secret's value into the object.
     pub may_hold_secret: bool,
-    pub(super) has_rules: bool,
+    /// A merge patch to `managedFields` that should go first. A server may ignore it, so send it only once.
+    pub mend: Option<Value>,
+    pub(crate) rules: Vec<Rule>,
     pub(super) intent: u64,
 }
 
@@ -55,7 +57,8 @@ impl Plan {
             is_being_replaced: false,
             adds_owner: false,
             may_hold_secret: false,
-            has_rules: false,
+            mend: None,
+            rules: Vec::new(),
             intent: 0,
         }
     }
@@ -113,7 +116,7 @@ impl Plan {
     /// Whether a replacement takes anything over from its predecessor.
     pub fn inherits(&self, predecessor: &Value) -> bool {
         let mut keys = predecessor.metadata()["annotations"].members().map(|(key, _)| key);
-        self.has_rules || keys.any(|key| crate::marks::is_user_annotation(key))
+        !self.rules.is_empty() || keys.any(|key| crate::marks::is_user_annotation(key))
     }
 }
 

@@ -9,16 +9,18 @@ use super::{Action, Plan};
 use crate::canonical::{self, Canonical};
 use crate::compose::{Composer, Evidence, FieldCursor, KeepLive, Settings, compose_object, release};
 use crate::field_set::Managers;
+use crate::filled::known_to_be_filled;
 use crate::finding::conflict;
+use crate::granular::claim_members;
 use crate::object::map_at;
-use crate::ownership::{Ownership, ownership};
+use crate::ownership::{Ownership, former_parent, is_restored, ownership};
 use crate::state::{self, State};
-use crate::supersede::supersede;
+use crate::supersede::{reclaim, supersede};
 use crate::user_rules::rules_on_dependent;
 use crate::write::identify;
 use crate::{
-    DeletionPolicy, Desired, FieldAction, Object, Parent, Policy, Problem, Reason, Rule, Settled, UserRules, Write,
-    annotations, marks,
+    DeletionPolicy, Desired, FieldAction, Object, Parent, Path, Policy, Problem, Reason, Rule, Settled, UserRules,
+    Write, annotations, marks,
 };
 
 /// What is known of a dependent in the cluster.
@@ -30,6 +32,10 @@ pub struct Observed<'a> {
     pub settled: Option<Settled>,
     /// The plugin could read Secrets, so the output may have their values.
     pub draws_on_secrets: bool,
+    /// The [`former_parent`] of the live object is gone.
+    pub is_abandoned: bool,
+    /// Fields that the server has refused to empty again.
+    pub filled: &'a [Path],
     /// Report every field, and not only those that need attention.
     pub verbose: bool,
 }
@@ -67,8 +73,7 @@ impl Planner<'_> {
         // A replacement is a new object, so the old one's other managers do not count.
         managers.others.retain(|_| observed.live.is_some());
         if let Some(live) = observed.live.filter(|live| managers.ours.is_none() && !live.is_terminating())
-            && let Some(patch) =
-                supersede(live, &policy.manager, &desired.kind.options.supersedes, &desired.kind.schema, &rules)
+            && let Some(patch) = supersede(live, &policy.manager, desired, &rules)
         {
             return Ok(Plan::only(Action::Supersede(patch)));
         }
@@ -78,6 +83,8 @@ impl Planner<'_> {
         let remembered = source.and_then(State::of).unwrap_or_default();
         let digest = self.digest(&root, &rules);
         let unchanged = digest == remembered.digest;
+        let mut filled = Vec::from_iter(known_to_be_filled(&desired.id.kind));
+        filled.extend_from_slice(observed.filled);
         let mut composer = Composer::new(Settings {
             conflict_rules: desired.conflict_rules(policy),
             evidence: match (unchanged, desired.id.kind.is_secret()) {
@@ -91,6 +98,7 @@ impl Planner<'_> {
                 (_, false) => KeepLive::Ours,
             },
             remembered: &remembered,
+            filled: &filled,
             verbose: observed.verbose,
         });
         let mut body = compose_object(&mut composer, &root, &desired.object, source);
@@ -134,6 +142,12 @@ impl Planner<'_> {
             }
             _ => Action::Unchanged(write),
         };
+        let is_due = |live: &&Value| matches!(action, Action::Update(_) | Action::Blocked(_)) && !live.is_terminating();
+        let mend = observed.live.filter(is_due).and_then(|live| match &managers.ours {
+            Some(_) if !self.is_abandoned(live) => (!managers.ours_is_outdated)
+                .then(|| claim_members(&root, &policy.manager, desired, &remembered, live))?,
+            _ => reclaim(live, &policy.manager, self.parent, desired, &rules),
+        });
         let is_being_replaced =
             observed.live.is_some_and(Object::is_terminating) && pending && !adopting && desired.may_be_recreated();
         let is_owner = |owner: &Value| owner["uid"] == self.parent.object.uid();
@@ -146,7 +160,8 @@ impl Planner<'_> {
             is_being_replaced,
             adds_owner: self.is_owned() && observed.live.is_some_and(lacks_owner),
             may_hold_secret,
-            has_rules: !rules.is_empty(),
+            mend,
+            rules,
             intent,
         })
     }
@@ -155,10 +170,16 @@ impl Planner<'_> {
     fn check_ownership(&self, live: &Value) -> Result<bool, Problem> {
         let shown = &self.desired.shown;
         match ownership(self.policy, &self.desired.kind, self.parent, live) {
-            Ownership::Foreign(why) => Err(Reason::ObjectNotOwned.because(format!("{shown} {why}"))),
             Ownership::Ours => Ok(false),
+            _ if is_restored(self.policy, self.parent, live) => Ok(false),
+            _ if self.is_abandoned(live) => Ok(true),
+            Ownership::Foreign(why) => Err(Reason::ObjectNotOwned.because(format!("{shown} {why}"))),
             Ownership::Adoptable => Ok(true),
         }
+    }
+
+    fn is_abandoned(&self, live: &Value) -> bool {
+        self.observed.is_abandoned && former_parent(&self.desired.kind, self.parent, live).is_some()
     }
 
     /// Whether it is to have an owner reference.

@@ -85,6 +85,7 @@ impl ParentWriter<'_> {
                 evidence: Evidence::Values,
                 keep_live: KeepLive::Ours,
                 remembered: &forgotten,
+                filled: &[],
                 verbose: self.verbose,
             });
             let root = FieldCursor::root(&info.schema, rules, Some(&managers));

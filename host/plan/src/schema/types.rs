@@ -1,12 +1,12 @@
 //! The types of a kind, and how server-side apply treats their values.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::bounds::Bounds;
-use crate::canonical;
+use crate::{Object, canonical};
 
 /// The types of one kind, which refer to each other by index. The first is the kind's own.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -170,6 +170,10 @@ impl<'s> Node<'s> {
         }
         let keys = self.keys().iter().filter_map(|key| Some((key.clone(), self.item_field(item, key)?.clone())));
         format!("k:{}", canonical::text(&keys.collect()))
+    }
+
+    pub fn items_by_key(self, list: &Value) -> HashMap<String, &Value> {
+        list.items().iter().map(|item| (self.item_key(item), item)).collect()
     }
 
     /// Gives a part of an item the keys that it cannot be sent without.

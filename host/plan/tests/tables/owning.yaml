@@ -35,8 +35,12 @@
   live: {fields: {metadata: {ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: x, uid: x, controller: true}]}}}
   want: {is: [], removal: null, plan: "ObjectNotOwned: Widget/web is controlled by Deployment/x"}
 
-- name: a copy has the label and the annotations, but no proof
+- name: marks alone make it ours only because the output names it
   live: {without: [owner, entry]}
+  want: {is: [], removal: null, plan: {Update: {owners: [parent-uid]}}}
+
+- name: one of them does not
+  live: {without: [owner, entry, label]}
   want: {is: [], removal: null, plan: "ObjectNotOwned: Widget/web exists already, and adoptionPolicy is Never"}
 
 - name: the dependent of another parent is not adopted
