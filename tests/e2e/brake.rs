@@ -217,3 +217,21 @@ fn an_edit_during_a_pause_counts_after_a_restart() {
     set_all("metadata.annotations: null");
     expect_count(&world, 0);
 }
+
+#[test]
+fn a_parent_keeps_its_finalizer_while_a_deletion_in_another_namespace_waits() {
+    let world = World::new();
+    let far = |number| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("m{number}"), "namespace": format!("{}-other", world.namespace)}});
+    let answer = |count| json!({"dependents": {"configmap.v1": Value::from_iter((0..count).map(far))}}).to_string();
+    world.write("answer.json", answer(PARENTS));
+    let handler = "plugin: {exec: {command: sh, args: [-c, 'cat >/dev/null; cat answer.json']}}";
+    world.run("bundle", &format!("{{{handler}, 'dependents[kind=ConfigMap].namespaces': [$ns-other]}}"));
+    world.add("Bundle/parent", "spec: {}");
+    world.expect_reason("Bundle/parent", "Synced", &[]);
+    world.write("next.json", answer(0));
+    std::fs::rename(world.path("next.json"), world.path("answer.json")).unwrap();
+    world.delete("ConfigMap/$ns-other/m0");
+    world.expect_reason("Bundle/parent", "DeletionHeld", &[]);
+    world.delete("Bundle/parent");
+    world.expect("ConfigMap/$ns-other/m1", "null");
+}

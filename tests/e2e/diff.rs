@@ -93,7 +93,7 @@ fn a_selector_that_would_finalize_a_fleet_shows_in_the_diff_and_is_held_without_
     world.relay.take_writes();
 
     configure("wbe");
-    world.await_log("it would delete 12 of 12 dependents", 1);
+    world.await_log("it would delete 12 of 12 ConfigMap objects", 1);
     world.kill();
     let calls = world.calls("p", "jq");
     let (code, shown) = diff(&world, &["--call-handlers"]);

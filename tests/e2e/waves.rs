@@ -72,7 +72,11 @@ fn a_hundred_webapps_get_a_good_module_in_waves_and_one_of_them_a_bad_one() {
 
     // The second time there are two shards, and both are killed at each step.
     for (shards, good) in [(1, "webapp-next"), (2, "webapp")] {
-        let at_each_step = || (shards > 1).then(|| start(shards)).unwrap_or_default();
+        let at_each_step = || {
+            if shards > 1 {
+                start(shards)
+            }
+        };
         at_each_step();
         world.set("Reconciler/$ns", "spec.rollout.deadline: 10m");
         world.expect_state("$ns", "Running", &[]);

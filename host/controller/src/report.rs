@@ -31,6 +31,8 @@ pub struct Progress {
     pub users: UserRules,
     pub parent: ParentChange,
     pub followup: Followup,
+    /// Some object that has left the output waits for the brake.
+    pub is_braked: bool,
     /// Why there is no output to plan.
     pub stopped_by: Option<Problem>,
     /// The parent with the spec that this reconcile gave it. The conditions are about that generation.

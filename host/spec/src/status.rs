@@ -26,7 +26,7 @@ pub struct Status {
     /// The module that the source offers, while not all parents run it under the present spec.
     pub candidate: Option<Candidate>,
     /// How far the candidate has come.
-    pub rollout: Option<Progress>,
+    pub rollout: Option<Box<Progress>>,
     /// What the brake holds, by shard.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub held_deletions: BTreeMap<String, HeldDeletions>,
@@ -137,7 +137,7 @@ impl Status {
         if status.phase() == Some(Phase::Canary) && status.rollout.is_none() {
             // Format 1 accepted a canary's spec at once, and stored no progress.
             let first_wave = |spec| Progress { wave: 1, ..Progress::new(spec, 0, jiff::Timestamp::UNIX_EPOCH) };
-            status.rollout = status.accepted_spec.clone().map(first_wave);
+            status.rollout = status.accepted_spec.clone().map(first_wave).map(Box::new);
         }
         Ok(status)
     }
@@ -198,12 +198,12 @@ impl Status {
                 (Phase::Held, why, may_pass)
             }
             (_, Some((Phase::RollingOut, progress))) if spec.rollout.has_waves() => {
-                self.rollout = Some(Progress { spec: spec.clone(), ..progress });
+                self.rollout = Some(Progress { spec: spec.clone(), ..*progress }.into());
                 (Phase::RollingOut, String::new(), false)
             }
             (TrialResult::InWaves(progress), _) => {
                 let phase = if progress.wave == 0 { Phase::RollingOut } else { Phase::Canary };
-                self.rollout = Some(*progress);
+                self.rollout = Some(progress);
                 (phase, String::new(), false)
             }
             (TrialResult::AtOnce, _) => return self.accept(offered),

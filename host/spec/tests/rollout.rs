@@ -64,7 +64,7 @@ impl Build for Status {
     fn with(self, phase: Phase, name: &str, tried_under: Specs) -> Self {
         let trial = trimtab_contract::digest(&serde_json::to_vec(&spec(tried_under)).unwrap());
         let message = if matches!(phase, Held | RolledBack) { OBJECTION } else { "" }.into();
-        let rollout = (phase != Held).then(|| progress(tried_under));
+        let rollout = (phase != Held).then(|| progress(tried_under).into());
         Self {
             candidate: Some(Candidate { module: module(name), phase, message, trial, retried: false }),
             rollout,

@@ -216,6 +216,7 @@ impl Stage<'_> {
         let (times, from) = (leader.times_logged(&verdict), leader.log().len());
         hosts.iter().for_each(|host| host.write("bundle.wasm", &module));
         leader.until(|| {
+            self.let_catch_up(leader);
             require(leader.times_logged(&verdict) > times, || {
                 let log = leader.log().split_off(from);
                 format!("not {verdict:?}: {:#?}", Vec::from_iter(log.lines().filter(|line| !line.contains(" parent="))))
@@ -227,8 +228,18 @@ impl Stage<'_> {
         for host in hosts {
             let runs = |module: &[u8]| host.metric("plugin_info", &format!("{name},digest=\"{}", digest(module)));
             let has_returned = || runs(&bundle) == 1.0 && runs(&module) == 0.0 && host.metric("ready", &name) == 1.0;
-            host.until(|| require(has_returned(), || "the first module does not run again".into()));
+            host.until(|| {
+                self.let_catch_up(leader);
+                require(has_returned(), || "the first module does not run again".into())
+            });
         }
+    }
+
+    /// On a busy machine the changes would otherwise outrun the host, and no wave would be seen at rest.
+    fn let_catch_up(&self, leader: &World) {
+        self.let_pass(3);
+        let _paused = self.fleet.lock();
+        leader.until(|| require(leader.metric("queue_depth", "") == 0.0, || "its queue does not drain".into()));
     }
 
     fn change_alone(&self, value: &str) {

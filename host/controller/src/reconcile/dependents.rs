@@ -76,7 +76,9 @@ impl DependentWriter<'_> {
         }
         pruning.due.retain(|live| !self.retainer.is_instructed_beyond(live, DeletionPolicy::Delete));
         let leaving = [&pruning.due[..], &pruning.held_up, &pruning.terminating].concat();
+        let due = pruning.due.len();
         progress.summary.problems.extend(self.braking.and_then(|braking| braking.apply(context, order, &mut pruning)));
+        progress.is_braked = pruning.due.len() < due;
         if !pruning.due.is_empty() {
             let deletion = self.delete_in_order(pruning.due, leaving, &in_the_way, DeletionPolicy::Delete);
             let (problems, deferred) = Box::pin(deletion).await;

@@ -246,7 +246,7 @@ impl Steps<'_> {
         let are_all_known = watches.len() == policy.dependents.len()
             && watches.iter().all(|watches| context.watch_failure(watches).is_none())
             && !sender.has_unwatched();
-        if !(holds || orders)
+        if !(holds || orders || progress.is_braked)
             && are_all_known
             && progress.summary.deferred.is_empty()
             && progress.summary.problems.is_empty()

@@ -142,7 +142,7 @@ async fn describe(cluster: &Cluster, object: &Value) -> Row {
     let reconciler = read(accepted).or_else(|_| read(&object["spec"]));
     let parents = async { list_parents(cluster, reconciler.as_ref().ok().context("invalid")?).await }.await.ok();
     let has_conditions = reconciler.is_ok_and(|one| one.spec.resource.role() == Role::Controller && !one.spec.observe);
-    let rollout = status.rollout.as_ref().zip(status.candidate.as_ref()).filter(|_| status.is_under_way());
+    let rollout = status.rollout.as_deref().zip(status.candidate.as_ref()).filter(|_| status.is_under_way());
     Row {
         rollout: rollout.map(|(&Progress { wave, updated, total, .. }, candidate)| Rollout {
             wave,

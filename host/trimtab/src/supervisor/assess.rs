@@ -79,7 +79,7 @@ fn describe(driver: &RolloutDriver, candidate: &Candidate, runs_on: &str) -> (Re
     let (status, why, takes_over) = (&driver.status, &candidate.message, "lets it take over");
     let what =
         format!("{}{}", if status.runs(&candidate.module) { "the new spec for " } else { "" }, candidate.module.digest);
-    match (candidate.phase, &status.rollout) {
+    match (candidate.phase, status.rollout.as_deref()) {
         (Phase::Held, _) => (ReadyReason::Held, format!("{what} is held: {why}{runs_on}"), takes_over),
         _ if candidate.is_set_aside() => (ReadyReason::RolledBack, format!("{what} is set aside"), takes_over),
         (Phase::RolledBack, progress) => {

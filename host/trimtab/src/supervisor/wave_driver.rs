@@ -66,7 +66,7 @@ impl WaveDriver {
             }
             Step::Next(progress) => {
                 tell(String::new());
-                status.rollout = Some(*progress);
+                status.rollout = Some(progress);
             }
         }
         true
