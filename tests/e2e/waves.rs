@@ -268,6 +268,15 @@ fn a_wish_to_retain_reaches_a_wave_while_the_rest_of_the_spec_is_refused() {
 }
 
 #[test]
+fn a_first_wave_whose_parent_is_deleted_is_repeated() {
+    let world = stored(4, "{waves: [1]}");
+    world.offer('l');
+    world.delete(&format!("Probe/{}", expect_labelled(&world, 1)[0]));
+    world.expect_state("$ns", "RollingOut", &["wave 2", "1 of 4 parents"]);
+    expect_labelled(&world, 2);
+}
+
+#[test]
 fn a_spec_goes_in_waves_too_and_without_them_at_once() {
     let world = stored(3, "{}");
     world.set("Reconciler/$ns", "'spec.dependents[kind=Deployment].ignoreFields': [metadata.labels.version]");

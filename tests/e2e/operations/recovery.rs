@@ -26,10 +26,12 @@ fn a_corrupt_or_deleted_cache_harms_neither_the_running_module_nor_the_next() {
     world.spawn(world.command(&["run", "-f", "reconciler.yaml"]).env("TRIMTAB_CACHE_DIR", world.path("cache")));
     world.expect_version("Probe/p", 'a');
     swap_to(&world, 'b');
-    let files =
-        Vec::from_iter(std::fs::read_dir(world.path("cache/modules")).unwrap().map(|entry| entry.unwrap().path()));
-    assert_eq!(files.len(), 2);
-    for file in files {
+    let compiled = || {
+        let files = std::fs::read_dir(world.path("cache/modules")).unwrap().map(|entry| entry.unwrap().path());
+        Vec::from_iter(files.filter(|file| file.extension().is_some_and(|extension| extension == "cwasm")))
+    };
+    assert_eq!(compiled().len(), 2);
+    for file in compiled() {
         // The headers stay, so only a checksum can tell.
         let mut code = std::fs::read(&file).unwrap();
         code[8192..65536].fill(0xcc);
@@ -39,7 +41,7 @@ fn a_corrupt_or_deleted_cache_harms_neither_the_running_module_nor_the_next() {
     swap_to(&world, 'a');
     std::fs::remove_dir_all(world.path("cache")).unwrap();
     swap_to(&world, 'c');
-    assert_eq!(std::fs::read_dir(world.path("cache/modules")).unwrap().count(), 1);
+    assert_eq!(compiled().len(), 1);
 }
 
 #[test]

@@ -151,6 +151,11 @@ async fn confirmed(new: &Revision, baseline: Baseline<'_>, parent: &Cached) -> R
 }
 
 async fn compare(new: &Revision, baseline: Baseline<'_>, parent: &Value) -> Result<Difference, TrialResult> {
+    let is_finalized = matches!(need(&new.bound.policy, parent, new.plugin.abilities(), false), Need::Finalize { .. });
+    // With nothing to compare, a request for each outside resource would only use up the service's quota.
+    if baseline.old.is_none() && new.plugin.external().is_some() && !is_finalized {
+        return Ok(Difference::default());
+    }
     let mut after = new.forecast(parent).await;
     let counts = after.failure.is_some() || after.deletions.len() + after.creations.len() > 0;
     let before = match baseline.old {
@@ -180,6 +185,5 @@ async fn compare(new: &Revision, baseline: Baseline<'_>, parent: &Value) -> Resu
     let (change, is_telling) = (change(parent, &after, baseline.old).await, after.is_telling());
     after.deletions.retain(|id, how| before.deletions.get(id) < Some(how));
     after.creations.retain(|id| !before.creations.contains(id));
-    let is_finalized = matches!(need(&new.bound.policy, parent, new.plugin.abilities(), false), Need::Finalize { .. });
     Ok(Difference { deletions: after.deletions, creations: after.creations, change, is_finalized, is_telling })
 }

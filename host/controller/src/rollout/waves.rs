@@ -52,6 +52,8 @@ struct Watch {
     unready: VecDeque<Key>,
     failing_since: HashMap<Key, Instant>,
     soak: Soak,
+    /// A parent has been seen ready. One that is deleted or no longer selected shows nothing.
+    has_witness: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -100,7 +102,8 @@ impl Waves {
         let (rollout, wave, now) = (&progress.spec.rollout, progress.wave, Instant::now());
         if self.watch.as_ref().is_none_or(|watch| watch.wave != wave) {
             let (unready, failing_since) = (self.awaited(split), HashMap::new());
-            self.watch = Some(Watch { wave, since: now, unready, failing_since, soak: Soak::NotYet });
+            self.watch =
+                Some(Watch { wave, since: now, unready, failing_since, soak: Soak::NotYet, has_witness: false });
         }
         if self.watch.as_ref().is_some_and(|watch| matches!(watch.soak, Soak::Until(end) if end <= now)) {
             let unready = self.awaited(split);
@@ -112,7 +115,10 @@ impl Waves {
             watch.unready.front().filter(|_| found.len() < MAX_UNREADY.min(watch.unready.len())).cloned()
         {
             match health(new, &key).await {
-                Ok(()) => drop(watch.unready.pop_front()),
+                Ok(is_ready) => {
+                    watch.has_witness |= is_ready;
+                    watch.unready.pop_front();
+                }
                 Err(problem) => {
                     watch.unready.rotate_left(1);
                     found.push((key, problem));
@@ -151,8 +157,15 @@ impl Waves {
     }
 
     async fn next_wave(&self, split: &Split) -> Step {
-        let progress = &*split.progress;
-        let (rollout, is_first) = (&progress.spec.rollout, progress.wave == 0);
+        let mut progress = Progress::clone(&split.progress);
+        // A first wave whose parents have all gone is repeated.
+        let is_void = progress.reached.is_empty()
+            && !progress.awaited.is_empty()
+            && self.watch.as_ref().is_some_and(|watch| !watch.has_witness);
+        if is_void {
+            progress.updated = 0;
+        }
+        let (rollout, is_first) = (&progress.spec.rollout, progress.wave == 0 || is_void);
         let place = |parent: Arc<Cached>| (progress.place(&parent.key.to_string(), |key| parent.label(key)), parent);
         let mut rest =
             Vec::from_iter(self.new.bound.parents.list(None).into_iter().filter(|one| !split.covers(one)).map(place));
@@ -236,11 +249,11 @@ impl Waves {
     }
 }
 
-/// A problem that is `retried` may pass.
-async fn health(new: &Revision, key: &Key) -> Result<(), Problem> {
-    let Some(parent) = new.bound.parents.get(key).and_then(|parent| parent.value()) else { return Ok(()) };
+/// False if it is no longer a parent. A problem that is `retried` may pass.
+async fn health(new: &Revision, key: &Key) -> Result<bool, Problem> {
+    let Some(parent) = new.bound.parents.get(key).and_then(|parent| parent.value()) else { return Ok(false) };
     let forecast = new.forecast(&parent).await;
-    let Some(unready) = forecast.unready.filter(|_| forecast.is_synced) else { return Ok(()) };
+    let Some(unready) = forecast.unready.filter(|_| forecast.is_synced) else { return Ok(forecast.is_synced) };
     // Only the parent's conditions show what the server has refused.
     let synced = condition(&parent, "Synced");
     let is_refused =
