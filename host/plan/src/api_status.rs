@@ -103,6 +103,18 @@ impl ApiStatus {
         }
     }
 
+    /// Whether admission refuses a change and names no field of the object, as in a change freeze.
+    pub fn names_no_field_of(&self, object: &Value) -> bool {
+        fn has_field(value: &Value, word: &str) -> bool {
+            value.items().iter().any(|item| has_field(item, word))
+                || value.members().any(|(name, below)| name.eq_ignore_ascii_case(word) || has_field(below, word))
+        }
+        self.denial().is_some_and(|denial| {
+            let mut words = denial.split(|c: char| !c.is_alphanumeric());
+            !words.any(|word| word.eq_ignore_ascii_case("immutable") || has_field(object, word))
+        })
+    }
+
     /// What a webhook or an admission policy said, without its name, which may have any word in it.
     fn denial(&self) -> Option<&str> {
         let (by, said) =
@@ -259,6 +271,20 @@ mod tests {
         assert!(invalid("spec.selector", "Invalid value: {}: field is immutable").is_immutable_change());
         assert!(!invalid("spec.mode", r#"Invalid value: "immutable": must be a number"#).is_immutable_change());
         assert!(!invalid("metadata.uid", r#"Invalid value: "1": field is immutable"#).is_immutable_change());
+    }
+
+    #[test]
+    fn a_freeze_names_no_field() {
+        let object = serde_json::json!({"spec": {"zones": [{"region": "north"}]}});
+        for (said, wanted) in [
+            ("the Region cannot be changed", false),
+            ("it is immutable", false),
+            ("widgets cannot be changed during the release freeze", true),
+        ] {
+            let message = format!(r#"admission webhook "a.example.com" denied the request: {said}"#);
+            let status = ApiStatus { code: 403, message: message.clone(), ..invalid("", &message) };
+            assert_eq!(status.names_no_field_of(&object), wanted, "{said}");
+        }
     }
 
     #[test]

@@ -57,7 +57,10 @@ impl<'a> Blockers<'a> {
         let Action::Update(Write { body, first: None, .. }) = &plan.action else { return None };
         // An admission policy names no field, and is not to be satisfied at others' cost.
         let names_fields = !refusal.causes.is_empty() && refusal.causes.iter().all(|cause| !cause.field.is_empty());
-        (refusal.code == 422 && names_fields && !refusal.is_immutable_change()).then(|| Self {
+        // Any of others' values would make room, and none of them is at fault.
+        let is_too_large =
+            refusal.causes.iter().any(|cause| matches!(&*cause.reason, "FieldValueTooLong" | "FieldValueTooMany"));
+        (refusal.code == 422 && names_fields && !is_too_large && !refusal.is_immutable_change()).then(|| Self {
             merged: predict_apply(&desired.kind.schema, &policy.manager, "", live, body),
             causes: refusal.causes.clone(),
             removed: Vec::new(),

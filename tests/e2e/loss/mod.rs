@@ -5,6 +5,7 @@ mod claimants;
 mod collector;
 mod deletions;
 mod ledger;
+mod making_room;
 mod outside;
 mod replacements;
 mod retention;

@@ -17,6 +17,9 @@ use crate::problems::unavailable;
 pub async fn prepare(target: &Target<'_>, old: &Value, refusal: ApiStatus) -> Result<bool, Problem> {
     let (clients, desired) = (target.clients, target.desired);
     let why_not = match desired.why_irreplaceable(&clients.context.parent, old) {
+        None if refusal.names_no_field_of(&desired.object) && refusal.names_no_field_of(old) => {
+            Some("the refusal names no field")
+        }
         None if !is_declared_change(target, old).await? => Some("the plugin has not changed that field"),
         why_not => why_not,
     };
@@ -69,6 +72,10 @@ pub async fn stash(target: &Target<'_>, old: &Value) -> Result<(), Problem> {
 /// Whether the server would take the object if these were gone, whose ports or addresses it asks for.
 pub async fn would_succeed(target: &Target<'_>, live: Option<&Value>, holders: &[&Value]) -> bool {
     let mut freed = Allocations::of(holders.iter().copied());
+    let known = Allocations::of(holders.iter().copied().chain(live));
+    if !Allocations::of([&target.desired.object]).are_in_range_besides(&known) {
+        return false;
+    }
     let tried = match target.plan(Observed { live, ..Observed::default() }).action {
         Action::Create(write) => {
             let body = &freed.leave_out(write.unconditional().body);

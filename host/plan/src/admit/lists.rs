@@ -28,6 +28,11 @@ fn add(policy: &Policy, mut object: Value, objects: &mut Vec<Value>) {
             fields.entry("apiVersion").or_insert_with(|| object["apiVersion"].clone());
             fields.entry("kind").or_insert_with(|| kind.into());
         }
+        // An instruction on the list, such as to retain, would otherwise be lost.
+        let instructions = object.metadata()["annotations"].members().filter(|(key, _)| key.contains("trimtab.dev/"));
+        for (key, value) in instructions.filter(|_| item.is_object()).collect::<Vec<_>>() {
+            map_at(&mut item, &["metadata", "annotations"]).entry(key).or_insert_with(|| value.clone());
+        }
         add(policy, item, objects);
     }
 }

@@ -37,6 +37,11 @@ impl Allocations {
         !(self.ports.is_disjoint(&other.ports) && self.ips.is_disjoint(&other.ips))
     }
 
+    /// Whether its other node ports are in the default range. The server's dry run does not check that.
+    pub fn are_in_range_besides(&self, held: &Self) -> bool {
+        self.ports.iter().all(|port| held.ports.contains(port) || (30_000..=32_767).contains(port))
+    }
+
     /// The Service without these, so that the server picks others.
     pub fn leave_out(&self, mut service: Value) -> Value {
         let names_ip = !self.ips.is_disjoint(&cluster_ips(&service));
