@@ -48,6 +48,8 @@ pub enum WriteRequest<'b> {
         live: &'b Value,
         orphan: bool,
     },
+    /// Evicts only the pod of this UID. The URL is that of its `eviction`.
+    Evict(&'b Value),
 }
 
 impl<'b> WriteRequest<'b> {
@@ -264,6 +266,15 @@ impl Api {
             WriteRequest::Create { body, dry_run } => {
                 (Method::POST, managed(url).query("dryRun", if dry_run { "All" } else { "" }), JSON, body.to_string())
             }
+            WriteRequest::Evict(pod) => {
+                let eviction = json!({
+                    "apiVersion": "policy/v1",
+                    "kind": "Eviction",
+                    "metadata": {"name": pod.metadata()["name"], "namespace": pod.metadata()["namespace"]},
+                    "deleteOptions": {"preconditions": {"uid": pod.uid()}},
+                });
+                (Method::POST, url, JSON, eviction.to_string())
+            }
             WriteRequest::Delete { live, orphan } => {
                 let preconditions = json!({"uid": live.uid(), "resourceVersion": live.resource_version()});
                 let policy = if orphan { "Orphan" } else { "Background" };
@@ -315,9 +326,14 @@ impl Api {
             Server::Offline(snapshot) => return snapshot.respond(request.method(), request.uri()).map(Body::from),
         };
         let (started, mut retries) = (Instant::now(), 0);
+        // There a 429 is the answer of a disruption budget.
+        let is_eviction = request.method() == Method::POST && uri.path().ends_with("/eviction");
         let response = loop {
             let sent = client.send(request.clone().map(Body::from)).await;
             let response = sent.map_err(|error| self.unreachable(&error))?;
+            if is_eviction && response.status() == http::StatusCode::TOO_MANY_REQUESTS {
+                break response;
+            }
             let Some(pause) = self.throttling.retry(&response, retries, started.elapsed()) else { break response };
             drop(response);
             retries += 1;
@@ -334,7 +350,7 @@ impl Api {
         let mut api_status = ApiStatus::parse(status.as_u16(), &self.collect(response.into_body()).await?);
         // The server's own words for these name neither the code nor the API.
         let cause = match (api_status.code, added_api(uri.path())) {
-            (429, _) => Some("the API server answers 429 Too Many Requests".to_owned()),
+            (429, _) if !is_eviction => Some("the API server answers 429 Too Many Requests".to_owned()),
             (502..=504, Some(api)) => Some(format!("the API {api} answers {status}")),
             _ => None,
         };

@@ -71,6 +71,8 @@ pub struct Cached {
     pub(crate) version: u64,
     /// The parent annotation.
     pub parent: Option<Arc<str>>,
+    /// The managers of those parents that hold fields in it under their own names.
+    pub parents_managers: Box<[Arc<str>]>,
     /// The key of its claim on a resource outside the cluster.
     pub claim: Option<u64>,
     labels: Box<[(Box<str>, Box<str>)]>,
@@ -101,6 +103,15 @@ pub(crate) struct Metadata<'j> {
     pub finalizers: Option<Vec<String>>,
     labels: Option<BTreeMap<Box<str>, Box<str>>>,
     annotations: Option<Annotations>,
+    #[serde(borrow)]
+    managed_fields: Option<Vec<Entry<'j>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Entry<'j> {
+    #[serde(borrow)]
+    manager: Cow<'j, str>,
 }
 
 impl<'j> Head<'j> {
@@ -133,7 +144,9 @@ impl Cached {
 
     pub(crate) fn new(Head { metadata, .. }: Head<'_>, json: Option<Box<str>>) -> Self {
         let Annotations { parent, claim } = metadata.annotations.unwrap_or_default();
+        let managers = metadata.managed_fields.iter().flatten().map(|entry| &*entry.manager);
         Self {
+            parents_managers: managers.filter(|name| marks::is_parents_manager(name)).map(Arc::from).collect(),
             key: Key::new(&metadata.namespace, &metadata.name),
             stamp: Stamp::written(&metadata.uid, &metadata.resource_version),
             uid: metadata.uid,

@@ -41,6 +41,7 @@ pub(crate) struct Store {
 #[derive(Default)]
 struct Contents {
     objects: BTreeMap<Key, Arc<Cached>>,
+    /// By the parent annotation, and by each parent's manager.
     by_parent: HashMap<Arc<str>, BTreeSet<Key>>,
     /// The watch has reported everything up to this version.
     watched: u64,
@@ -212,7 +213,7 @@ impl Store {
 impl Contents {
     fn insert(&mut self, object: Arc<Cached>) -> Option<Arc<Cached>> {
         let before = self.remove(&object.key);
-        if let Some(parent) = &object.parent {
+        for parent in object.parent.iter().chain(&object.parents_managers) {
             self.by_parent.entry(parent.clone()).or_default().insert(object.key.clone());
         }
         self.objects.insert(object.key.clone(), object);
@@ -221,10 +222,10 @@ impl Contents {
 
     fn remove(&mut self, key: &Key) -> Option<Arc<Cached>> {
         let before = self.objects.remove(key)?;
-        if let Some(parent) = &before.parent
-            && self.by_parent.get_mut(parent).is_some_and(|keys| keys.remove(key) && keys.is_empty())
-        {
-            self.by_parent.remove(parent);
+        for parent in before.parent.iter().chain(&before.parents_managers) {
+            if self.by_parent.get_mut(parent).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
+                self.by_parent.remove(parent);
+            }
         }
         Some(before)
     }

@@ -73,6 +73,7 @@ pub enum CallError {
 #[derive(Debug, Default)]
 pub struct Effects {
     pub parent_fields: Option<String>,
+    pub status_on_success: Option<String>,
     pub events: Vec<Event>,
     pub requeue_after: Option<Duration>,
     pub logs: Vec<(Level, String)>,

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use trimtab_cluster::{ApiError, Cluster, Discovery, Filter, Shard, Url, WatchSet};
+use trimtab_cluster::{ApiError, Cluster, Discovery, Filter, Key, Shard, Url, WatchSet};
 use trimtab_plan::{
     DependentKind, DependentOptions, GroupKind, KindInfo, Object, ObjectId, Parent, ParentKind, Policy, Problem,
-    UserRules, marks, reconciler_rules,
+    ReferenceKind, UserRules, marks, reconciler_rules,
 };
 use trimtab_spec::{ObjectName, Reconciler, Reference, Role, Spec, dependents_fault, scope, stash_place};
 
@@ -35,6 +35,8 @@ pub struct BoundSpec {
     pub stashes: Vec<(GroupKind, WatchSet)>,
     /// Beside the spec's references. `None` while the kind is not served.
     pub references: Vec<Option<WatchSet>>,
+    /// How many pods each parent read at its last call, against which the brake counts evictions.
+    pub(crate) evictable: Mutex<HashMap<Key, usize>>,
     /// The dependents of an earlier controller, by the UID of their parent. They have no label, so no watch sees them.
     leftovers: Mutex<HashMap<String, Vec<ObjectId>>>,
 }
@@ -96,6 +98,7 @@ impl BoundSpec {
             Some((kind.kind.clone(), cluster.watches.open(&info.into(), namespaces, Filter::Dependents(shard))))
         };
         let bound = Self {
+            evictable: Mutex::default(),
             leftovers: Mutex::default(),
             parents: open(&parent, &None, Filter::Share(shard)),
             dependents,
@@ -200,13 +203,21 @@ pub async fn bind_policy(reconciler: &Reconciler, discovery: &Discovery, running
     let parent = infos.next().flatten();
     let is_cluster_scoped = parent.as_ref().is_some_and(|parent| !parent.namespaced);
     let everywhere = (options.reaches_all_namespaces && is_cluster_scoped).then(|| vec!["*".into()]);
-    let kinds = dependents.iter().zip(infos).map(|(options, info)| {
+    let kinds = dependents.iter().zip(infos.by_ref()).map(|(options, info)| {
         let namespaces = options.namespaces.clone().or(everywhere.clone());
         Arc::new(DependentKind::new(DependentOptions { namespaces, ..options.clone() }, info))
     });
     let kinds: Vec<_> = kinds.collect();
     if let Some(fault) = dependents_fault(&kinds).filter(|_| !running) {
         return Err(BindError::Invalid(fault));
+    }
+    let mut references = Vec::new();
+    for (index, (entry, info)) in reconciler.spec.references.iter().zip(infos).enumerate() {
+        let kind = ReferenceKind::new(index, entry.options(), entry.on_conflict, entry.evictable, info);
+        if let Some(fault) = kind.rules.fault.as_ref().filter(|_| !running) {
+            return Err(BindError::Invalid(format!("spec.references[{index}] ({}): {fault}", entry.kind)));
+        }
+        references.extend((kind.is_writable() || kind.evictable).then(|| Arc::new(kind)));
     }
     let not_served = || {
         let (api_version, kind) = (resource.api_version.clone(), resource.kind.clone());
@@ -229,5 +240,5 @@ pub async fn bind_policy(reconciler: &Reconciler, discovery: &Discovery, running
     let mut policy = Policy::new(reconciler.name(), parent, kinds);
     policy.finalizers.extend(options.former_finalizer.clone());
     let (selection, observe) = (resource.selection(), reconciler.spec.observe);
-    Ok(Policy { selection, observe, external, options: options.clone(), ..policy })
+    Ok(Policy { references, selection, observe, external, options: options.clone(), ..policy })
 }

@@ -23,6 +23,14 @@ pub fn census(bound: &BoundSpec) -> BTreeMap<GroupKind, usize> {
             *counts.entry(resource_id(&parent.key.id(&bound.parents.info)).kind).or_default() += 1;
         }
     }
+    if let Some(pods) = bound.policy.references.iter().find(|kind| kind.evictable) {
+        let mut read = bound.evictable.lock();
+        read.retain(|parent, _| bound.parents.get(parent).is_some());
+        // Several parents may read the same pods.
+        let watches = bound.references.iter().flatten().filter(|watches| watches.info.kind == pods.rules.kind);
+        let all: usize = watches.map(|watches| watches.count()).sum();
+        *counts.entry(pods.rules.kind.clone()).or_default() += all.min(read.values().sum());
+    }
     counts
 }
 

@@ -137,7 +137,11 @@ fn leftovers(with: Reconciling<'_>, context: &Context) -> Option<String> {
     };
     let resource = claim.map(|claim| format!("the resource {}", claim.shown()));
     let dependents = context.live.iter().filter(is_left).map(|(id, _)| id.shown_to(&parent.id));
-    let all =
-        resource.into_iter().chain(has_hook.then(|| "what the plugin's finalize removes".into())).chain(dependents);
+    let patches = context.bound.references.iter().flatten().flat_map(|watches| {
+        let patched = watches.of_parent(&context.parents_manager()).into_iter();
+        patched.map(|object| format!("the patch of {}", object.key.id(&watches.info).shown_to(&parent.id)))
+    });
+    let hook = has_hook.then(|| "what the plugin's finalize removes".into());
+    let all = resource.into_iter().chain(hook).chain(dependents).chain(patches);
     Some(text::first_few(all, ", ")).filter(|all| !all.is_empty())
 }

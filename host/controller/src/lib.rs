@@ -36,7 +36,7 @@ pub use brake::{Braking, Trust};
 pub use census::census;
 pub use conditions::{condition, is_outdated};
 pub use config::ControllerConfig;
-pub use context::{Context, admit, read};
+pub use context::{Context, admit, admit_with_references, read};
 pub use controller::Controller;
 pub use memory::ParentMemory;
 pub use metrics::Metrics;

@@ -6,8 +6,9 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use serde_json::Value;
+use trimtab_cluster::Key;
 use trimtab_plan::external::OwnershipRecord;
-use trimtab_plan::{After, DeletionPolicy, DriftReason, ObjectId, Reason, Repairs, Settled};
+use trimtab_plan::{After, DeletionPolicy, DriftReason, ObjectId, PatchMemory, Reason, Repairs, Settled};
 
 use crate::brake::Edits;
 use crate::doubts::Doubts;
@@ -29,6 +30,9 @@ pub struct ParentMemory {
     /// Objects that no watch would tell us about, and that are therefore read each time.
     pub(crate) unwatched: HashSet<ObjectId>,
     pub(crate) dependents: Mutex<HashMap<ObjectId, DependentMemory>>,
+    pub(crate) patches: Mutex<HashMap<ObjectId, PatchedObject>>,
+    /// The pods that it has evicted, with their UIDs, until they are gone.
+    pub(crate) evicted: Mutex<Vec<(Key, String)>>,
     /// Instructions to keep a dependent that could not be stored on it yet.
     pub(crate) instructed: Mutex<BTreeMap<ObjectId, DeletionPolicy>>,
     /// The deletions that the last reconcile could not confirm.
@@ -64,9 +68,18 @@ pub struct DependentMemory {
 }
 
 #[derive(Default)]
+pub struct PatchedObject {
+    pub uid: String,
+    pub seen: PatchMemory,
+    pub repairs: Repairs,
+    /// The cache may lack a write to it.
+    pub is_in_doubt: bool,
+}
+
+#[derive(Default)]
 pub struct ParentWrites {
-    /// For the main part and for the status.
-    pub settled: [Option<Settled>; 2],
+    /// For the main part, the status, and the status that waits for the writes.
+    pub settled: [Option<Settled>; 3],
     /// A patch that removes fields to no effect, because the server puts its defaults back.
     pub futile_removal: Option<Vec<Value>>,
     /// The generation and reason for which the server took the status only without the host's conditions.

@@ -65,6 +65,8 @@ pub struct Followup {
     pub retry: bool,
     /// Events that speak of the writes as done.
     pub events_on_success: Vec<Event>,
+    /// Fields of the parent, all under `status`, that speak of the writes as done.
+    pub status_on_success: Option<Value>,
     /// A terminating parent may then go.
     pub finished: bool,
 }

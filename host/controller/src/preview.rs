@@ -8,8 +8,8 @@ use serde_json::Value;
 use trimtab_contract::{Cause, Event, Level};
 use trimtab_plan::text::Redactor;
 use trimtab_plan::{
-    DeletionPolicy, FieldAction, Finding, Need, Object, ObjectId, Problem, Reason, Summary, has_drawn_on_secrets,
-    is_orphaned, is_removable, marks,
+    DeletionPolicy, FieldAction, Finding, Need, Object, ObjectId, Patch, Problem, Reason, ReferenceKind, Summary,
+    has_drawn_on_secrets, is_orphaned, is_removable, marks,
 };
 
 use crate::bound_spec::BoundSpec;
@@ -33,6 +33,9 @@ pub enum Intent {
     Retain,
     /// With why.
     Delete(&'static str),
+    /// Of an object that the parent does not own, with why unless the plugin asks for it.
+    Patch(&'static str),
+    Evict,
     /// Left as it is on purpose, with why.
     Keep(String),
     /// It is to be deleted, once a failure or a wait has passed.
@@ -54,6 +57,8 @@ pub struct PreviewedObject {
     pub may_hold_secret: bool,
     /// It is updated because the output differs from the one that it was last written for.
     pub is_redeclared: bool,
+    /// For a patch, its field manager and its entry in `references`.
+    pub patched_as: Option<(String, Arc<ReferenceKind>)>,
 }
 
 pub struct Preview {
@@ -63,6 +68,8 @@ pub struct Preview {
     pub dependents: Vec<PreviewedObject>,
     /// What the host does whatever the output: it retains objects, and deletes those of a parent that goes.
     pub upkeep: Vec<PreviewedObject>,
+    /// Patches and evictions, in their order.
+    pub references: Vec<PreviewedObject>,
     pub summary: Summary,
     /// Why there was no output to plan.
     pub stopped_by: Option<Problem>,
@@ -122,6 +129,9 @@ impl Preview {
         progress.summary.problems.extend(untold);
 
         let mut unlisted = Unlisted::new(writes);
+        for patched in details.references.iter().filter(|one| !context.live.contains_key(&one.id)) {
+            unlisted.changes.remove(&patched.id);
+        }
         let (id, findings) = (&context.parent.id, &details.parent_findings);
         let mut conflicts = progress.summary.problems.iter().filter(|problem| problem.reason == Reason::FieldConflict);
         let conflict = conflicts.find(|problem| problem.message.starts_with(&format!("{id}:")));
@@ -148,6 +158,7 @@ impl Preview {
             parent,
             dependents,
             upkeep,
+            references: details.references,
             summary: progress.summary,
             stopped_by: progress.stopped_by,
             failed_read: context.reads.passing_error().map(|error| error.to_string()),
@@ -229,7 +240,18 @@ impl<'w> Unlisted<'w> {
 }
 
 impl PreviewedObject {
-    fn new(id: &ObjectId, intent: Intent) -> Self {
+    pub(crate) fn of_patch(patch: &Patch, manager: String, intent: Intent, findings: Vec<Finding>) -> Self {
+        let changes_own = |finding: &Finding| finding.ours && finding.action.writes();
+        Self {
+            is_redeclared: matches!(intent, Intent::Patch(_)) && findings.iter().any(changes_own),
+            findings,
+            body: Some(patch.fields.clone()).filter(|_| !patch.is_withdrawal()),
+            patched_as: Some((manager, patch.kind.clone())),
+            ..Self::new(&patch.id, intent)
+        }
+    }
+
+    pub(crate) fn new(id: &ObjectId, intent: Intent) -> Self {
         Self {
             id: id.clone(),
             intent,
@@ -239,6 +261,7 @@ impl PreviewedObject {
             may_be_replaced: false,
             may_hold_secret: false,
             is_redeclared: false,
+            patched_as: None,
         }
     }
 
@@ -263,7 +286,15 @@ impl PreviewedObject {
             object.may_be_recreated && is_update && findings.iter().any(Finding::changes_more_than_metadata);
         let was_written = context.live.get(&object.id).is_some_and(|live| live.annotation(marks::STATE).is_some());
         let is_redeclared = intent == Intent::Update && !repairs && was_written;
-        Self { id: object.id.clone(), intent, findings, body, assumed, may_be_replaced, may_hold_secret, is_redeclared }
+        Self {
+            findings,
+            body,
+            assumed,
+            may_be_replaced,
+            may_hold_secret,
+            is_redeclared,
+            ..Self::new(&object.id, intent)
+        }
     }
 }
 

@@ -10,6 +10,7 @@ use trimtab_plan::{Action, Finding, ObjectId, Parent, Plan, Problem, Reason, Sum
 
 use crate::context::Context;
 use crate::plugin::{Followup, ParentChange};
+use crate::preview::PreviewedObject;
 use crate::queue::Requeue;
 
 pub struct Report {
@@ -31,6 +32,8 @@ pub struct Progress {
     pub users: UserRules,
     pub parent: ParentChange,
     pub followup: Followup,
+    /// Every dependent and patch of the output is in place, and every eviction made.
+    pub is_written: bool,
     /// Some object that has left the output waits for the brake.
     pub is_braked: bool,
     /// Why there is no output to plan.
@@ -46,6 +49,11 @@ impl Progress {
                 && !matches!(reason, Reason::DependentFailed | Reason::PathNotAllowed | Reason::InvalidAnnotation)
         };
         self.summary.problems.iter().any(|problem| stops_a_write(problem.reason))
+    }
+
+    /// Whether all that the output asks for is written.
+    pub fn is_success(&self) -> bool {
+        self.is_written && !self.has_failed_write()
     }
 
     /// Notes that the problem leaves no output, and hands it back.
@@ -65,6 +73,8 @@ pub struct Details {
     /// The objects of the output in the order of their writes, if it was applied.
     pub output: Option<Vec<OutputObject>>,
     pub plans: HashMap<ObjectId, Planned>,
+    /// Patches and evictions, in their order.
+    pub references: Vec<PreviewedObject>,
 }
 
 pub struct OutputObject {

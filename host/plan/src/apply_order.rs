@@ -77,11 +77,16 @@ impl<'d> ApplyOrder<'d> {
                 format!("{}: the cluster does not serve {} in {}", desired.shown, options.kind, options.api_version);
             return Some(Reason::Waiting.because(message).retried());
         }
-        desired.after.iter().find_map(|earlier| match &self.outcomes[*earlier].as_ref()?.readiness {
+        self.wait_for(&desired.shown, &desired.after)
+    }
+
+    /// Why what comes `after` these objects may not be written yet.
+    pub fn wait_for(&self, shown: &str, after: &[usize]) -> Option<Problem> {
+        after.iter().find_map(|earlier| match &self.outcomes[*earlier].as_ref()?.readiness {
             Readiness::Ready => None,
             Readiness::Pending(why) | Readiness::Failed(why) => {
                 let earlier = &self.desired[*earlier];
-                let message = format!("{} waits for {}, which {why}", desired.shown, earlier.shown);
+                let message = format!("{shown} waits for {}, which {why}", earlier.shown);
                 // A held object may lack our label, and then no watch reports its changes.
                 Some(Problem { retry: earlier.hold, ..Reason::Waiting.because(message) })
             }

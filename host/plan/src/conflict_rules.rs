@@ -2,7 +2,7 @@
 
 use crate::ConflictPolicy;
 use crate::entries::UNKNOWN_MANAGER;
-use crate::marks::MANAGER_PREFIX;
+use crate::marks::{MANAGER_PREFIX, ON_SUCCESS, split_parents_manager};
 use crate::text::any_glob_matches;
 
 #[derive(Clone, Copy)]
@@ -19,7 +19,14 @@ pub(crate) struct ConflictRules<'a> {
 impl ConflictRules<'_> {
     /// Whether the manager is another Reconciler, whose fields are never forced.
     pub fn is_peer(&self, rival: &str) -> bool {
-        rival.starts_with(MANAGER_PREFIX) && rival != self.manager && !self.supersedes.iter().any(|name| name == rival)
+        let [rival, own] = [rival, self.manager].map(|name| name.strip_suffix(ON_SUCCESS).unwrap_or(name));
+        rival.starts_with(MANAGER_PREFIX) && rival != own && !self.supersedes.iter().any(|name| name == rival)
+    }
+
+    /// The same for an atomic value that is shared. The parents of one Reconciler share it by the same rules.
+    pub fn is_peer_in_shared(&self, rival: &str) -> bool {
+        let [theirs, ours] = [rival, self.manager].map(|name| Some(split_parents_manager(name)?.0));
+        self.is_peer(rival) && (ours.is_none() || ours != theirs)
     }
 
     pub fn toward<'r>(&self, rivals: impl Iterator<Item = &'r str>, in_status: bool) -> ConflictPolicy {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{FieldSet, Object, Schema};
 
 /// The manager that the server credits with the fields of an object that has no entries.
-pub(crate) const UNKNOWN_MANAGER: &str = "before-first-apply";
+pub const UNKNOWN_MANAGER: &str = "before-first-apply";
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Entry<'a> {

@@ -35,6 +35,7 @@ mod object;
 mod ownership;
 mod parent;
 mod parent_kind;
+mod patch;
 mod path;
 mod policy;
 mod predict;
@@ -43,6 +44,7 @@ mod quantity;
 pub mod quota;
 mod ready_when;
 mod redactor;
+mod reference_kind;
 mod renamed;
 mod repairs;
 mod retention;
@@ -62,6 +64,7 @@ mod versions;
 pub mod whitebox;
 mod write;
 
+pub use admit::{Eviction, ReferenceWrites, admit_reference_writes, admit_status_on_success, take_reference_writes};
 pub use admit::{admit, admit_parent_fields, parse_output, parse_parent_fields, unlist};
 pub use api_status::{ApiStatus, StatusCause};
 pub use apply_order::{ApplyOrder, Outcome, Pruning};
@@ -74,6 +77,7 @@ pub use dependent_kind::{
     AdoptionPolicy, ConflictPolicy, DeletionPolicy, DependentKind, DependentOptions, ImmutablePolicy,
 };
 pub use desired::Desired;
+pub use entries::UNKNOWN_MANAGER;
 pub use field_set::FieldSet;
 pub use filled::filled_for_good;
 pub use finalizer::{Propagation, finalizer_patch, parent_finalizer_patch};
@@ -89,11 +93,13 @@ pub use ownership::{
 };
 pub use parent::{ParentPlan, ParentWriter};
 pub use parent_kind::{ParentKind, Part};
+pub use patch::{Patch, PatchAction, PatchMemory, PatchPlan, hand_over, plan_patch};
 pub use path::{Path, PathError};
 pub use policy::{Policy, PolicyOptions};
 pub use predict::predict_apply;
 pub use problem::{Problem, Reason};
 pub use quantity::Quantity;
+pub use reference_kind::ReferenceKind;
 pub use renamed::Renamed;
 pub use repairs::{Fight, Repairs};
 pub use retention::{Keeping, instructed_policies, retention_patch};

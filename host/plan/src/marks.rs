@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::Object;
+use crate::{Object, ObjectId};
 
 /// The label that names a dependent's Reconciler.
 pub const RECONCILER: &str = "trimtab.dev/reconciler";
@@ -26,10 +26,38 @@ pub const SKIP_FINALIZE: &str = "trimtab.dev/skip-finalize";
 pub const STATE: &str = "state.trimtab.dev/v1";
 pub(crate) const INSTRUCTION_PREFIX: &str = "output.trimtab.dev/";
 pub(crate) const MANAGER_PREFIX: &str = "trimtab/";
+/// Follows the Reconciler's manager, for the status that is stored once the writes have worked.
+pub(crate) const ON_SUCCESS: &str = ":on-success";
+/// The server takes no longer name.
+const MAX_MANAGER_BYTES: usize = 128;
 const FINALIZER_PREFIX: &str = "finalizer.trimtab.dev/";
 
 pub fn manager(reconciler: &str) -> String {
     format!("{MANAGER_PREFIX}{reconciler}")
+}
+
+/// The manager of one parent's patches. It has no UID, so that a parent that is restored from a backup finds them.
+pub fn parents_manager(reconciler: &str, parent: &ObjectId) -> String {
+    let whole = format!("{MANAGER_PREFIX}{reconciler}/{}/{}", parent.namespace, parent.name);
+    if whole.len() <= MAX_MANAGER_BYTES {
+        return whole;
+    }
+    let hash = short_hash(&whole);
+    // No name has a `%`.
+    format!("{}%{hash}", &whole[..whole.floor_char_boundary(MAX_MANAGER_BYTES - 1 - hash.len())])
+}
+
+/// The Reconciler in a [`parents_manager`], and the rest of the name.
+pub fn split_parents_manager(manager: &str) -> Option<(&str, &str)> {
+    manager.strip_prefix(MANAGER_PREFIX)?.split_once('/')
+}
+
+pub fn is_parents_manager(manager: &str) -> bool {
+    split_parents_manager(manager).is_some()
+}
+
+pub(crate) fn short_hash(text: &str) -> String {
+    trimtab_contract::digest(text.as_bytes()).trim_start_matches("sha256:").chars().take(16).collect()
 }
 
 pub fn finalizer(reconciler: &str) -> String {

@@ -9,7 +9,8 @@ use crate::field_set::Managers;
 use crate::object::{is_empty_collection, map_at};
 use crate::summary::is_hosts;
 use crate::{
-    ConflictPolicy, DependentKind, FieldSet, GroupKind, Object, ParentKind, Part, Propagation, Rule, Selection, marks,
+    ConflictPolicy, DependentKind, FieldSet, GroupKind, Object, ParentKind, Part, Propagation, ReferenceKind, Rule,
+    Selection, marks,
 };
 
 /// Rules that a Reconciler's document cannot set. They let it take over from another controller.
@@ -40,6 +41,8 @@ pub struct Policy {
     pub parent: ParentKind,
     /// The declared entries, then copies of them for other versions that an output uses.
     pub dependents: Vec<Arc<DependentKind>>,
+    /// Only the entries that are writable or evictable.
+    pub references: Vec<Arc<ReferenceKind>>,
     pub selection: Selection,
     /// The plugin is called, and nothing is written.
     pub observe: bool,
@@ -57,12 +60,20 @@ impl Policy {
             manager: marks::manager(reconciler),
             parent,
             dependents,
+            references: Vec::new(),
             selection: Selection::default(),
             observe: false,
             finalizers: vec![marks::finalizer(reconciler)],
             options: PolicyOptions::default(),
             external: None,
         }
+    }
+
+    /// The policy for the status that is stored once the writes have worked. It has a manager of its own, so that no
+    /// other write to the status removes it.
+    pub fn on_success(&self) -> Self {
+        let parent = ParentKind { controller: false, ..self.parent.clone() };
+        Self { manager: format!("{}{}", self.manager, marks::ON_SUCCESS), parent, ..self.clone() }
     }
 
     /// Whether the parent has one of our finalizers.

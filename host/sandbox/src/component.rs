@@ -163,5 +163,5 @@ fn output_bytes(reply: &Reply, effects: &Effects) -> u64 {
         Reply::Json(json) => std::slice::from_ref(json),
         _ => &[],
     };
-    returned.iter().chain(&effects.parent_fields).map(|json| json.len() as u64).sum()
+    returned.iter().chain(&effects.parent_fields).chain(&effects.status_on_success).map(|json| json.len() as u64).sum()
 }

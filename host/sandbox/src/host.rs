@@ -222,6 +222,12 @@ impl host::HostContext for State {
         Ok(())
     }
 
+    fn set_status_on_success(&mut self, _: Resource<Context>, status: String) -> Result<()> {
+        self.enter()?;
+        self.effects.status_on_success = Some(status);
+        Ok(())
+    }
+
     fn event(&mut self, _: Resource<Context>, warning: bool, reason: String, message: String) -> Result<()> {
         self.enter()?;
         if self.effects.events.len() == MAX_EVENTS {

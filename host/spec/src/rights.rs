@@ -90,6 +90,17 @@ impl Rights {
             let verbs = &["list", "watch", "get"][..2 + usize::from(info.kind.is_secret())];
             rights.add_kind(info, scope(spec, entry.namespaces.as_ref()), "", verbs);
         }
+        for (kind, info) in policy.references.iter().filter_map(|kind| Some((kind, kind.rules.info.as_ref()?))) {
+            let namespaces = || scope(spec, kind.rules.options.namespaces.as_ref());
+            if kind.is_writable() && !spec.observe {
+                holds_parents = true;
+                rights.add_kind(info, namespaces(), "", &["get", "patch"]);
+            }
+            if kind.evictable && !spec.observe {
+                rights.add_kind(info, namespaces(), "", &["get"]);
+                rights.add_kind(info, namespaces(), "/eviction", &["create"]);
+            }
+        }
         let tokens = spec
             .external
             .iter()

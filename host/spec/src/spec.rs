@@ -5,7 +5,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use trimtab_plan::{DependentOptions, GroupKind, Object, OnUnmatch, PolicyOptions, Selection, Selector, or_default};
+use trimtab_plan::{
+    ConflictPolicy, DependentOptions, GroupKind, Object, OnUnmatch, PolicyOptions, Selection, Selector, or_default,
+};
 
 use crate::{External, NamePath, ObjectName, Period, PluginSpec, Rollout, Size};
 
@@ -22,7 +24,7 @@ pub struct Spec {
     /// The only kinds that the plugin may return.
     #[serde(default, deserialize_with = "or_default")]
     pub dependents: Vec<DependentOptions>,
-    /// The only other kinds that the plugin may read.
+    /// The only other kinds that the plugin may read, patch or evict.
     #[serde(default, deserialize_with = "or_default")]
     pub references: Vec<Reference>,
     /// For a plugin that manages a resource outside the cluster.
@@ -103,6 +105,53 @@ pub struct Reference {
     pub name_field_path: Option<NamePath>,
     /// Namespaces, as globs, that can be read. By default, the parent's own.
     pub namespaces: Option<Vec<String>>,
+    /// Paths that the plugin may patch on the objects that it can read, or `*` for any.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub writable: Vec<String>,
+    /// Whether the plugin may evict the Pods that it can read.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "std::ops::Not::not")]
+    pub evictable: bool,
+    /// With `writable`: what to do when another manager holds a different value. By default the patch fails, unless
+    /// the field was its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_conflict: Option<ConflictPolicy>,
+    /// With `writable`: managers, as globs, whose values are left alone.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub yield_to: Vec<String>,
+    /// With `writable`: paths that are set once, and afterwards never corrected, changed or removed.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub ignore_field_drift: Vec<String>,
+    /// With `writable`: paths that are never set and never reported.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub ignore_fields: Vec<String>,
+    /// With `writable`: atomic lists in which only the declared members are added and removed.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub additive_members: Vec<String>,
+    /// With `writable`: paths that users' annotations on the object may name, or `*` for any.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub ignorable: Vec<String>,
+}
+
+impl Reference {
+    /// Its paths, in the form that the planner takes for a dependent.
+    pub fn options(&self) -> DependentOptions {
+        DependentOptions {
+            api_version: self.api_version.clone(),
+            kind: self.kind.clone(),
+            namespaces: self.namespaces.clone(),
+            writable: Some(self.writable.clone()),
+            yield_to: self.yield_to.clone(),
+            ignore_field_drift: self.ignore_field_drift.clone(),
+            ignore_fields: self.ignore_fields.clone(),
+            additive_members: self.additive_members.clone(),
+            ignorable: self.ignorable.clone(),
+            ..DependentOptions::default()
+        }
+    }
+
+    pub(crate) fn rules(&self) -> [&[String]; 5] {
+        [&self.yield_to, &self.ignore_field_drift, &self.ignore_fields, &self.additive_members, &self.ignorable]
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use trimtab_plan::{DependentKind, GroupKind};
 
 use crate::spec::MAX_CONCURRENCY;
-use crate::{ObjectName, Spec, is_api_version, is_dns_label};
+use crate::{ObjectName, Reference, Spec, is_api_version, is_dns_label};
 
 const MAX_KINDS: usize = 100;
 /// Each namespace costs one watch per kind.
@@ -74,10 +74,27 @@ fn validate_kinds(spec: &Spec) -> Result<()> {
         check().with_context(|| format!("spec.dependents[{index}] ({})", entry.kind))?;
     }
     for (index, entry) in spec.references.iter().enumerate() {
-        let checked =
-            validate_kind(&entry.api_version, &entry.kind).and_then(|()| validate_globs(entry.namespaces.as_deref()));
-        checked.with_context(|| format!("spec.references[{index}] ({})", entry.kind))?;
+        validate_reference(spec, entry).with_context(|| format!("spec.references[{index}] ({})", entry.kind))?;
     }
+    Ok(())
+}
+
+fn validate_reference(spec: &Spec, entry: &Reference) -> Result<()> {
+    validate_kind(&entry.api_version, &entry.kind)?;
+    validate_globs(entry.namespaces.as_deref())?;
+    let kind = |entry: &Reference| GroupKind::new(&entry.api_version, &entry.kind);
+    ensure!(!entry.evictable || kind(entry).is("", "Pod"), "only Pods are evictable");
+    if entry.writable.is_empty() {
+        let has_rules = entry.on_conflict.is_some() || entry.rules().iter().any(|paths| !paths.is_empty());
+        ensure!(!has_rules, "field rules are for patches, so they need writable");
+        return Ok(());
+    }
+    // A withdrawal cannot tell which entry a patch came by.
+    let mut others = spec.references.iter().filter(|other| !other.writable.is_empty() && kind(other) == kind(entry));
+    ensure!(
+        others.all(|other| other.api_version == entry.api_version && other.rules() == entry.rules()),
+        "the writable entries of one kind need the same apiVersion and field rules"
+    );
     Ok(())
 }
 

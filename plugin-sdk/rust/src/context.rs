@@ -138,6 +138,15 @@ impl Context {
         self.set_parent(std::collections::BTreeMap::from([("status", status)]))
     }
 
+    /// Sets fields of the status that are stored only once every write of this call's output has worked.
+    ///
+    /// They are apart from those of [`Context::set_status`], and stay until another call of this has that effect. The
+    /// host may stop between the writes and the status, so the next call must be able to return the same objects.
+    pub fn set_status_on_success(&self, status: impl Serialize) -> Result<()> {
+        on_host!(self, set_status_on_success(&serde_json::to_string(&status)?));
+        Ok(())
+    }
+
     /// Records a Normal Event on the parent.
     pub fn event(&self, reason: &str, message: &str) {
         on_host!(self, event(false, reason, message));

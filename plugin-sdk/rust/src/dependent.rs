@@ -129,7 +129,7 @@ impl Dependent {
         self
     }
 
-    fn instruction(&mut self, name: &str) -> &mut Value {
+    pub(crate) fn instruction(&mut self, name: &str) -> &mut Value {
         &mut self.0["metadata"]["annotations"][format!("output.trimtab.dev/{name}")]
     }
 

@@ -40,6 +40,7 @@ pub mod external;
 pub mod glue;
 mod object;
 mod output;
+mod reference;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 
@@ -52,6 +53,7 @@ pub use dependent::{DeletionPolicy, Dependent};
 pub use error::{Error, Result};
 pub use object::{Metadata, Object};
 pub use output::{Output, Progress};
+pub use reference::{Eviction, Patch};
 pub use serde_json::{Value, json};
 pub use trimtab_object::{Readiness, Selector, readiness};
 

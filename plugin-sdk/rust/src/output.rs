@@ -18,7 +18,8 @@ impl Output {
         Self(Outcome::Wait(why.into()))
     }
 
-    /// Adds a [`Dependent`](crate::Dependent), a `k8s-openapi` object, a JSON value, or anything else that serialises as an object.
+    /// Adds a [`Dependent`](crate::Dependent), a [`Patch`](crate::Patch), an [`Eviction`](crate::Eviction), a
+    /// `k8s-openapi` object, a JSON value, or anything else that serialises as an object.
     pub fn with(self, object: impl Serialize) -> Result<Self> {
         self.with_all([object])
     }

@@ -46,6 +46,8 @@ pub struct Scene(Rc<Fake>);
 pub struct Effects {
     /// The fields set on the parent, or null.
     pub parent: Value,
+    /// The status to store once the writes have worked, or null.
+    pub status_on_success: Value,
     /// Each as `Type Reason: message`.
     pub events: Vec<String>,
     /// Without their levels.
@@ -174,6 +176,17 @@ impl Output {
             .unwrap_or_default()
     }
 
+    /// The [patches](crate::Patch) among them, in their order.
+    pub fn patches(&self) -> Vec<Value> {
+        self.objects().into_iter().filter(|object| object.flag("output.trimtab.dev/patch")).collect()
+    }
+
+    /// The names of the pods that it [evicts](crate::Eviction).
+    pub fn evictions(&self) -> Vec<String> {
+        let pods = self.objects().into_iter().filter(|object| object.flag("output.trimtab.dev/evict"));
+        pods.map(|pod| pod.metadata()["name"].text().to_owned()).collect()
+    }
+
     /// Why it waits, if it does.
     pub fn waits_for(&self) -> Option<&str> {
         if let Outcome::Wait(why) = &self.0 { Some(why) } else { None }
@@ -213,6 +226,10 @@ impl Fake {
 
     pub fn set_parent(&self, fields: &str) {
         self.parent_fields.replace(fields.into());
+    }
+
+    pub fn set_status_on_success(&self, status: &str) {
+        self.effects.borrow_mut().status_on_success = serde_json::from_str(status).unwrap_or_default();
     }
 
     pub fn event(&self, warning: bool, reason: &str, message: &str) {

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use serde::Deserialize;
-use trimtab_sdk::{Context, Error, Level, Output, Progress, Request, Result, Value, json};
+use trimtab_sdk::{Context, Error, Eviction, Level, Output, Patch, Progress, Request, Result, Value, json};
 use wasip2::sockets::network::{ErrorCode, IpAddressFamily, IpSocketAddress, Ipv4SocketAddress};
 
 const ACCOUNT: (&str, &str) = ("v1", "ServiceAccount");
@@ -38,6 +38,11 @@ enum Step {
     Wait(String),
     RequeueAfter(u64),
     SetParent(Value),
+    SetStatusOnSuccess(Value),
+    /// Patches the object of this version, kind and name with these fields, if it exists.
+    Patch(String, String, String, Value),
+    /// Evicts this many of the pods that the selector finds, the terminating ones included.
+    Evict(String, usize),
     Managed,
     Config,
     Cause,
@@ -134,6 +139,16 @@ fn run(cx: &Context, mut script: Script) -> Result<(Output, bool)> {
                 script.objects.iter_mut().for_each(|object| object["data"]["version"] = version().into());
                 seen.push(version().into());
             }
+            Step::Patch(version, kind, name, fields) => {
+                if let Some(object) = cx.get::<Value>((&version, &kind), None, &name)? {
+                    script.objects.push(json!(Patch::of(&object, fields)?));
+                }
+            }
+            Step::Evict(selector, count) => {
+                for pod in cx.find::<Value>(("v1", "Pod"), None, &selector)?.iter().take(count) {
+                    script.objects.push(json!(Eviction::of(pod)?));
+                }
+            }
             Step::Pad(bytes) => script.objects[0]["status"] = json!({"padding": "x".repeat(bytes)}),
             step => seen.extend(perform(cx, step)?),
         }
@@ -201,6 +216,7 @@ fn act(cx: &Context, step: Step) -> Result<()> {
         Step::FailForGood(message) => return Err(Error::terminal("GaveUp", message)),
         Step::RequeueAfter(milliseconds) => cx.requeue_after(Duration::from_millis(milliseconds)),
         Step::SetParent(fields) => cx.set_parent(fields)?,
+        Step::SetStatusOnSuccess(status) => cx.set_status_on_success(status)?,
         Step::Leak(name) => {
             let leaked = json!(cx.get::<Value>(("v1", "Secret"), None, &name)?.unwrap_or_default()["data"]).to_string();
             cx.log(Level::Info, &leaked);

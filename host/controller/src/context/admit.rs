@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
-use trimtab_plan::{DependentKind, Desired, GroupKind, Object, Policy, Problem};
+use trimtab_plan::{DependentKind, Desired, GroupKind, Object, Policy, Problem, ReferenceKind};
 use trimtab_spec::is_api_version;
 
 use super::snapshot::Context;
@@ -20,6 +20,21 @@ pub async fn admit(context: &Context, objects: Vec<Value>) -> Result<Vec<Desired
     context.note_instructions(&objects);
     let widened = with_other_versions(&context.bound, &objects).await?;
     trimtab_plan::admit(widened.as_ref().unwrap_or(context.policy()), &context.parent, objects)
+}
+
+/// The same for an output that may have patches and evictions, which the context keeps.
+pub async fn admit_with_references(context: &Context, objects: Vec<Value>) -> Result<Vec<Desired>, Problem> {
+    let (policy, parent) = (context.policy(), &context.parent);
+    let mut objects = trimtab_plan::unlist(policy, objects);
+    let others =
+        trimtab_plan::take_reference_writes(&mut objects).inspect_err(|_| context.note_instructions(&objects))?;
+    others.iter().for_each(|object| context.secrets.lock().learn(object));
+    let desired = admit(context, objects).await?;
+    let names = |kind: &ReferenceKind| {
+        Some(context.bound.spec().references.get(kind.index)?.name_field_path.as_ref()?.names(&parent.object))
+    };
+    *context.reference_writes.lock() = trimtab_plan::admit_reference_writes(policy, parent, others, &desired, names)?;
+    Ok(desired)
 }
 
 /// An entry covers its group and kind in every version, but each version has its own schema.

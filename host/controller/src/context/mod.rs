@@ -4,9 +4,10 @@ mod admit;
 mod interests;
 mod read_log;
 mod reads;
+mod references;
 mod snapshot;
 
-pub use admit::admit;
+pub use admit::{admit, admit_with_references};
 pub use interests::Interests;
 pub use read_log::{Read, References};
 pub use reads::read;

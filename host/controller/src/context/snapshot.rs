@@ -9,7 +9,8 @@ use trimtab_cluster::{ApiError, Key, WatchSet};
 use trimtab_contract::Level;
 use trimtab_plan::text::{self, Redactor};
 use trimtab_plan::{
-    DeletionPolicy, GroupKind, KindInfo, ObjectId, Parent, Policy, Problem, Reason, instructed_policies, stash,
+    DeletionPolicy, GroupKind, KindInfo, ObjectId, Parent, Policy, Problem, Reason, ReferenceWrites,
+    instructed_policies, stash,
 };
 
 use super::interests::{Interest, Interests};
@@ -30,6 +31,8 @@ pub struct Context {
     pub(crate) reads: ReadLog,
     /// The deletion policies that the output asks for, whether or not it is admitted.
     pub(crate) instructed: Mutex<Option<BTreeMap<ObjectId, DeletionPolicy>>>,
+    /// The patches and evictions of the output, once it is admitted.
+    pub(crate) reference_writes: Mutex<ReferenceWrites>,
     /// Absent where no change causes another call.
     interests: Option<Arc<Mutex<Interests>>>,
 }
@@ -67,6 +70,7 @@ impl Context {
             kinds_read: Mutex::default(),
             reads: ReadLog::default(),
             instructed: Mutex::default(),
+            reference_writes: Mutex::default(),
             interests,
         })
     }

@@ -231,15 +231,7 @@ impl ApplyLoop<'_> {
     }
 
     fn damp(&self, fight: Option<Fight>) -> Result<(), Problem> {
-        let Some(fight) = fight else { return Ok(()) };
-        let Target { clients, desired, .. } = self.target;
-        let message = format!("{} {}; repairs are slowed down", desired.shown, fight.complaint);
-        clients.reporter.warn(EventReason::FieldFight, message.clone());
-        if fight.pause.is_zero() {
-            return Ok(());
-        }
-        clients.schedule.after(fight.pause);
-        Err(Reason::Waiting.because(message))
+        self.target.clients.damp(&self.target.desired.shown, fight)
     }
 
     async fn accept(&mut self, plan: &Plan, response: &Response) -> Result<Step, Problem> {

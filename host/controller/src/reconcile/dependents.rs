@@ -9,10 +9,12 @@ use serde_json::Value;
 use trimtab_cluster::Key;
 use trimtab_plan::{
     Allocations, ApplyOrder, DeletionPolicy, Desired, Object, ObjectId, Outcome, Problem, Propagation, Pruning, Reason,
-    UserRules, deletion_waits, is_marked_for, is_orphaned,
+    ReferenceWrites, UserRules, deletion_waits, is_marked_for, is_orphaned,
 };
 
 use super::apply_loop::ApplyLoop;
+use super::evictions::Evictor;
+use super::patches::Patcher;
 use super::replace::would_succeed;
 use super::retain::Retainer;
 use super::target::{Clients, Target};
@@ -28,6 +30,8 @@ pub const ORPHANED: &str = "it was orphaned, or made for an earlier parent of th
 pub struct DependentWriter<'a> {
     pub clients: Clients<'a>,
     pub retainer: &'a Retainer<'a>,
+    pub patcher: Patcher<'a>,
+    pub evictor: Evictor<'a>,
     pub braking: Option<Braking<'a>>,
     pub memory: &'a Mutex<HashMap<ObjectId, DependentMemory>>,
 }
@@ -56,28 +60,63 @@ impl DependentWriter<'_> {
         order.outcomes().for_each(|(desired, outcome)| reporter.log_drift(&desired.shown, &outcome.findings));
         reporter.detail(|details| details.output = Some(describe(&order)));
         progress.summary.problems.extend(self.retainer.store_instructions().await);
-        self.prune(&order, progress).await;
+        let ReferenceWrites { patches, evictions } = std::mem::take(&mut *context.reference_writes.lock());
+        let are_patched = self.patcher.apply(&patches, &order, &mut progress.summary).await;
+        // That one is about an object that is as declared.
+        let is_unwritten = |problem: &Problem| problem.reason != Reason::DependentFailed;
+        progress.is_written = are_patched && !order.outcomes().any(|(_, one)| one.problem.iter().any(is_unwritten));
+        let mut pods = self.evictor.due(&evictions).await.unwrap_or_else(|problem| {
+            progress.summary.problems.push(problem);
+            progress.is_written = false;
+            Vec::new()
+        });
+        if !progress.is_written {
+            self.evictor.put_off(&std::mem::take(&mut pods));
+        }
+        let cleared = self.prune(&order, are_patched, &pods, progress).await;
+        progress.is_written &= cleared.len() == pods.len();
+        if !cleared.is_empty() {
+            let problems = Box::pin(self.evictor.evict_all(cleared)).await;
+            progress.is_written &= problems.is_empty();
+            progress.summary.problems.extend(problems);
+        }
         self.tell_of_orphans(desired);
         // A kind that cannot be watched may have objects to prune.
         progress.summary.problems.extend(context.watch_error().filter(|_| progress.summary.problems.is_empty()));
     }
 
-    async fn prune(&self, order: &ApplyOrder<'_>, progress: &mut Progress) {
+    /// The brake judges the `pods` to evict together with the deletions. Returns those that it lets go.
+    async fn prune<'p>(
+        &self,
+        order: &ApplyOrder<'_>,
+        are_patched: bool,
+        pods: &'p [Value],
+        progress: &mut Progress,
+    ) -> Vec<&'p Value> {
         let Clients { context, sender, schedule, stashes, .. } = self.clients;
         let (policy, parent) = (context.policy(), &context.parent);
         let mut pruning = order.pruning(policy, parent, context.live.values());
+        if !are_patched {
+            // An old patch may still name what has left the output.
+            pruning.held_up.append(&mut pruning.due);
+        }
         let mut in_the_way = Vec::new();
         if !pruning.held_up.is_empty() {
             in_the_way = Box::pin(self.find_in_the_way(order, &progress.users, &mut pruning)).await;
         }
         order.summarize(parent, &pruning, &mut progress.summary);
         if parent.object.is_terminating() && policy.propagation(&parent.object) != Propagation::Cascade {
-            return;
+            return Vec::new();
         }
         pruning.due.retain(|live| !self.retainer.is_instructed_beyond(live, DeletionPolicy::Delete));
         let leaving = [&pruning.due[..], &pruning.held_up, &pruning.terminating].concat();
         let due = pruning.due.len();
+        let is_rolling = self.evictor.is_rolling(pods);
+        pruning.due.extend(pods.iter().filter(|_| !is_rolling));
         progress.summary.problems.extend(self.braking.and_then(|braking| braking.apply(context, order, &mut pruning)));
+        let evicted = HashSet::<_>::from_iter(pods.iter().map(Object::uid));
+        let cleared =
+            HashSet::<_>::from_iter(pruning.due.extract_if(.., |live| evicted.contains(live.uid())).map(Object::uid));
         progress.is_braked = pruning.due.len() < due;
         if !pruning.due.is_empty() {
             let deletion = self.delete_in_order(pruning.due, leaving, &in_the_way, DeletionPolicy::Delete);
@@ -95,6 +134,7 @@ impl DependentWriter<'_> {
             };
             progress.summary.problems.extend(Box::pin(stashes.delete(|id| !is_pending(id))).await.err());
         }
+        pods.iter().filter(|pod| is_rolling || cleared.contains(pod.uid())).collect()
     }
 
     /// Makes due what holds a port or an address for which, and for nothing else, an object of the output was refused.

@@ -136,6 +136,7 @@ impl Finalizer<'_> {
         let mut deferred = Vec::new();
         let takes_all = propagation == Propagation::Cascade && !annotations::retains(&parent.object);
         self.tell_of_unfinished_replacements(!takes_all);
+        problems.extend(Box::pin(self.end_patches(propagation, takes_all)).await);
         match propagation {
             Propagation::Cascade if !is_rushed && !self.dependents.waits(&leaving).is_empty() => {
                 self.dependents.await_teardown(&leaving);
@@ -157,6 +158,17 @@ impl Finalizer<'_> {
             _ => {}
         }
         Ok((problems, deferred))
+    }
+
+    /// Comes before the deletions, since a patch may name a dependent.
+    async fn end_patches(&self, propagation: Propagation, withdraws: bool) -> Vec<Problem> {
+        let (Clients { context, reporter, .. }, patcher) = (self.clients, self.dependents.patcher);
+        patcher.tell_of_abandoned();
+        let patched = text::first_few(patcher.known().keys().map(|id| id.shown_to(&context.parent.id)), ", ");
+        if propagation == Propagation::Unknown && !patched.is_empty() {
+            reporter.warn(EventReason::Kept, format!("the patch of {patched} stays: {CANNOT_TELL}"));
+        }
+        patcher.end_all(!withdraws).await
     }
 
     /// Says what a replacement leaves behind if the parent goes in the middle of it.

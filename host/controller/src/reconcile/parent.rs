@@ -86,12 +86,22 @@ impl ParentClient<'_> {
                 self.reporter.log_drift(&shown, &findings);
             }
         }
+        if !self.context.policy().parent.info.status_subresource {
+            agree_with_success(progress);
+        }
         match self.write_part(Part::Main, &self.planner(progress, &now)).await {
             // Someone has edited the parent since the call, which causes another call.
             Ok(false) => (progress.parent, progress.followup) = (ParentChange::None, Followup::default()),
             written => progress.summary.problems.extend(written.err()),
         }
 
+        // Before the conditions, so that whoever sees `Synced` finds it there.
+        agree_with_success(progress);
+        if let Some(fields) = progress.followup.status_on_success.take().filter(|_| progress.is_success()) {
+            let stored = Box::pin(self.write_on_success(&fields, progress)).await;
+            progress.summary.problems.extend(stored.err());
+            self.reporter.detail(|details| json_patch::merge(details.parent_fields.get_or_insert_default(), &fields));
+        }
         let mut written = self.write_status(progress, &now).await;
         if let Err(problem) = &written {
             progress.summary.problems.push(problem.clone());
@@ -109,6 +119,13 @@ impl ParentClient<'_> {
             progress.summary.problems.extend(removed.err());
         }
         written == Ok(true) && self.context.policy().parent.holds_synced() && !progress.summary.conditions_are_refused
+    }
+
+    async fn write_on_success(&self, fields: &Value, progress: &Progress) -> Result<bool, Problem> {
+        let policy = &self.context.policy().on_success();
+        let part = if policy.parent.info.status_subresource { Part::Status } else { Part::Main };
+        let planner = ParentWriter { policy, fields: Some(fields), summary: None, ..self.planner(progress, "") };
+        self.write_part(part, &planner).await
     }
 
     /// A pattern or a validation rule that refuses the host's conditions must not keep out the plugin's status.
@@ -148,6 +165,7 @@ impl ParentClient<'_> {
         let (progress, nothing) = (Progress::default(), json!({}));
         let planner = ParentWriter { fields: Some(&nothing), summary: None, ..self.planner(&progress, "") };
         self.write_part(Part::Main, &planner).await?;
+        self.write_on_success(&nothing, &progress).await?;
         self.write_part(Part::Status, &planner).await.map(drop)
     }
 
@@ -194,9 +212,11 @@ impl ParentClient<'_> {
     }
 
     async fn try_write_part(&self, part: Part, planner: &ParentWriter<'_>) -> Result<Attempt<bool, ()>, Problem> {
-        let (policy, changed, slot) = (self.context.policy(), self.changed(), usize::from(part == Part::Status));
+        let (policy, changed) = (planner.policy, self.changed());
+        let manager = Some(&*policy.manager).filter(|manager| *manager != self.context.policy().manager);
+        let slot = if manager.is_some() { 2 } else { usize::from(part == Part::Status) };
         let live = changed.as_deref().unwrap_or(&self.context.parent.object);
-        if let Some(other) = policy.other_controller(live).filter(|_| part == Part::Status) {
+        if let Some(other) = self.context.policy().other_controller(live).filter(|_| part == Part::Status) {
             let advice = "give one of them role: Decorator, or name the other in supersedes";
             let message = format!("{other} is the Controller of this object already; {advice}");
             self.reporter.warn(EventReason::SecondController, message);
@@ -212,7 +232,7 @@ impl ParentClient<'_> {
             details.parent_findings.extend(of_plugin.cloned());
         });
         let Some(write) = &plan.write else { return plan.problem.map_or(Ok(Attempt::Done(true)), Err) };
-        match self.send(part.subresource(), live, write.into()).await? {
+        match self.send_as(manager, part.subresource(), live, write.into()).await? {
             Sent::Written(response) => {
                 // The conditions must name the generation that this write made.
                 let has_new_generation = response.generation != live.metadata()["generation"].as_i64();
@@ -301,8 +321,22 @@ impl ParentClient<'_> {
     }
 
     async fn send(&self, subresource: &str, live: &Value, request: WriteRequest<'_>) -> Result<Sent, Problem> {
+        self.send_as(None, subresource, live, request).await
+    }
+
+    async fn send_as(
+        &self,
+        manager: Option<&str>,
+        subresource: &str,
+        live: &Value,
+        request: WriteRequest<'_>,
+    ) -> Result<Sent, Problem> {
         let (info, id) = (&self.context.policy().parent.info, &self.context.parent.id);
-        let error = match self.sender.send(ObjectWrite { info, id, subresource, live: Some(live), request }).await {
+        let error = match self
+            .sender
+            .send(ObjectWrite { info, id, subresource, live: Some(live), request, manager })
+            .await
+        {
             Ok(response) => {
                 self.reporter.note_step(if subresource.is_empty() { "wrote the parent" } else { "wrote the status" });
                 self.schedule.again_if(self.sees_own_edits && response.cached.stamp != Stamp::of(live));
@@ -330,6 +364,27 @@ impl ParentClient<'_> {
         }
         self.latest.lock().was_invalid = error.code() == Some(422);
         Err(self.context.write_failure(&id.to_string(), error, None))
+    }
+}
+
+/// A field that the plugin sets in both ways gets the value for success, so that its two managers do not take turns.
+fn agree_with_success(progress: &mut Progress) {
+    if let (true, ParentChange::Set(always), Some(on_success)) =
+        (progress.is_success(), &mut progress.parent, &progress.followup.status_on_success)
+    {
+        agree(always, on_success);
+    }
+}
+
+fn agree(fields: &mut Value, with: &Value) {
+    match (fields, with) {
+        (Value::Object(fields), Value::Object(with)) => {
+            fields
+                .iter_mut()
+                .filter_map(|(name, value)| Some((value, with.get(name)?)))
+                .for_each(|(one, other)| agree(one, other));
+        }
+        (value, with) => value.clone_from(with),
     }
 }
 

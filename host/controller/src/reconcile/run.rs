@@ -18,9 +18,11 @@ use super::call::Caller;
 use super::confirm::Confirmer;
 use super::delete::Deleter;
 use super::dependents::DependentWriter;
+use super::evictions::Evictor;
 use super::external::{self, Claims};
 use super::finalize::Finalizer;
 use super::parent::ParentClient;
+use super::patches::Patcher;
 use super::retain::Retainer;
 use super::schedule::Schedule;
 use super::sender::Sender;
@@ -96,7 +98,14 @@ pub fn reconcile<'a>(
             let steps = Steps {
                 clients,
                 caller: Caller { context: &shared, plugin: with.plugin, reporter, schedule },
-                dependents: DependentWriter { clients, retainer, braking: with.braking, memory: &memory.dependents },
+                dependents: DependentWriter {
+                    clients,
+                    retainer,
+                    patcher: Patcher { clients, memory: &memory.patches },
+                    evictor: Evictor { clients, evicted: &memory.evicted },
+                    braking: with.braking,
+                    memory: &memory.dependents,
+                },
                 claims: Claims { context, parent, reporter, memory: &memory.external },
             };
             let reason = steps.run(need, unread, &mut progress).await;
@@ -231,7 +240,10 @@ impl Steps<'_> {
             progress.summary.problems.extend(parent.set_finalizer(true).await.err());
         }
         let Some(desired) = called? else { return Ok(()) };
-        let holds = always_holds || dependents_need_finalizer(policy, &context.parent, &desired, context.live.iter());
+        let has_patches = context.reference_writes.lock().patches.iter().any(|patch| !patch.is_withdrawal());
+        let holds = always_holds
+            || has_patches
+            || dependents_need_finalizer(policy, &context.parent, &desired, context.live.iter());
         if holds {
             parent.set_finalizer(true).await?;
         }
@@ -250,6 +262,7 @@ impl Steps<'_> {
             && are_all_known
             && progress.summary.deferred.is_empty()
             && progress.summary.problems.is_empty()
+            && !self.dependents.patcher.need_finalizer().await?
         {
             parent.set_finalizer(false).await?;
         }

@@ -50,7 +50,8 @@ impl<'a> Sender<'a> {
 
     pub async fn send(&self, write: ObjectWrite<'_>) -> Result<Response, ApiError> {
         let sent = self.send_if_due(write).await;
-        let is_dependent = *write.id != self.context.parent.id;
+        let is_parent = *write.id == self.context.parent.id;
+        let is_dependent = !is_parent && !write.is_to_reference();
         match &sent {
             _ if write.request.is_dry_run() => {}
             // It may have worked, so the cache cannot be trusted until a watch has said so.
@@ -62,7 +63,7 @@ impl<'a> Sender<'a> {
                 if is_dependent {
                     state.dependents.insert(write.id.clone(), removed.is_none().then(|| response.cached.clone()));
                     self.schedule.again_if(self.context.kinds_read.lock().contains(&write.id.kind));
-                } else {
+                } else if is_parent {
                     state.parent = Some(response.cached.stamp);
                 }
             }
@@ -79,6 +80,8 @@ impl<'a> Sender<'a> {
         }
         let sent = self.writer.send(write).await;
         match (&sent, known) {
+            // A disruption budget may have room again at any moment.
+            (Err(error), _) if error.code() == Some(429) && matches!(write.request, WriteRequest::Evict(_)) => {}
             // A conflict, or the loss of the object, is answered by a read and a new plan.
             (Err(ApiError::Refused(status)), _)
                 if self.writer.is_live()
@@ -105,6 +108,7 @@ impl<'a> Sender<'a> {
             | WriteRequest::JsonPatch(body)
             | WriteRequest::TryJsonPatch(body) => (body, false),
             WriteRequest::Delete { orphan, .. } => (&Value::Null, orphan),
+            WriteRequest::Evict(_) => (&Value::Null, false),
         };
         let request = (std::mem::discriminant(&request), fingerprint::of_fields(body), flag);
         // Once the parent goes, a write that keeps a dependent races with the garbage collector.

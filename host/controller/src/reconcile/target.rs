@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 use trimtab_cluster::{ApiError, Response, Url, WriteRequest};
-use trimtab_plan::{Desired, KindInfo, ObjectId, Observed, Plan, Problem, UserRules, former_parent, plan_dependent};
+use trimtab_plan::{
+    Desired, Fight, KindInfo, ObjectId, Observed, Plan, Problem, Reason, UserRules, former_parent, plan_dependent,
+};
 
 use super::delete::Deleter;
 use super::parent::ParentClient;
@@ -11,7 +13,7 @@ use super::sender::Sender;
 use super::settling::Settling;
 use super::stashes::Stashes;
 use crate::context::Context;
-use crate::reporter::Reporter;
+use crate::reporter::{EventReason, Reporter};
 use crate::writer::ObjectWrite;
 
 /// What the writes to all of a parent's dependents share.
@@ -25,6 +27,20 @@ pub struct Clients<'a> {
     pub deleter: &'a Deleter<'a>,
     pub stashes: &'a Stashes<'a>,
     pub settling: &'a Settling<'a>,
+}
+
+impl Clients<'_> {
+    /// Reports a fight, and fails while the next repair has to wait.
+    pub fn damp(&self, shown: &str, fight: Option<Fight>) -> Result<(), Problem> {
+        let Some(fight) = fight else { return Ok(()) };
+        let message = format!("{shown} {}; repairs are slowed down", fight.complaint);
+        self.reporter.warn(EventReason::FieldFight, message.clone());
+        if fight.pause.is_zero() {
+            return Ok(());
+        }
+        self.schedule.after(fight.pause);
+        Err(Reason::Waiting.because(message))
+    }
 }
 
 pub struct Target<'a> {

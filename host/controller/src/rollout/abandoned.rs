@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use trimtab_cluster::{Cached, WatchSet};
 use trimtab_plan::external::retains;
-use trimtab_plan::{DeletionPolicy, Object, ObjectId, Parent, is_removable};
+use trimtab_plan::{DeletionPolicy, Object, ObjectId, Parent, is_removable, marks};
 
 use crate::bound_spec::BoundSpec;
 use crate::census::parent_of;
@@ -28,7 +28,30 @@ pub fn abandoned(old: &BoundSpec, new: &BoundSpec) -> BTreeSet<ObjectId> {
             dropped.filter(|parent| parent.claim.is_some() && parent.value_or_cut().is_some_and(|one| !retains(&one)));
         found.extend(claiming.map(|parent| resource_id(&parent.key.id(&old.parents.info))));
     }
+    found.extend(patched_beyond(old, new));
     found
+}
+
+/// The objects with a patch that the new spec could not withdraw.
+fn patched_beyond(old: &BoundSpec, new: &BoundSpec) -> Vec<ObjectId> {
+    let mut found = Vec::new();
+    for watches in writable(old) {
+        for parent in old.parents.list(None).iter().map(|parent| parent.key.id(&old.parents.info)) {
+            let is_reached = |id: &ObjectId| {
+                let covers = |kept: &WatchSet| kept.parts(Some(&id.namespace)).next().is_some();
+                new.spec().resource.watches(&parent.namespace)
+                    && writable(new).any(|kept| kept.info.kind == id.kind && covers(kept))
+            };
+            let patched = watches.of_parent(&marks::parents_manager(old.name(), &parent));
+            found.extend(patched.iter().map(|object| object.key.id(&watches.info)).filter(|id| !is_reached(id)));
+        }
+    }
+    found
+}
+
+fn writable(bound: &BoundSpec) -> impl Iterator<Item = &WatchSet> {
+    let kinds = bound.policy.references.iter().filter(|kind| kind.is_writable() && !bound.policy.observe);
+    kinds.filter_map(|kind| bound.references.get(kind.index)?.as_ref())
 }
 
 fn is_abandoned(old: &BoundSpec, new: &BoundSpec, watches: &WatchSet, object: &Cached) -> bool {

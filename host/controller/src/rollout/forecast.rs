@@ -11,6 +11,7 @@ use trimtab_plan::{Need, Object, ObjectId, Problem, Reason, marks, need, stash};
 
 use crate::bound_spec::BoundSpec;
 use crate::conditions::{condition, is_outdated};
+use crate::fingerprint::fingerprint;
 use crate::plugin::Plugin;
 use crate::preview::{Intent, Preview, PreviewedObject, dry_run};
 use crate::reconcile::resource_id;
@@ -42,6 +43,8 @@ pub struct Forecast {
     pub creations: BTreeSet<ObjectId>,
     /// A hash of what each dependent would be.
     pub output: BTreeMap<ObjectId, u64>,
+    /// A hash of each patch and eviction, in their order.
+    pub references: Vec<u64>,
     /// Some dependent is not as the plugin wants it.
     pub is_pending: bool,
     /// A dependent was written for another output than this one.
@@ -109,7 +112,12 @@ impl Revision {
 impl Forecast {
     /// Whether this shows the revision at work on dependents that exist.
     pub fn is_telling(&self) -> bool {
-        self.is_synced && !self.is_paused && !self.is_stopped && self.output.len() > self.creations.len()
+        self.is_synced && !self.is_paused && !self.is_stopped && !self.is_new()
+    }
+
+    /// Whether it concerns no object that exists.
+    fn is_new(&self) -> bool {
+        self.output.len() == self.creations.len() && self.references.is_empty()
     }
 
     fn of(preview: &Preview) -> Self {
@@ -130,6 +138,14 @@ impl Forecast {
                 unwritten = Some(format!("{} has a write pending", id.shown_to(&preview.parent.id)));
             }
             forecast.output.insert(id, hash(object));
+        }
+        for object in preview.references.iter().filter(|object| !matches!(object.intent, Intent::Keep(_))) {
+            forecast.redeclares |= object.is_redeclared || object.intent == Intent::Evict;
+            forecast.is_pending |= object.intent != Intent::Nothing;
+            if matches!(object.intent, Intent::Patch(_) | Intent::Evict) {
+                unwritten = Some(format!("{} has a write pending", object.id.shown_to(&preview.parent.id)));
+            }
+            forecast.references.push(fingerprint((&object.id, hash(object))));
         }
         // A plugin may set `Ready` itself.
         let own = preview.parent.body.as_ref().map_or(&Value::Null, |fields| condition(fields, "Ready"));
@@ -183,9 +199,10 @@ pub async fn change(parent: &Value, new: &Forecast, old: Option<&Revision>) -> O
             .then_some(Change { was_ready: new.is_synced && !new.is_paused, is_deferred: false });
     };
     let old = old.forecast(parent).await;
-    let is_new = old.output.len() == old.creations.len() && new.output.len() == new.creations.len();
+    let is_new = old.is_new() && new.is_new();
     let is_unknown = old.is_stopped && new.is_stopped;
     let is_deferred = is_unknown || old.is_paused;
     let was_ready = old.is_synced && !is_deferred && old.unready.is_none();
-    ((is_unknown || old.output != new.output) && !is_new).then_some(Change { was_ready, is_deferred })
+    ((is_unknown || old.output != new.output || old.references != new.references) && !is_new)
+        .then_some(Change { was_ready, is_deferred })
 }

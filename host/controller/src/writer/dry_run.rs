@@ -28,7 +28,8 @@ impl<'a> DryRun<'a> {
         let mut object = live.clone();
         match write.request {
             WriteRequest::Apply { body, .. } | WriteRequest::TryApply(body) | WriteRequest::Create { body, .. } => {
-                object = predict_apply(&write.info.schema, &self.bound.policy.manager, write.subresource, live, body);
+                let manager = write.manager.unwrap_or(&self.bound.policy.manager);
+                object = predict_apply(&write.info.schema, manager, write.subresource, live, body);
             }
             WriteRequest::MergePatch(patch) => json_patch::merge(&mut object, patch),
             WriteRequest::JsonPatch(steps) | WriteRequest::TryJsonPatch(steps) => {
@@ -38,7 +39,7 @@ impl<'a> DryRun<'a> {
                 json_patch::patch(&mut object, &steps).map_err(|error| invalid(error.to_string()))?;
             }
             WriteRequest::Delete { .. } if live.metadata()["finalizers"].items().is_empty() => {}
-            WriteRequest::Delete { .. } => {
+            WriteRequest::Delete { .. } | WriteRequest::Evict(_) => {
                 object["metadata"]["deletionTimestamp"] = jiff::Timestamp::now().to_string().into();
             }
         }

@@ -20,6 +20,7 @@ impl Writer for Live<'_> {
             _ if request.is_dry_run() => "dry-run",
             WriteRequest::MergePatch(_) | WriteRequest::JsonPatch(_) => "patch",
             WriteRequest::Delete { .. } => "delete",
+            WriteRequest::Evict(_) => "evict",
             _ => "apply",
         });
         let url = match request {
@@ -27,9 +28,9 @@ impl Writer for Live<'_> {
             _ => Url::object(info, &id.namespace, &id.name).segment(subresource),
         };
         Box::pin(async move {
-            let response = cluster.api.write(url, &self.bound.policy.manager, request).await?;
+            let response = cluster.api.write(url, write.manager.unwrap_or(&self.bound.policy.manager), request).await?;
             match write.removed(&response) {
-                _ if request.is_dry_run() => {}
+                _ if request.is_dry_run() || matches!(request, WriteRequest::Evict(_)) => {}
                 Some(uid) => cluster.watches.learn_gone(id, uid),
                 None => cluster.watches.learn(info, id, &response),
             }

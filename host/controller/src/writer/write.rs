@@ -27,11 +27,18 @@ pub struct ObjectWrite<'a> {
     /// The version that the write was planned on.
     pub live: Option<&'a Value>,
     pub request: WriteRequest<'a>,
+    /// The field manager, if it is not the Reconciler's.
+    pub manager: Option<&'a str>,
 }
 
 impl<'a> ObjectWrite<'a> {
     pub fn new(info: &'a KindInfo, id: &'a ObjectId, live: Option<&'a Value>, request: WriteRequest<'a>) -> Self {
-        Self { info, id, subresource: "", live, request }
+        Self { info, id, subresource: "", live, request, manager: None }
+    }
+
+    /// Whether it is a patch or an eviction, unless it goes to the parent.
+    pub fn is_to_reference(self) -> bool {
+        self.manager.is_some() || matches!(self.request, WriteRequest::Evict(_))
     }
 
     /// The UID of the object, if the response shows that the write has removed it.
@@ -39,6 +46,7 @@ impl<'a> ObjectWrite<'a> {
         let is_going = response.is_terminating && !response.lingers;
         match self.request {
             WriteRequest::Delete { live, .. } => (!response.is_terminating || is_going).then_some(live.uid()),
+            WriteRequest::Evict(_) => None,
             _ => is_going.then_some(&*response.cached.uid),
         }
     }
@@ -46,6 +54,7 @@ impl<'a> ObjectWrite<'a> {
     pub fn record(self) -> RecordedWrite {
         let (verb, body) = match self.request {
             WriteRequest::Delete { .. } => (Verb::Delete, &Value::Null),
+            WriteRequest::Evict(_) => (Verb::Evict, &Value::Null),
             WriteRequest::MergePatch(patch) | WriteRequest::JsonPatch(patch) | WriteRequest::TryJsonPatch(patch) => {
                 (Verb::Patch, patch)
             }
@@ -72,4 +81,5 @@ pub enum Verb {
     Update,
     Create,
     Delete,
+    Evict,
 }

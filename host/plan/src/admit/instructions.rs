@@ -7,8 +7,8 @@ use crate::problem::refused;
 use crate::retention::declares_retention;
 use crate::{DeletionPolicy, DependentKind, Effect, Problem, Reason, Rule, Source, Target, entries, text};
 
-const NAMES: [&str; 6] =
-    ["ignore-field-drift", "ignore-fields", "additive-members", "deletion-policy", "hold", "after"];
+const NAMES: [&str; 8] =
+    ["ignore-field-drift", "ignore-fields", "additive-members", "deletion-policy", "hold", "after", "patch", "evict"];
 
 pub(super) struct Instructions {
     pub rules: Vec<Rule>,
@@ -59,6 +59,7 @@ impl Instructions {
                     let targets = entries(value).and_then(|list| list.iter().map(|entry| entry.text.parse()).collect());
                     taken.after = targets.map_err(|error| unusable(&format!("with {error}")))?;
                 }
+                "patch" | "evict" => return Err(unusable("which must be \"true\", and is not for handlers")),
                 _ => {
                     return Err(unusable(&format!("which is unknown{}", text::suggestion(text::nearest(name, NAMES)))));
                 }

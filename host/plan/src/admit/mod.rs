@@ -4,6 +4,7 @@ mod clean;
 mod instructions;
 mod lists;
 mod order;
+mod references;
 mod writable;
 
 use std::collections::HashSet;
@@ -14,7 +15,8 @@ use serde_json::Value;
 use self::clean::clean;
 use self::instructions::Instructions;
 pub use self::lists::unlist;
-use crate::object::map_at;
+pub use self::references::{Eviction, ReferenceWrites, admit_reference_writes, take_reference_writes};
+use crate::object::{is_empty_collection, map_at};
 use crate::problem::refused;
 use crate::{DependentKind, Desired, GroupKind, Object, ObjectId, Parent, Policy, Problem, Reason};
 
@@ -105,6 +107,21 @@ pub fn admit_parent_fields(policy: &Policy, parent: &Parent, mut fields: Value, 
     {
         return Err(refused(shown, "sets status.conditions to something other than a list of conditions with a type"));
     }
+    Ok(fields)
+}
+
+/// The same for the status that is stored once the writes have worked. Returns it as fields of the parent.
+pub fn admit_status_on_success(policy: &Policy, parent: &Parent, json: &str) -> Result<Value, Problem> {
+    let shown = "set-status-on-success";
+    let fields = serde_json::json!({"status": parse_object(json, shown)?});
+    let mut fields = admit_parent_fields(policy, parent, fields, shown)?;
+    let status = map_at(&mut fields, &["status"]);
+    status.retain(|name, value| name != "conditions" || !is_empty_collection(value));
+    let hosts = [("conditions", policy.parent.holds_conditions()), ("observedGeneration", policy.sets_generation())];
+    if let Some((name, _)) = hosts.into_iter().find(|(name, is_hosts)| *is_hosts && status.contains_key(*name)) {
+        return Err(refused(shown, &format!("sets status.{name}, which only set-parent can")));
+    }
+    map_at(&mut fields, &[]).retain(|_, status| !is_empty_collection(status));
     Ok(fields)
 }
 

@@ -3,19 +3,14 @@
 use std::collections::HashMap;
 
 use crate::problem::refused;
-use crate::{Desired, Problem, Target, deletion_order, text};
+use crate::{Desired, ObjectId, Problem, Target, deletion_order, text};
 
 pub(super) fn resolve(objects: &mut [Desired], waits: &[Vec<Target>]) -> Result<(), Problem> {
-    let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
-    if waits.iter().any(|targets| !targets.is_empty()) {
-        for (index, object) in objects.iter().enumerate() {
-            by_name.entry(object.id.name.clone()).or_default().push(index);
-        }
-    }
+    let by_name = if waits.iter().any(|targets| !targets.is_empty()) { by_name(objects) } else { HashMap::new() };
     let mut followers = vec![Vec::new(); objects.len()];
     for (index, targets) in waits.iter().enumerate() {
         for target in targets {
-            let earlier = find(objects, &by_name, index, target)?;
+            let earlier = find(objects, &by_name, (&objects[index].id, &objects[index].shown), target)?;
             objects[index].after.push(earlier);
             let key = deletion_order::key(&objects[earlier].id);
             objects[index].follows.insert(key);
@@ -42,21 +37,28 @@ pub(super) fn resolve(objects: &mut [Desired], waits: &[Vec<Target>]) -> Result<
     }
 }
 
-fn find(
+pub(super) fn by_name(objects: &[Desired]) -> HashMap<String, Vec<usize>> {
+    let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
+    for (index, object) in objects.iter().enumerate() {
+        by_name.entry(object.id.name.clone()).or_default().push(index);
+    }
+    by_name
+}
+
+pub(super) fn find(
     objects: &[Desired],
     by_name: &HashMap<String, Vec<usize>>,
-    waiting: usize,
+    (waiting, shown): (&ObjectId, &str),
     target: &Target,
 ) -> Result<usize, Problem> {
-    let waiting = &objects[waiting];
     let unusable = |fault| {
         let name = target.name.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
-        refused(&waiting.shown, &format!("comes after {}{name}, {fault}", target.kind))
+        refused(shown, &format!("comes after {}{name}, {fault}", target.kind))
     };
     let name = target.name.as_ref().ok_or_else(|| unusable("which needs a name"))?;
     let mut found: Vec<usize> = by_name.get(name).into_iter().flatten().copied().collect();
     found.retain(|index| target.names(&objects[*index].id));
-    let nearby = |index: &usize| objects[*index].id.namespace == waiting.id.namespace;
+    let nearby = |index: &usize| objects[*index].id.namespace == waiting.namespace;
     if found.iter().any(nearby) {
         found.retain(nearby);
     }

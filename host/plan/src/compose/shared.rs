@@ -10,7 +10,7 @@ use super::pairing::pair;
 use super::{Composer, Evidence, FieldCursor, KeepLive};
 use crate::compare::{covers, same};
 use crate::object::is_empty_collection;
-use crate::{ConflictPolicy, FieldAction, Object};
+use crate::{ConflictPolicy, FieldAction, Object, marks};
 
 pub(super) fn compose_shared(
     composer: &mut Composer<'_>,
@@ -31,6 +31,17 @@ pub(super) fn compose_shared(
     }
     // If we declare no members, remember an empty list, so that the live ones count as others'.
     let noted = ours.clone().or_else(|| live.and(at.rules.additive).map(|_| Value::Array(Vec::new())));
+    let noted = noted.map(|mut noted| {
+        // A member that a patch finds in the list is not its to remove.
+        if let (Value::Array(members), Some(live), Some(_)) = (&mut noted, live, at.rules.additive)
+            && marks::is_parents_manager(composer.settings.conflict_rules.manager)
+        {
+            let had = before.map_or(&[][..], Object::items);
+            let is_there = |member: &Value| live.items().iter().any(|one| same(member, Some(one), at.schema.item()));
+            members.retain(|member| had.contains(member) || !is_there(member));
+        }
+        noted
+    });
     composer.state.shared.extend(noted.map(|noted| (identity.clone(), noted)));
 
     let wrote = std::mem::take(&mut composer.needs_write);
@@ -67,7 +78,9 @@ pub(super) fn compose_shared(
     let tampered =
         !held && [before.or(ours.as_ref()), ours.as_ref()].iter().flatten().all(|was| differs(at, was, live));
     let policy = match composer.conflict_policy_at(at) {
-        policy if tampered || at.holders().any(|rival| composer.settings.conflict_rules.is_peer(rival)) => policy,
+        policy if tampered || at.holders().any(|rival| composer.settings.conflict_rules.is_peer_in_shared(rival)) => {
+            policy
+        }
         _ => ConflictPolicy::Force,
     };
     if policy == ConflictPolicy::Yield {

@@ -6,8 +6,8 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use tokio::runtime::Handle;
 use trimtab_contract::{Call, CallError, Cause, Hook, Inputs, Kind, Outcome, Query, ReadErrorReason, Reading, Reply};
-use trimtab_controller::{Context, Evaluation, Followup, Output, ParentChange, admit, read};
-use trimtab_plan::{Problem, Reason, admit_parent_fields, parse_output, parse_parent_fields};
+use trimtab_controller::{Context, Evaluation, Followup, Output, ParentChange, admit_with_references, read};
+use trimtab_plan::{Problem, Reason, admit_parent_fields, admit_status_on_success, parse_output, parse_parent_fields};
 use trimtab_sandbox::{Caller, CompiledPlugin, EagerTask};
 
 use crate::errors::{call_problem, failure_problem};
@@ -48,13 +48,19 @@ pub async fn evaluate(Call { result, effects }: Call, context: &Context) -> Eval
         }
         Ok(Reply::Outcome(Outcome::Wait(why))) => Err(Reason::Waiting.because(why)),
         Ok(Reply::Outcome(Outcome::Objects(objects))) if !policy.observe => {
-            async { admit(context, parse_output(&objects)?).await }.await.map(Output::Objects)
+            async { admit_with_references(context, parse_output(&objects)?).await }.await.map(Output::Objects)
         }
         Ok(_) => Ok(Output::Done),
     };
     let admit_fields =
         |json: String| admit_parent_fields(policy, &context.parent, parse_parent_fields(&json)?, "set-parent");
     let fields = effects.parent_fields.filter(|_| !policy.observe).map(admit_fields).transpose();
+    let on_success = effects.status_on_success.filter(|_| !policy.observe);
+    let on_success = on_success.map(|json| admit_status_on_success(policy, &context.parent, &json)).transpose();
+    let fields = on_success.and_then(|on_success| {
+        followup.status_on_success = on_success;
+        fields
+    });
     let (output, parent) = combine(output, fields);
     Evaluation {
         output,

@@ -130,7 +130,7 @@ async fn read_answer(context: &Context, shown: &ByType, output: &[u8]) -> Result
         retry: requeue && requeue_after.is_none(),
         finished: !requeue && requeue_after.is_none(),
         events_on_success: events.iter().map(event).collect(),
-        failure_reason: None,
+        ..Followup::default()
     };
     let parent = match parent {
         ParentAnswer::Unchanged => ParentChange::None,

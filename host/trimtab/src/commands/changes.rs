@@ -88,8 +88,8 @@ impl Change {
     /// Its place in the diff, its sign and its colour. Deletions come first.
     fn style(&self) -> (u8, char, u8) {
         match self.object.next {
-            "delete" => (0, '-', RED),
-            "update" => (1, '~', YELLOW),
+            "delete" | "evict" => (0, '-', RED),
+            "update" | "patch" => (1, '~', YELLOW),
             "create" => (2, '+', GREEN),
             _ if self.object.why.is_empty() => (4, '=', PLAIN),
             _ => (3, '?', YELLOW),
@@ -104,7 +104,7 @@ impl Change {
             "nothing" => format!("leave {object} (of {}): {why}", self.parent),
             _ if self.held => format!("{next} {object} (of {}): held until it is promoted", self.parent),
             _ if object == self.parent => format!("{next} {object}"),
-            "update" if !why.is_empty() => format!("update {object} (of {}): {why}", self.parent),
+            "update" | "patch" if !why.is_empty() => format!("{next} {object} (of {}): {why}", self.parent),
             _ => format!("{next} {object} (of {})", self.parent),
         }
     }
@@ -139,10 +139,13 @@ impl Changes {
             0 => String::new(),
             held => format!(" ({held} held, since too many would go that no known edit to a parent explains)"),
         };
+        let counts =
+            ["patch", "evict"].into_iter().map(|next| (self.count(next), next)).filter(|(count, _)| *count > 0);
+        let others = String::from_iter(counts.map(|(count, next)| format!("{count} to {next}, ")));
         shown
             + &format!(
                 "{parents} parents: {deleted} to delete{held}, {updated} to update, {created} to create, \
-                 {left} blocked, {failed} failed\n"
+                 {others}{left} blocked, {failed} failed\n"
             )
     }
 }

@@ -106,7 +106,7 @@ async fn add_changes(
         // Without an output, only what the host does by itself is a change.
         let dependents: Vec<_> =
             if preview.stopped_by.is_some() { preview.upkeep.iter().collect() } else { preview.objects().collect() };
-        let objects = std::iter::once(&preview.parent).chain(dependents);
+        let objects = std::iter::once(&preview.parent).chain(dependents).chain(&preview.references);
         let changed = objects.filter(|object| !matches!(object.intent, Intent::Nothing | Intent::Keep(_)));
         changes.changes.extend(changed.map(|object| Change::new(&bound, &parent, &preview, object)));
     }

@@ -80,8 +80,19 @@ pub async fn explain(arguments: Arguments) -> Result<()> {
         let resource = &reconciler.spec.resource;
         let keeps_it = object.label(marks::RECONCILER) == Some(reconciler.name());
         let as_dependent = object.annotation(marks::PARENT).and_then(ObjectId::from_mark).filter(|_| keeps_it);
+        let patchers = object.metadata()["managedFields"].items().iter().map(|entry| {
+            let (name, parent) = marks::split_parents_manager(entry["manager"].text())?;
+            // The name of a manager that was cut short does not tell the parent.
+            let (namespace, parent) =
+                parent.split_once('/').filter(|_| name == reconciler.name() && !parent.contains('%'))?;
+            Some(ObjectId { kind: resource.group_kind(), namespace: namespace.into(), name: parent.into() })
+        });
         let roles = [(Some(id.clone()), None), (as_dependent, Some(&id))];
-        for (parent, only) in roles.into_iter().filter_map(|(parent, only)| Some((parent?, only))) {
+        for (parent, only) in roles
+            .into_iter()
+            .chain(patchers.map(|parent| (parent, Some(&id))))
+            .filter_map(|(parent, only)| Some((parent?, only)))
+        {
             if parent.kind == resource.group_kind() && resource.watches(&parent.namespace) {
                 arguments.consent.check(reconciler).with_context(|| format!("Reconciler {}", reconciler.name()))?;
                 let explained = explain_parent(&cluster, &loader, (reconciler, status), &parent, only).await;
@@ -103,6 +114,8 @@ async fn find_kind(cluster: &Cluster, reconcilers: &[(Reconciler, Status)], targ
     for spec in reconcilers.iter().map(|(reconciler, _)| &reconciler.spec) {
         declared.push((&*spec.resource.api_version, &*spec.resource.kind));
         declared.extend(spec.dependents.iter().map(|entry| (&*entry.api_version, &*entry.kind)));
+        let patched = spec.references.iter().filter(|entry| !entry.writable.is_empty());
+        declared.extend(patched.map(|entry| (&*entry.api_version, &*entry.kind)));
     }
     let by_plural = |info: &KindInfo| {
         Target { kind: info.kind.kind.clone(), ..target.clone() }.names_kind(&info.kind) && target.kind == info.plural

@@ -51,7 +51,7 @@ pub struct Rule {
 impl Explanation {
     /// With `only`, one dependent in place of the parent and all of them.
     pub fn new(bound: &BoundSpec, preview: &Preview, only: Option<&ObjectId>) -> Self {
-        let objects = std::iter::once(&preview.parent).chain(preview.objects());
+        let objects = std::iter::once(&preview.parent).chain(preview.objects()).chain(&preview.references);
         let objects = objects.filter(|object| only.is_none_or(|only| *only == object.id));
         Self {
             reconciler: bound.name().to_owned(),
@@ -88,6 +88,10 @@ impl ExplainedObject {
         let ObjectId { kind, namespace, name } = object.id.clone();
         let options =
             bound.policy.dependent(&kind).filter(|_| object.id != preview.parent.id).map(|kind| &kind.options);
+        let (manager, options) = match &object.patched_as {
+            Some((manager, kind)) => (manager, Some(&kind.rules.options)),
+            None => (&bound.policy.manager, options),
+        };
         let (next, why) = match &object.intent {
             Intent::Nothing => ("nothing", String::new()),
             Intent::Create => ("create", String::new()),
@@ -99,6 +103,8 @@ impl ExplainedObject {
                 ("update", "a patch lets it outlive the output or the parent, since it is retained".into())
             }
             Intent::Delete(why) => ("delete", (*why).into()),
+            Intent::Patch(why) => ("patch", (*why).into()),
+            Intent::Evict => ("evict", String::new()),
             Intent::DeleteLater => ("nothing", "its deletion is held up by a failure or a wait".into()),
             Intent::Keep(why) => ("nothing", why.clone()),
             Intent::Blocked(problem) => ("nothing", format!("{}: {}", problem.reason, problem.message)),
@@ -125,12 +131,7 @@ impl ExplainedObject {
                     live
                 }
             }),
-            managers: finding
-                .ours
-                .then(|| bound.policy.manager.clone())
-                .into_iter()
-                .chain(finding.others.iter().cloned())
-                .collect(),
+            managers: finding.ours.then(|| manager.clone()).into_iter().chain(finding.others.iter().cloned()).collect(),
             rule: rule(finding, options),
             next: next_step(
                 finding.action,
@@ -174,6 +175,7 @@ fn rule(finding: &Finding, options: Option<&DependentOptions>) -> Option<Rule> {
         {
             Some(Rule { name: "neverForce", value: "another Reconciler".into(), source: "host".into() })
         }
+        (Some(options), _) if finding.action.writes() && options.on_conflict != ConflictPolicy::Force => None,
         (Some(options), _) => of_reconciler("onConflict", format!("{:?}", options.on_conflict)),
         (None, rule) => rule.as_ref().map(|rule| Rule {
             name: rule.effect.option(),

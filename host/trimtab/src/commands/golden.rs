@@ -18,7 +18,7 @@ pub fn golden(Rendered { preview, .. }: &Rendered) -> Value {
         "message": is_plugins.then(|| preview.summary.message()),
         "failure": preview.failure_reason.as_ref().map(|reason| json!({"reason": reason, "terminal": !is_retried})),
         "sets": preview.parent.body,
-        "writes": Vec::from_iter(preview.dependents.iter().filter(|_| preview.stopped_by.is_none()).map(dependent)),
+        "writes": Vec::from_iter(preview.dependents.iter().chain(&preview.references).filter(|_| preview.stopped_by.is_none()).map(dependent)),
         "events": Vec::from_iter(preview.events.iter().map(ToString::to_string)),
         "requeueAfterSeconds": preview.requeue_after.map(|delay| delay.as_secs_f64()),
     }))
@@ -30,6 +30,8 @@ fn dependent(object: &PreviewedObject) -> Value {
         Intent::Create => ("create", None),
         Intent::Update | Intent::Retain => ("update", None),
         Intent::Delete(_) => ("delete", None),
+        Intent::Patch(_) => ("patch", None),
+        Intent::Evict => ("evict", None),
         Intent::Blocked(problem) => ("leave", Some(problem.reason.to_string())),
     };
     let drifted = object.findings.iter().filter(|finding| finding.is_drift()).map(|finding| finding.path.to_string());

@@ -105,7 +105,7 @@ fn verdict(Rendered { preview, .. }: &Rendered) -> String {
 fn writes(rendered: &Rendered, colour: bool) -> String {
     let Rendered { bound, preview, .. } = rendered;
     let parent = Some(&preview.parent).filter(|parent| parent.intent != Intent::Nothing);
-    let objects = preview.objects().chain(parent);
+    let objects = preview.objects().chain(&preview.references).chain(parent);
     let changes =
         objects.map(|object| Change::with_drift(bound, &title(&preview.parent), preview, object).text(colour));
     let events = preview.events.iter().map(|event| text::line(&format!("Event: {event}"), 2048) + "\n");

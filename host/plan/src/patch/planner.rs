@@ -1,0 +1,242 @@
+//! Makes the plan for one patch, with the composer that plans a dependent.
+
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use serde::Deserializer;
+use serde_json::Value;
+
+use super::Patch;
+use super::handover::{Leaf, credit_unheld, hand_over, restore, step_back};
+use super::state::PatchState;
+use crate::compose::{Composer, Evidence, FieldCursor, KeepLive, Settings, compose_object, release};
+use crate::conflict_rules::ConflictRules;
+use crate::field_set::Managers;
+use crate::finding::conflict;
+use crate::object::map_at;
+use crate::state::{MAX_BYTES, State};
+use crate::write::identify;
+use crate::{
+    ConflictPolicy, FieldAction, Finding, Object, Path, Problem, Reason, Rule, Settled, Write, marks,
+    rules_on_dependent,
+};
+
+/// What a host has seen of one patch on one object.
+#[derive(Clone, Debug, Default)]
+pub struct PatchMemory {
+    /// The fields that no one but patches held, so that a change to one is drift.
+    pub own: BTreeSet<Path>,
+    pub settled: Option<Settled>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum PatchAction {
+    Unchanged,
+    /// Send this merge patch or JSON patch under no manager's name, then plan again.
+    Prepare(Value),
+    /// After a withdrawal's apply, plan again.
+    Apply(Write),
+    /// The same as `Prepare`, and the last step of a withdrawal.
+    HandOver(Value),
+    Blocked(Problem),
+}
+
+#[derive(Debug)]
+pub struct PatchPlan {
+    pub action: PatchAction,
+    /// For every field.
+    pub findings: Vec<Finding>,
+    /// Annotations on the object that have no effect.
+    pub not_allowed: Vec<Problem>,
+    intent: u64,
+}
+
+impl PatchPlan {
+    /// What to remember once the plan has been carried out. `response` is that of its apply.
+    pub fn memory(&self, manager: &str, response: Option<&str>) -> PatchMemory {
+        let is_own = |finding: &&Finding| match finding.action {
+            FieldAction::Set | FieldAction::Correct => true,
+            FieldAction::InSync | FieldAction::Claim => {
+                (finding.ours || !finding.others.is_empty())
+                    && finding.others.iter().all(|other| marks::is_parents_manager(other))
+            }
+            _ => false,
+        };
+        PatchMemory {
+            own: self.findings.iter().filter(is_own).map(|finding| finding.path.clone()).collect(),
+            settled: response.and_then(|json| self.settled(manager, &mut serde_json::Deserializer::from_str(json))),
+        }
+    }
+
+    fn settled<'j>(&self, manager: &str, live: impl Deserializer<'j>) -> Option<Settled> {
+        Settled::new(self.intent, live, manager, false)
+    }
+}
+
+pub fn plan_patch(manager: &str, patch: &Patch, live: &Value, memory: &PatchMemory) -> PatchPlan {
+    let planner = Planner { manager, patch, live, memory };
+    planner.plan().unwrap_or_else(|problem| PatchPlan {
+        action: PatchAction::Blocked(problem),
+        findings: Vec::new(),
+        not_allowed: Vec::new(),
+        intent: 0,
+    })
+}
+
+struct Planner<'a> {
+    manager: &'a str,
+    patch: &'a Patch,
+    live: &'a Value,
+    memory: &'a PatchMemory,
+}
+
+impl Planner<'_> {
+    fn plan(&self) -> Result<PatchPlan, Problem> {
+        let Self { manager, patch, live, memory } = *self;
+        let (kind, (rules, not_allowed)) = (&patch.kind.rules, self.rules()?);
+        let (managers, key) = (Managers::of(live, manager, ""), PatchState::key(manager));
+        let (root, stored) = (FieldCursor::root(&kind.schema, &rules, Some(&managers)), PatchState::of(live, &key));
+        let remembered = State { set: stored.set.clone(), shared: stored.shared.clone(), ..State::default() };
+        let compose = |on_conflict| {
+            let yield_to = &kind.options.yield_to;
+            let mut composer = Composer::new(Settings {
+                conflict_rules: ConflictRules { manager, on_conflict, yield_to, supersedes: &[], force_status: false },
+                evidence: Evidence::Values,
+                keep_live: KeepLive::Ours,
+                remembered: &remembered,
+                filled: &[],
+                verbose: true,
+            });
+            let body = compose_object(&mut composer, &root, &patch.fields, Some(live));
+            (composer, body)
+        };
+        let (mut composer, mut body) =
+            compose(if patch.is_withdrawal() { ConflictPolicy::Yield } else { kind.options.on_conflict });
+        let mut conflicts = composer.findings.iter().filter(|one| one.action == FieldAction::Conflict).peekable();
+        if patch.kind.on_conflict.is_none()
+            && conflicts.peek().is_some()
+            && conflicts.all(|finding| memory.own.contains(&finding.path))
+        {
+            (composer, body) = compose(ConflictPolicy::Force);
+        }
+
+        let state = self.state(&composer, &stored)?;
+        composer.needs_write |= state.as_deref() != live.annotation(&key);
+        store(&mut body, &key, state);
+        release(&mut composer, &root, Some(&body), live);
+        // With no managedFields, the server credits every field to a made-up manager.
+        let force = composer.force || (managers.ours.is_none() && managers.others.is_empty());
+        let (first, needs_write, mut findings) = (composer.first_patch(live), composer.needs_write, composer.findings);
+        findings.retain(|finding| !finding.path.starts_with(&["metadata", "annotations", &key]));
+        for lost in findings.iter_mut().filter(|one| one.action == FieldAction::Set && !one.ours) {
+            lost.action = if memory.own.contains(&lost.path) { FieldAction::Correct } else { FieldAction::Set };
+        }
+        let restoration = self.restoration(&mut findings, &stored);
+
+        let mut hasher = DefaultHasher::new();
+        (&patch.fields, &rules).hash(&mut hasher);
+        let mut plan = PatchPlan { action: PatchAction::Unchanged, findings, not_allowed, intent: hasher.finish() };
+        let is_due = needs_write && memory.settled.is_none_or(|known| Some(known) != plan.settled(manager, live));
+        plan.action = if let Some(problem) = conflict(&patch.shown, &plan.findings) {
+            self.make_way(&plan.findings).map_or(PatchAction::Blocked(problem), PatchAction::Prepare)
+        } else if !is_due {
+            let last = patch.is_withdrawal().then(|| hand_over(live, manager));
+            last.flatten().map_or(PatchAction::Unchanged, PatchAction::HandOver)
+        } else if let Some(before) = restoration.or(first).or_else(|| credit_unheld(&root, &body, live)) {
+            PatchAction::Prepare(before)
+        } else {
+            identify(&mut body, &live["apiVersion"], &patch.id, Some(live));
+            PatchAction::Apply(Write { body, force, first: None })
+        };
+        Ok(plan)
+    }
+
+    /// Without `ignorable`, the object's annotations are meant for whoever owns it.
+    fn rules(&self) -> Result<(Vec<Rule>, Vec<Problem>), Problem> {
+        let kind = &self.patch.kind.rules;
+        let (mut rules, mut not_allowed) = match kind.options.ignorable.is_empty() {
+            true => Default::default(),
+            false => match rules_on_dependent(kind, self.live, &self.patch.shown) {
+                Err(_) if self.patch.is_withdrawal() => Default::default(),
+                on_object => on_object?,
+            },
+        };
+        for problem in &mut not_allowed {
+            problem.message = problem.message.replace("entry in dependents", "entry in references");
+        }
+        rules.extend(kind.rules.iter().cloned());
+        rules.sort();
+        Ok((rules, not_allowed))
+    }
+
+    /// The annotation's text, if there is anything to remember.
+    fn state(&self, composer: &Composer<'_>, stored: &PatchState) -> Result<Option<String>, Problem> {
+        let (set, shared) = (composer.state.set.clone(), composer.state.shared.clone());
+        let mut state = PatchState { set, shared, ..PatchState::default() };
+        for finding in &composer.findings {
+            let path = finding.path.to_string();
+            let earlier = stored.replaced.get(&path).cloned().or_else(|| self.overwritten(finding));
+            state.replaced.extend(earlier.map(|earlier| (path, earlier)));
+        }
+        if self.patch.is_withdrawal() || state == PatchState::default() {
+            return Ok(None);
+        }
+        match serde_json::to_string(&state).unwrap_or_default() {
+            text if text.len() <= MAX_BYTES => Ok(Some(text)),
+            text => Err(Reason::LimitExceeded.because(format!(
+                "{}: remembering what its patch shares and overwrites takes {} bytes; the limit is {MAX_BYTES}",
+                self.patch.shown,
+                text.len()
+            ))),
+        }
+    }
+
+    /// The value, if it is not the patch's own and the patch takes its place.
+    fn overwritten(&self, finding: &Finding) -> Option<Value> {
+        let takes = matches!(finding.action, FieldAction::Set | FieldAction::Correct)
+            && !(finding.ours && finding.others.is_empty())
+            && !self.memory.own.contains(&finding.path);
+        let earlier = finding.live.as_ref().filter(|_| takes && self.leaf(finding).is_some())?;
+        // A list that is shared member by member keeps those of others anyway.
+        let is_shared = finding.rule.is_some();
+        (!is_shared).then(|| if self.patch.id.kind.is_secret() { Value::Null } else { earlier.clone() })
+    }
+
+    /// Puts earlier values back in place of removing the fields, and says so in the findings.
+    fn restoration(&self, findings: &mut [Finding], stored: &PatchState) -> Option<Value> {
+        let mut earlier = Vec::new();
+        for finding in findings.iter_mut().filter(|finding| finding.action == FieldAction::Remove) {
+            if let Some((leaf, value)) = self.leaf(finding).zip(stored.replaced.get(&finding.path.to_string())) {
+                finding.declared = Some(value.clone()).filter(|value| !value.is_null());
+                finding.action = if value.is_null() { FieldAction::Release } else { FieldAction::Set };
+                earlier.push((leaf, value));
+            }
+        }
+        restore(self.live, self.manager, &earlier)
+    }
+
+    /// Parents that hold a value together, and all want another, would otherwise wait for each other for ever.
+    fn make_way(&self, findings: &[Finding]) -> Option<Value> {
+        let is_held_together = |finding: &&Finding| {
+            finding.action == FieldAction::Conflict
+                && finding.ours
+                && finding.others.iter().any(|other| marks::is_parents_manager(other))
+        };
+        let leaves = findings.iter().filter(is_held_together).filter_map(|finding| self.leaf(finding));
+        step_back(self.live, self.manager, &Vec::from_iter(leaves))
+    }
+
+    fn leaf(&self, finding: &Finding) -> Option<Leaf> {
+        Leaf::at(&finding.path, self.live, &self.patch.kind.rules.schema)
+    }
+}
+
+/// A rule on all annotations may have kept the old state in the body.
+fn store(body: &mut Value, key: &str, state: Option<String>) {
+    let annotations = map_at(body, &["metadata", "annotations"]);
+    annotations.remove(key);
+    annotations.extend(state.map(|state| (key.to_owned(), state.into())));
+    if annotations.is_empty() {
+        map_at(body, &["metadata"]).remove("annotations");
+    }
+}
