@@ -14,6 +14,7 @@ mod explain;
 mod external;
 mod failing_apis;
 mod failures;
+mod gauges;
 mod handlers;
 mod harness;
 mod held_specs;

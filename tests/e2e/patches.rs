@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use trimtab_plan::Object;
 
-use crate::harness::{Api, Fault, World, read, require};
+use crate::harness::{Api, Fault, World, edited, read, require};
 
 const MAPS: &str = "references: [{apiVersion: v1, kind: ConfigMap, writable: [data, metadata.labels]}]";
 
@@ -312,4 +312,31 @@ fn a_module_that_changes_only_patches_goes_in_waves() {
     let labelled =
         || world.get("ConfigMap/")["items"].items().iter().filter(|map| map.label("version").is_some()).count();
     world.until(|| require(labelled() == 1, || format!("{} have the label", labelled())));
+}
+
+#[test]
+fn a_withdrawal_takes_its_own_items_out_of_a_workload_and_leaves_an_ignored_field() {
+    let world = World::new();
+    let writable = "writable: [spec.minReadySeconds, 'spec.template.spec.containers[*]'], ignoreFieldDrift: [spec.minReadySeconds]";
+    world.run("probe", &format!("references: [{{apiVersion: apps/v1, kind: Deployment, {writable}}}]"));
+    let containers = "[{name: app, image: app}, {name: injected, image: proxy}]";
+    world.add(
+        "Deployment/web",
+        &format!(
+            "{{spec.selector.matchLabels.a: b, spec.template.metadata.labels.a: b, $pod.containers: {containers}}}"
+        ),
+    );
+    let held = r#"metadata.managedFields[manager=someone].fieldsV1.f:spec.f:template.f:spec.f:containers"#;
+    world.api.update(&world.url("Deployment/web"), "someone", |live| {
+        let app = read(live, held).members().filter(|(key, _)| !key.contains("injected"));
+        edited(live, &json!({held: Value::from_iter(app.map(|(key, fields)| (key, fields.clone())))}))
+    });
+    let before = read(&world.get("Deployment/web"), "$pod").clone();
+    let env = "env: [{name: A, value: a}]";
+    let pod = format!("{{containers: [{{name: app, {env}}}, {{name: injected, {env}}}, {{name: ours, image: ours}}]}}");
+    let fields = format!("{{spec: {{minReadySeconds: 5, template: {{spec: {pod}}}}}}}");
+    world.add("Probe/p", &format!("spec.steps: [{{patch: [apps/v1, Deployment, web, {fields}]}}]"));
+    world.expect("Deployment/web", "{'$pod.containers[name=ours].image': ours, '$app.env[name=A].value': a}");
+    world.delete("Probe/p");
+    expect_unpatched(&world, "Deployment/web", &json!({"$pod": before, "spec.minReadySeconds": 5}).to_string());
 }

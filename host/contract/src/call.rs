@@ -74,9 +74,18 @@ pub enum CallError {
 pub struct Effects {
     pub parent_fields: Option<String>,
     pub status_on_success: Option<String>,
+    pub removed_annotations: Vec<String>,
+    pub gauges: Vec<Gauge>,
     pub events: Vec<Event>,
     pub requeue_after: Option<Duration>,
     pub logs: Vec<(Level, String)>,
+}
+
+#[derive(Debug)]
+pub struct Gauge {
+    pub name: String,
+    pub labels: Vec<(String, String)>,
+    pub value: f64,
 }
 
 /// A Kubernetes Event.

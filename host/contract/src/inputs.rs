@@ -10,6 +10,9 @@ pub trait Inputs: Send + Sync {
     fn cause(&self) -> Cause;
     fn managed(&self) -> String;
     fn config(&self) -> String;
+    fn write_errors(&self) -> String {
+        "[]".into()
+    }
     fn read(&self, kind: Kind, query: Query) -> Reading;
 }
 

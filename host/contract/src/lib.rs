@@ -6,7 +6,7 @@ mod inputs;
 mod limits;
 mod outside;
 
-pub use call::{Call, CallError, Cause, Effects, Event, Failure, Hook, Level, Outcome, Reply};
+pub use call::{Call, CallError, Cause, Effects, Event, Failure, Gauge, Hook, Level, Outcome, Reply};
 pub use digest::{digest, is_digest};
 pub use inputs::{Inputs, Kind, Query, ReadError, ReadErrorReason, Reading};
 pub use limits::{Limits, MAX_CAPTURED_BYTES, MAX_EVENTS, MAX_LOG_LINES, MAX_MEMORY};

@@ -13,6 +13,7 @@ mod controller;
 mod departed;
 mod doubts;
 mod fingerprint;
+mod gauges;
 mod log;
 mod memory;
 mod metrics;
@@ -29,6 +30,7 @@ mod rollout;
 mod routing;
 mod stand_ins;
 mod worker;
+mod write_errors;
 mod writer;
 
 pub use bound_spec::{BindError, BoundSpec, bind_policy};

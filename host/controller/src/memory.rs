@@ -12,9 +12,11 @@ use trimtab_plan::{After, DeletionPolicy, DriftReason, ObjectId, PatchMemory, Re
 
 use crate::brake::Edits;
 use crate::doubts::Doubts;
+use crate::gauges::Exported;
 use crate::reconcile::SettlingMemory;
 use crate::refusals::Refusals;
 use crate::rollout::Side;
+use crate::write_errors::WriteErrors;
 
 /// Each locked part belongs to one step of a reconcile, whose writes run side by side.
 #[derive(Default)]
@@ -39,6 +41,8 @@ pub struct ParentMemory {
     pub(crate) doubts: Mutex<Doubts>,
     pub(crate) parent_writes: Mutex<ParentWrites>,
     pub(crate) external: Mutex<ExternalMemory>,
+    pub(crate) write_errors: WriteErrors,
+    pub(crate) gauges: Option<Exported>,
     pub(crate) reported: Mutex<Reported>,
     pub(crate) refusals: Mutex<Refusals>,
     pub(crate) settling: Mutex<SettlingMemory>,
@@ -47,7 +51,7 @@ pub struct ParentMemory {
 impl ParentMemory {
     /// A new spec, module, schema or right may be what ends a loop.
     pub(crate) fn forget_loops(&mut self) {
-        (self.refusals, self.settling) = Default::default();
+        (self.refusals, self.settling, self.write_errors) = Default::default();
     }
 }
 

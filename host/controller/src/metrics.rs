@@ -7,6 +7,8 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use trimtab_plan::Reason;
 
+use crate::gauges::PluginGauges;
+
 type Label = [(&'static str, String); 1];
 
 /// One Reconciler's metrics, which go when it does.
@@ -18,6 +20,8 @@ pub struct Metrics {
     pub reconcile_seconds: Histogram,
     pub plugin_call_seconds: Histogram,
     pub queue_depth: Gauge,
+    /// They are in no registry.
+    pub plugin_gauges: PluginGauges,
 }
 
 impl Default for Metrics {
@@ -31,6 +35,7 @@ impl Default for Metrics {
             reconcile_seconds: seconds(),
             plugin_call_seconds: seconds(),
             queue_depth: Gauge::default(),
+            plugin_gauges: PluginGauges::default(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The seam between the controller and every form of plugin.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use futures::future::BoxFuture;
 use serde_json::Value;
 use trimtab_contract::{Cause, Event, Hook, Level, Operation};
 use trimtab_plan::external::Description;
-use trimtab_plan::{Abilities, Desired, Problem};
+use trimtab_plan::{Abilities, Desired, Gauges, Problem};
 
 use crate::context::Context;
 
@@ -67,6 +68,10 @@ pub struct Followup {
     pub events_on_success: Vec<Event>,
     /// Fields of the parent, all under `status`, that speak of the writes as done.
     pub status_on_success: Option<Value>,
+    /// Annotations to take off the parent after that.
+    pub removed_annotations: BTreeSet<String>,
+    /// They are exported whatever becomes of the output.
+    pub gauges: Gauges,
     /// A terminating parent may then go.
     pub finished: bool,
 }

@@ -8,8 +8,8 @@ use serde_json::Value;
 use trimtab_contract::{Cause, Event, Level};
 use trimtab_plan::text::Redactor;
 use trimtab_plan::{
-    DeletionPolicy, FieldAction, Finding, Need, Object, ObjectId, Patch, Problem, Reason, ReferenceKind, Summary,
-    has_drawn_on_secrets, is_orphaned, is_removable, marks,
+    DeletionPolicy, FieldAction, Finding, Gauges, Need, Object, ObjectId, Patch, Problem, Reason, ReferenceKind,
+    Summary, has_drawn_on_secrets, is_orphaned, is_removable, marks,
 };
 
 use crate::bound_spec::BoundSpec;
@@ -78,6 +78,9 @@ pub struct Preview {
     pub secrets: Redactor,
     /// An earlier call may have put values into dependents that came from a Secret, and that it no longer has.
     pub draws_on_secrets: bool,
+    /// Those that the plugin asks to take off the parent.
+    pub removed_annotations: BTreeSet<String>,
+    pub gauges: Gauges,
     pub events: Vec<Event>,
     pub logs: Vec<(Level, String)>,
     pub requeue_after: Option<Duration>,
@@ -164,6 +167,8 @@ impl Preview {
             failed_read: context.reads.passing_error().map(|error| error.to_string()),
             draws_on_secrets: context.draws_on_secrets(),
             secrets: std::mem::take(&mut context.secrets.lock()),
+            removed_annotations: progress.followup.removed_annotations,
+            gauges: progress.followup.gauges,
             events: details.events,
             logs: details.logs,
             requeue_after: details.requeue_after,

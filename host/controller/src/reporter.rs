@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use trimtab_cluster::Key;
 use trimtab_contract::{Event, Level};
-use trimtab_plan::{FieldAction, Finding, Object, Reason};
+use trimtab_plan::{FieldAction, Finding, Gauges, Object, Reason};
 
 use crate::context::Context;
 use crate::fingerprint::fingerprint;
+use crate::gauges::{Exported, MAX_SERIES};
 use crate::memory::Reported;
 use crate::metrics::Metrics;
 use crate::report::{Details, Progress};
@@ -36,6 +37,7 @@ pub enum EventReason {
     Unordered,
     SecondController,
     InvalidAnnotation,
+    GaugesDropped,
 }
 
 impl EventReason {
@@ -102,6 +104,18 @@ impl<'a> Reporter<'a> {
         self.metrics().inspect(|metrics| metrics.plugin_call_seconds.observe(started.elapsed().as_secs_f64()));
         logs.iter().for_each(|(level, line)| self.log(*level, &format!("plugin: {line}")));
         self.detail(|details| details.logs.extend(logs));
+    }
+
+    /// Takes the gauges if the parent `is_ours`, unless this is a dry run.
+    pub fn export(&self, gauges: &mut Gauges, is_ours: bool) -> Option<Exported> {
+        let metrics = self.metrics().filter(|_| is_ours && !gauges.is_empty())?;
+        let exported = metrics.plugin_gauges.export(Key::of(&self.context.parent.id), std::mem::take(gauges));
+        if exported.is_none() {
+            let message =
+                format!("its gauges are not exported, since the Reconciler would have over {MAX_SERIES} series");
+            self.warn(EventReason::GaugesDropped, message);
+        }
+        exported
     }
 
     /// A line of its own, or a part of the summary.

@@ -25,6 +25,7 @@ mod field_set;
 mod filled;
 mod finalizer;
 mod finding;
+mod gauge;
 mod granular;
 mod identity;
 mod kind_info;
@@ -64,7 +65,10 @@ mod versions;
 pub mod whitebox;
 mod write;
 
-pub use admit::{Eviction, ReferenceWrites, admit_reference_writes, admit_status_on_success, take_reference_writes};
+pub use admit::{
+    Eviction, ReferenceWrites, admit_annotation_removals, admit_reference_writes, admit_status_on_success,
+    take_reference_writes,
+};
 pub use admit::{admit, admit_parent_fields, parse_output, parse_parent_fields, unlist};
 pub use api_status::{ApiStatus, StatusCause};
 pub use apply_order::{ApplyOrder, Outcome, Pruning};
@@ -82,6 +86,7 @@ pub use field_set::FieldSet;
 pub use filled::filled_for_good;
 pub use finalizer::{Propagation, finalizer_patch, parent_finalizer_patch};
 pub use finding::{FieldAction, Finding};
+pub use gauge::{Gauges, Series, admit_gauges};
 pub use granular::merged_by_surprise;
 pub use identity::{GroupKind, ObjectId, Parent};
 pub use kind_info::KindInfo;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use trimtab_contract::{
-    Effects, Event, Inputs, Level, Limits, MAX_CAPTURED_BYTES, MAX_EVENTS, MAX_LOG_LINES, Outside, Query,
+    Effects, Event, Gauge, Inputs, Level, Limits, MAX_CAPTURED_BYTES, MAX_EVENTS, MAX_LOG_LINES, Outside, Query,
 };
 use wasmtime::Result;
 use wasmtime::component::{Resource, ResourceTable};
@@ -20,6 +20,11 @@ use crate::entry::Entry;
 use crate::limits::{
     MAX_BYTES_READ, MAX_HANDLES, MAX_HOST_CALLS, MAX_RANDOM_BYTES, MAX_TEXT_BYTES, MemoryLimiter, exceeded,
 };
+
+const MAX_GAUGES: usize = 256;
+const MAX_REMOVED_ANNOTATIONS: usize = 32;
+/// More than any gauge that is admitted has.
+const MAX_LABELS_KEPT: usize = 9;
 
 pub(crate) struct State {
     pub memory: MemoryLimiter,
@@ -225,6 +230,39 @@ impl host::HostContext for State {
     fn set_status_on_success(&mut self, _: Resource<Context>, status: String) -> Result<()> {
         self.enter()?;
         self.effects.status_on_success = Some(status);
+        Ok(())
+    }
+
+    fn remove_annotation_on_success(&mut self, _: Resource<Context>, key: String) -> Result<()> {
+        self.enter()?;
+        if self.effects.removed_annotations.len() == MAX_REMOVED_ANNOTATIONS {
+            return Err(exceeded(format!(
+                "the plugin removed more than {MAX_REMOVED_ANNOTATIONS} annotations in one call"
+            )));
+        }
+        self.effects.removed_annotations.push(clipped(key));
+        Ok(())
+    }
+
+    fn write_errors(&mut self, _: Resource<Context>) -> Result<String> {
+        self.input(|inputs| inputs.write_errors())
+    }
+
+    fn set_gauge(
+        &mut self,
+        _: Resource<Context>,
+        name: String,
+        labels: Vec<(String, String)>,
+        value: f64,
+    ) -> Result<()> {
+        self.enter()?;
+        if self.effects.gauges.len() == MAX_GAUGES {
+            return Err(exceeded(format!("the plugin set more than {MAX_GAUGES} gauges in one call")));
+        }
+        let labels = labels.into_iter().take(MAX_LABELS_KEPT).map(|(key, value)| (clipped(key), clipped(value)));
+        let mut labels = Vec::from_iter(labels);
+        labels.shrink_to_fit();
+        self.effects.gauges.push(Gauge { name: clipped(name), labels, value });
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::glue::{self, types};
-use crate::{Error, Result, Selector};
+use crate::{Error, Result, Selector, WriteError};
 
 /// The host, for the length of one call.
 ///
@@ -145,6 +145,27 @@ impl Context {
     pub fn set_status_on_success(&self, status: impl Serialize) -> Result<()> {
         on_host!(self, set_status_on_success(&serde_json::to_string(&status)?));
         Ok(())
+    }
+
+    /// Takes an annotation off the parent once every write of this call has worked, the status included.
+    ///
+    /// It stays if someone has given it another value since this call began. `resource.writable` must cover it.
+    pub fn remove_annotation_on_success(&self, key: &str) {
+        on_host!(self, remove_annotation_on_success(key));
+    }
+
+    /// Why dependents, patches or evictions of earlier outputs were not written.
+    ///
+    /// An error stays until the same write works or the parent is edited, so an output that falls back on something else
+    /// keeps doing so. A host that restarts has none.
+    pub fn write_errors(&self) -> Result<Vec<WriteError>> {
+        Ok(serde_json::from_str(&on_host!(self, write_errors()))?)
+    }
+
+    /// Sets a gauge, which the host exports as `trimtab_custom_<name>` until a call for this parent does not set it.
+    pub fn set_gauge(&self, name: &str, labels: &[(&str, &str)], value: f64) {
+        let labels = Vec::from_iter(labels.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())));
+        on_host!(self, set_gauge(name, &labels, value));
     }
 
     /// Records a Normal Event on the parent.

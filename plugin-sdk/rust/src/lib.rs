@@ -43,6 +43,7 @@ mod output;
 mod reference;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
+mod write_error;
 
 pub use admission::Request;
 pub use condition::Condition;
@@ -56,6 +57,7 @@ pub use output::{Output, Progress};
 pub use reference::{Eviction, Patch};
 pub use serde_json::{Value, json};
 pub use trimtab_object::{Readiness, Selector, readiness};
+pub use write_error::WriteError;
 
 /// Makes the crate a plugin: `export!(reconcile)`, or with more hooks `export!(reconcile, validate = check)`.
 ///

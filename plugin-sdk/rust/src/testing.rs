@@ -20,6 +20,7 @@
 //! ```
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
@@ -48,6 +49,10 @@ pub struct Effects {
     pub parent: Value,
     /// The status to store once the writes have worked, or null.
     pub status_on_success: Value,
+    /// The annotations to take off the parent once the writes have worked.
+    pub removed_annotations: Vec<String>,
+    /// Each by `name`, or by `name{a="x",b="y"}` with the labels sorted.
+    pub gauges: BTreeMap<String, f64>,
     /// Each as `Type Reason: message`.
     pub events: Vec<String>,
     /// Without their levels.
@@ -67,6 +72,7 @@ pub(crate) struct Fake {
     dependents: Vec<Stored>,
     references: Vec<Stored>,
     unreadable: Vec<String>,
+    write_errors: Vec<Value>,
     service: Option<Rc<Service>>,
     effects: RefCell<Effects>,
 }
@@ -112,6 +118,17 @@ impl Scene {
     /// Reads of this kind fail with `Unavailable`.
     pub fn unreadable(self, (_, kind): Kind<'_>) -> Self {
         self.with(|fake| fake.unreadable.push(kind.into()))
+    }
+
+    /// The last output's write to this object has failed.
+    pub fn write_error(self, (api_version, kind): Kind<'_>, name: &str, reason: &str, message: &str) -> Self {
+        let group = api_version.split_once('/').map_or("", |(group, _)| group);
+        self.with(|fake| {
+            fake.write_errors.push(json!({
+                "group": group, "kind": kind, "namespace": fake.parent.0.metadata()["namespace"].text(), "name": name,
+                "reason": reason, "message": message, "current": true,
+            }));
+        })
     }
 
     /// The Reconciler's `plugin.config`.
@@ -232,6 +249,21 @@ impl Fake {
         self.effects.borrow_mut().status_on_success = serde_json::from_str(status).unwrap_or_default();
     }
 
+    pub fn remove_annotation_on_success(&self, key: &str) {
+        self.effects.borrow_mut().removed_annotations.push(key.into());
+    }
+
+    pub fn write_errors(&self) -> String {
+        json!(self.write_errors).to_string()
+    }
+
+    pub fn set_gauge(&self, name: &str, labels: &[(String, String)], value: f64) {
+        let mut labels = Vec::from_iter(labels.iter().map(|(key, value)| format!("{key}={value:?}")));
+        labels.sort();
+        let series = if labels.is_empty() { name.into() } else { format!("{name}{{{}}}", labels.join(",")) };
+        self.effects.borrow_mut().gauges.insert(series, value);
+    }
+
     pub fn event(&self, warning: bool, reason: &str, message: &str) {
         self.effects
             .borrow_mut()
@@ -283,5 +315,26 @@ impl Fake {
             .collect();
         found.sort_by_key(|Stored(object, _)| ["namespace", "name"].map(|key| object.metadata()[key].text()));
         Ok(found.iter().map(|Stored(_, text)| text.clone()).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_scene_has_write_errors_and_shows_what_waits_for_the_writes() {
+        let scene = Scene::new(json!({})).write_error(("batch/v1", "Job"), "run", "ApplyFailed", "over the quota");
+        let hook = |cx: &Context, _: Value| {
+            let error = cx.write_errors()?.remove(0);
+            cx.set_gauge("failed", &[("name", &error.name), ("group", &error.group)], 1.0);
+            cx.remove_annotation_on_success("example.com/run");
+            cx.set_status_on_success(json!({"after": error.reason}))
+        };
+        scene.call(hook).unwrap();
+        let effects = scene.effects();
+        assert_eq!(effects.gauges[r#"failed{group="batch",name="run"}"#], 1.0);
+        assert_eq!(effects.removed_annotations, ["example.com/run"]);
+        assert_eq!(effects.status_on_success, json!({"after": "ApplyFailed"}));
     }
 }

@@ -43,6 +43,12 @@ enum Step {
     Patch(String, String, String, Value),
     /// Evicts this many of the pods that the selector finds, the terminating ones included.
     Evict(String, usize),
+    RemoveAnnotation(String),
+    WriteErrors,
+    /// Returns this in place of the objects if there is any write error.
+    FallBack(Value),
+    Gauge(String, Vec<(String, String)>, f64),
+    Gauges(usize),
     Managed,
     Config,
     Cause,
@@ -149,6 +155,7 @@ fn run(cx: &Context, mut script: Script) -> Result<(Output, bool)> {
                     script.objects.push(json!(Eviction::of(pod)?));
                 }
             }
+            Step::FallBack(object) if !cx.write_errors()?.is_empty() => script.objects = vec![object],
             Step::Pad(bytes) => script.objects[0]["status"] = json!({"padding": "x".repeat(bytes)}),
             step => seen.extend(perform(cx, step)?),
         }
@@ -167,6 +174,7 @@ fn perform(cx: &Context, step: Step) -> Result<Option<Value>> {
     };
     Ok(Some(match step {
         Step::Managed => cx.managed::<Value>()?["metadata"].clone(),
+        Step::WriteErrors => json!(cx.write_errors()?),
         Step::Config => cx.config()?,
         Step::Cause => json!(format!("{:?}", cx.cause())),
         Step::Random(bytes) => json!(cx.random(bytes).len()),
@@ -217,6 +225,11 @@ fn act(cx: &Context, step: Step) -> Result<()> {
         Step::RequeueAfter(milliseconds) => cx.requeue_after(Duration::from_millis(milliseconds)),
         Step::SetParent(fields) => cx.set_parent(fields)?,
         Step::SetStatusOnSuccess(status) => cx.set_status_on_success(status)?,
+        Step::RemoveAnnotation(key) => cx.remove_annotation_on_success(&key),
+        Step::Gauge(name, labels, value) => {
+            cx.set_gauge(&name, &Vec::from_iter(labels.iter().map(|(key, value)| (&**key, &**value))), value)
+        }
+        Step::Gauges(count) => (0..count).for_each(|number| cx.set_gauge("many", &[("n", &number.to_string())], 1.0)),
         Step::Leak(name) => {
             let leaked = json!(cx.get::<Value>(("v1", "Secret"), None, &name)?.unwrap_or_default()["data"]).to_string();
             cx.log(Level::Info, &leaked);

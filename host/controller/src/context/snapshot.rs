@@ -17,6 +17,7 @@ use super::interests::{Interest, Interests};
 use super::read_log::ReadLog;
 use crate::bound_spec::BoundSpec;
 use crate::problems::unavailable;
+use crate::write_errors::WriteErrors;
 
 const MAX_MESSAGE_BYTES: usize = 2048;
 
@@ -33,6 +34,8 @@ pub struct Context {
     pub(crate) instructed: Mutex<Option<BTreeMap<ObjectId, DeletionPolicy>>>,
     /// The patches and evictions of the output, once it is admitted.
     pub(crate) reference_writes: Mutex<ReferenceWrites>,
+    /// They come from the parent's memory, and go back there.
+    pub(crate) write_errors: Mutex<WriteErrors>,
     /// Absent where no change causes another call.
     interests: Option<Arc<Mutex<Interests>>>,
 }
@@ -71,6 +74,7 @@ impl Context {
             reads: ReadLog::default(),
             instructed: Mutex::default(),
             reference_writes: Mutex::default(),
+            write_errors: Mutex::default(),
             interests,
         })
     }
@@ -93,6 +97,17 @@ impl Context {
     /// A plugin's text as one bounded line without Secret values.
     pub fn sanitize(&self, text: &str) -> String {
         text::line(&self.hide_secrets(text), MAX_MESSAGE_BYTES)
+    }
+
+    /// As the plugin reads them.
+    pub fn show_write_errors(&self) -> Value {
+        self.write_errors.lock().show()
+    }
+
+    pub(crate) fn note_write(&self, id: &ObjectId, declared: &Value, problem: Option<&Problem>) {
+        // The next call may not read the Secret that a message quotes.
+        let hidden = problem.map(|problem| Problem { message: self.sanitize(&problem.message), ..*problem });
+        self.write_errors.lock().note(id, declared, hidden.as_ref());
     }
 
     pub fn log(&self, level: Level, message: &str) {

@@ -58,6 +58,10 @@ impl DependentWriter<'_> {
             .lock()
             .extend(left.map(|(id, old)| (id, DependentMemory { after: old.after, ..Default::default() })));
         order.outcomes().for_each(|(desired, outcome)| reporter.log_drift(&desired.shown, &outcome.findings));
+        context.write_errors.lock().begin_output();
+        for (desired, outcome) in order.outcomes().filter(|(desired, _)| !desired.hold) {
+            context.note_write(&desired.id, &desired.object, outcome.problem.as_ref());
+        }
         reporter.detail(|details| details.output = Some(describe(&order)));
         progress.summary.problems.extend(self.retainer.store_instructions().await);
         let ReferenceWrites { patches, evictions } = std::mem::take(&mut *context.reference_writes.lock());

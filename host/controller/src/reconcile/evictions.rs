@@ -56,7 +56,9 @@ impl Evictor<'_> {
     pub async fn evict_all(&self, mut pods: Vec<&Value>) -> Vec<Problem> {
         let mut problems = Vec::from_iter(self.clients.deleter.confirmer.confirm(&mut pods).await.err());
         for pod in pods {
-            problems.extend(self.evict(pod).await.err());
+            let problem = self.evict(pod).await.err();
+            self.clients.context.note_write(&ObjectId::of(pod), &Value::Null, problem.as_ref());
+            problems.extend(problem);
         }
         problems
     }

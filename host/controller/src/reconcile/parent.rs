@@ -115,8 +115,19 @@ impl ParentClient<'_> {
         if let ParentChange::Replace { echo, .. } = &progress.parent
             && !progress.has_failed_write()
         {
-            let removed = self.remove_fields(echo, &self.planner(progress, &now)).await;
+            let planner = self.planner(progress, &now);
+            let removed = self.remove_fields(|live| planner.removals(echo, live)).await;
             progress.summary.problems.extend(removed.err());
+        }
+        if progress.is_success() && !progress.followup.removed_annotations.is_empty() {
+            let (planner, keys) = (self.planner(progress, &now), &progress.followup.removed_annotations);
+            let removed = Box::pin(self.remove_fields(|live| planner.annotation_removals(keys, live))).await;
+            // The output may depend on them.
+            self.schedule.again_if(removed == Ok(true));
+            progress.summary.problems.extend(removed.clone().err());
+            if removed.is_err() {
+                written = self.write_status(progress, &now).await;
+            }
         }
         written == Ok(true) && self.context.policy().parent.holds_synced() && !progress.summary.conditions_are_refused
     }
@@ -181,18 +192,21 @@ impl ParentClient<'_> {
         }
     }
 
-    async fn remove_fields(&self, echo: &Value, planner: &ParentWriter<'_>) -> Result<(), Problem> {
-        let removals = |live: &Value| {
-            planner.removals(echo, live).filter(|(steps, _)| self.memory.lock().futile_removal.as_ref() != Some(steps))
-        };
+    /// Returns whether the parent has changed.
+    async fn remove_fields(
+        &self,
+        plan: impl Fn(&Value) -> Option<(Vec<Value>, Vec<Finding>)>,
+    ) -> Result<bool, Problem> {
+        let removals =
+            |live: &Value| plan(live).filter(|(steps, _)| self.memory.lock().futile_removal.as_ref() != Some(steps));
         let version = || self.with_latest(|live| live.resource_version().to_owned());
-        let (Some((steps, findings)), before) = (self.with_latest(removals), version()) else { return Ok(()) };
+        let (Some((steps, findings)), before) = (self.with_latest(removals), version()) else { return Ok(false) };
         self.reporter.detail(|details| details.parent_findings.extend(findings));
         self.patch(|live| Some(guarded(removals(live)?.0, live))).await?;
         if version() == before {
             self.memory.lock().futile_removal = Some(steps);
         }
-        Ok(())
+        Ok(version() != before)
     }
 
     pub async fn delete(&self, why: &str) -> Result<(), Problem> {

@@ -62,6 +62,7 @@ impl<'a> PatchLoop<'a> {
             };
             reporter.log_step(&format!("{did} {}", patch.shown));
         }
+        patcher.clients.context.note_write(&patch.id, &patch.fields, result.as_ref().err());
         if !is_withdrawal {
             summary.add_drift(&patch.shown, &findings);
             summary.problems.extend(not_allowed);

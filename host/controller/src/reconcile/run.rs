@@ -69,6 +69,8 @@ pub fn reconcile<'a>(
         };
         let shared = Context::new(with.bound.clone(), parent, unwatched, with.interests.cloned());
         memory.doubts.get_mut().next_reconcile();
+        memory.write_errors.begin(intent(&shared.parent.object));
+        *shared.write_errors.lock() = std::mem::take(&mut memory.write_errors);
 
         let (context, schedule) = (&*shared, Schedule::default());
         let reporter = Reporter::new(context, with.audience, &memory.reported);
@@ -114,6 +116,10 @@ pub fn reconcile<'a>(
             (reason, (edits_parent && !sender.was_overtaken(&context.parent.id)).then(|| parent.with_latest(intent)))
         };
 
+        memory.write_errors = std::mem::take(&mut context.write_errors.lock());
+        written_intent.inspect(|intent| memory.write_errors.wrote(*intent));
+        schedule.again_if(memory.write_errors.end());
+        memory.gauges = reporter.export(&mut progress.followup.gauges, reason.is_some() && !memory.is_gone);
         settling.finish(&sender, &schedule, &progress);
         let has_written_dependents = !sender.written_dependents().is_empty();
         let (details, sent) = (reporter.finish(reason, started.elapsed()), sender.finish());

@@ -7,7 +7,7 @@ mod order;
 mod references;
 mod writable;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -18,7 +18,7 @@ pub use self::lists::unlist;
 pub use self::references::{Eviction, ReferenceWrites, admit_reference_writes, take_reference_writes};
 use crate::object::{is_empty_collection, map_at};
 use crate::problem::refused;
-use crate::{DependentKind, Desired, GroupKind, Object, ObjectId, Parent, Policy, Problem, Reason};
+use crate::{DependentKind, Desired, GroupKind, Object, ObjectId, Parent, Policy, Problem, Reason, marks};
 
 const MAX_OBJECTS: usize = 10_000;
 
@@ -123,6 +123,28 @@ pub fn admit_status_on_success(policy: &Policy, parent: &Parent, json: &str) -> 
     }
     map_at(&mut fields, &[]).retain(|_, status| !is_empty_collection(status));
     Ok(fields)
+}
+
+/// Checks the annotations that the plugin takes off its parent. `fields` are those that it sets there.
+pub fn admit_annotation_removals(
+    policy: &Policy,
+    keys: Vec<String>,
+    fields: Option<&Value>,
+) -> Result<BTreeSet<String>, Problem> {
+    for key in &keys {
+        let alone = serde_json::json!({"metadata": {"annotations": {key: ""}}});
+        let fault = if marks::is_host_annotation(key) || marks::is_user_annotation(key) {
+            "is meant for the host"
+        } else if writable::first_outside(&alone, Some(&policy.parent.writable), &policy.parent.info.schema).is_some() {
+            "is not in resource.writable"
+        } else if fields.is_some_and(|fields| fields.annotation(key).is_some()) {
+            "set-parent sets too"
+        } else {
+            continue;
+        };
+        return Err(refused("remove-annotation-on-success", &format!("names {key}, which {fault}")));
+    }
+    Ok(keys.into_iter().collect())
 }
 
 fn identify(

@@ -4,6 +4,7 @@ mod conditions;
 mod generation;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::Deserializer;
@@ -16,9 +17,10 @@ use crate::compose::{Composer, Evidence, FieldCursor, KeepLive, Settings, compos
 use crate::field_set::{Managers, has_apply_entry};
 use crate::finding::conflict;
 use crate::object::{is_empty_collection, map_at};
+use crate::path::Step;
 use crate::state::State;
 use crate::write::identify;
-use crate::{Finding, Object, Parent, Part, Policy, Problem, Reason, Rule, Settled, Summary, UserRules, Write};
+use crate::{Finding, Object, Parent, Part, Path, Policy, Problem, Reason, Rule, Settled, Summary, UserRules, Write};
 
 #[derive(Debug, Default)]
 pub struct ParentPlan {
@@ -138,6 +140,20 @@ impl ParentWriter<'_> {
         // Later items go first, so that the indexes of earlier ones hold.
         let steps = Vec::from_iter(found.iter().rev().map(|(pointer, _)| json!({"op": "remove", "path": pointer})));
         (!steps.is_empty()).then(|| (steps, found.into_iter().map(|(_, finding)| finding).collect()))
+    }
+
+    /// The same for annotations. One stays if it has changed since the plugin saw it, or if a user's rule ignores it.
+    pub fn annotation_removals(&self, keys: &BTreeSet<String>, live: &Value) -> Option<(Vec<Value>, Vec<Finding>)> {
+        let removal = |key: &String| {
+            let seen = self.parent.object.metadata()["annotations"].get(key)?;
+            let path = Path(["metadata", "annotations", key].map(|name| Step::Field(name.into())).into());
+            let is_due = live.metadata()["annotations"][key] == *seen
+                && !self.users.own.iter().any(|rule| rule.path.covers(&path));
+            let step = json!({"op": "remove", "path": path.pointer(live)?});
+            is_due.then(|| (step, Finding::change(path, None, seen)))
+        };
+        let (steps, findings): (Vec<_>, _) = keys.iter().filter_map(removal).unzip();
+        (!steps.is_empty()).then_some((steps, findings))
     }
 
     /// Whether someone has edited the parent since the plugin saw it, so that forcing could undo their edit.

@@ -17,7 +17,7 @@ use crate::object::map_at;
 use crate::state::{MAX_BYTES, State};
 use crate::write::identify;
 use crate::{
-    ConflictPolicy, FieldAction, Finding, Object, Path, Problem, Reason, Rule, Settled, Write, marks,
+    ConflictPolicy, Effect, FieldAction, Finding, Object, Path, Problem, Reason, Rule, Settled, Write, marks,
     rules_on_dependent,
 };
 
@@ -131,7 +131,7 @@ impl Planner<'_> {
         for lost in findings.iter_mut().filter(|one| one.action == FieldAction::Set && !one.ours) {
             lost.action = if memory.own.contains(&lost.path) { FieldAction::Correct } else { FieldAction::Set };
         }
-        let restoration = self.restoration(&mut findings, &stored);
+        let restoration = self.restoration(&mut findings, &stored, &rules);
 
         let mut hasher = DefaultHasher::new();
         (&patch.fields, &rules).hash(&mut hasher);
@@ -203,10 +203,14 @@ impl Planner<'_> {
     }
 
     /// Puts earlier values back in place of removing the fields, and says so in the findings.
-    fn restoration(&self, findings: &mut [Finding], stored: &PatchState) -> Option<Value> {
+    fn restoration(&self, findings: &mut [Finding], stored: &PatchState, rules: &[Rule]) -> Option<Value> {
         let mut earlier = Vec::new();
         for finding in findings.iter_mut().filter(|finding| finding.action == FieldAction::Remove) {
-            if let Some((leaf, value)) = self.leaf(finding).zip(stored.replaced.get(&finding.path.to_string())) {
+            // The struct around an ignored field goes from the patch, but not from the object.
+            let ignores = |rule: &Rule| rule.effect != Effect::AdditiveMembers && rule.path.covers(&finding.path);
+            let kept = rules.iter().any(ignores).then_some(&Value::Null);
+            if let Some((leaf, value)) = self.leaf(finding).zip(kept.or(stored.replaced.get(&finding.path.to_string())))
+            {
                 finding.declared = Some(value.clone()).filter(|value| !value.is_null());
                 finding.action = if value.is_null() { FieldAction::Release } else { FieldAction::Set };
                 earlier.push((leaf, value));

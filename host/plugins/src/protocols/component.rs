@@ -7,7 +7,10 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use trimtab_contract::{Call, CallError, Cause, Hook, Inputs, Kind, Outcome, Query, ReadErrorReason, Reading, Reply};
 use trimtab_controller::{Context, Evaluation, Followup, Output, ParentChange, admit_with_references, read};
-use trimtab_plan::{Problem, Reason, admit_parent_fields, admit_status_on_success, parse_output, parse_parent_fields};
+use trimtab_plan::{
+    Problem, Reason, admit_annotation_removals, admit_gauges, admit_parent_fields, admit_status_on_success,
+    parse_output, parse_parent_fields,
+};
 use trimtab_sandbox::{Caller, CompiledPlugin, EagerTask};
 
 use crate::errors::{call_problem, failure_problem};
@@ -35,7 +38,8 @@ pub fn sanitize(Call { result, effects }: &mut Call, context: &Context) {
     };
     let events = effects.events.iter_mut().flat_map(|event| [&mut event.reason, &mut event.message]);
     let logs = effects.logs.iter_mut().map(|(_, line)| line);
-    said.into_iter().chain(events).chain(logs).for_each(|text| *text = context.sanitize(text));
+    let labels = effects.gauges.iter_mut().flat_map(|gauge| &mut gauge.labels).map(|(_, value)| value);
+    said.into_iter().chain(labels).chain(events).chain(logs).for_each(|text| *text = context.sanitize(text));
 }
 
 pub async fn evaluate(Call { result, effects }: Call, context: &Context) -> Evaluation {
@@ -55,12 +59,18 @@ pub async fn evaluate(Call { result, effects }: Call, context: &Context) -> Eval
     let admit_fields =
         |json: String| admit_parent_fields(policy, &context.parent, parse_parent_fields(&json)?, "set-parent");
     let fields = effects.parent_fields.filter(|_| !policy.observe).map(admit_fields).transpose();
-    let on_success = effects.status_on_success.filter(|_| !policy.observe);
-    let on_success = on_success.map(|json| admit_status_on_success(policy, &context.parent, &json)).transpose();
-    let fields = on_success.and_then(|on_success| {
-        followup.status_on_success = on_success;
-        fields
+    let fields = fields.and_then(|fields| {
+        followup.gauges = admit_gauges(effects.gauges)?;
+        if !policy.observe {
+            let status = effects.status_on_success.map(|json| admit_status_on_success(policy, &context.parent, &json));
+            followup.status_on_success = status.transpose()?;
+            followup.removed_annotations =
+                admit_annotation_removals(policy, effects.removed_annotations, fields.as_ref())?;
+        }
+        Ok(fields)
     });
+    let fields =
+        fields.map_err(|problem: Problem| Problem { message: context.hide_secrets(&problem.message), ..problem });
     let (output, parent) = combine(output, fields);
     Evaluation {
         output,
@@ -110,6 +120,10 @@ impl Inputs for ContextInputs {
 
     fn config(&self) -> String {
         self.config.clone()
+    }
+
+    fn write_errors(&self) -> String {
+        self.context.show_write_errors().to_string()
     }
 
     fn read(&self, kind: Kind, query: Query) -> Reading {

@@ -20,6 +20,8 @@ pub fn golden(Rendered { preview, .. }: &Rendered) -> Value {
         "sets": preview.parent.body,
         "writes": Vec::from_iter(preview.dependents.iter().chain(&preview.references).filter(|_| preview.stopped_by.is_none()).map(dependent)),
         "events": Vec::from_iter(preview.events.iter().map(ToString::to_string)),
+        "removesAnnotations": preview.removed_annotations,
+        "gauges": Value::from_iter(preview.gauges.iter().map(|(series, value)| (series.to_string(), *value))),
         "requeueAfterSeconds": preview.requeue_after.map(|delay| delay.as_secs_f64()),
     }))
 }

@@ -109,6 +109,7 @@ fn writes(rendered: &Rendered, colour: bool) -> String {
     let changes =
         objects.map(|object| Change::with_drift(bound, &title(&preview.parent), preview, object).text(colour));
     let events = preview.events.iter().map(|event| text::line(&format!("Event: {event}"), 2048) + "\n");
+    let gauges = preview.gauges.iter().map(|(series, value)| format!("Gauge: {series} {value}\n"));
     let requeue = preview.requeue_after.map(|delay| format!("Requeue: after {delay:?}\n"));
-    [verdict(rendered) + "\n"].into_iter().chain(changes).chain(events).chain(requeue).collect()
+    [verdict(rendered) + "\n"].into_iter().chain(changes).chain(events).chain(gauges).chain(requeue).collect()
 }

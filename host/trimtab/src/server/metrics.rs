@@ -23,6 +23,7 @@ pub struct Snapshot<'m> {
 pub fn encode<'m>(reconcilers: impl Iterator<Item = Snapshot<'m>>, leads: bool) -> String {
     let mut registry = Registry::with_prefix("trimtab");
     registry.register("leader", "Whether this host may write", ConstGauge::new(i64::from(leads)));
+    let mut of_plugins = std::collections::BTreeMap::new();
     for Snapshot { name, metrics, ready, watches } in reconcilers {
         let one = registry.sub_registry_with_label(("reconciler".into(), name.to_owned().into()));
         let [ages, objects] = [(); 2].map(|()| Family::<Label, Gauge<f64, AtomicU64>>::default());
@@ -36,11 +37,12 @@ pub fn encode<'m>(reconcilers: impl Iterator<Item = Snapshot<'m>>, leads: bool) 
         one.register("watch_age_seconds", "Time since the API server last answered a watch", ages);
         one.register("cached_objects", "Objects in the caches that the Reconciler uses", objects);
         metrics.register(one);
+        metrics.plugin_gauges.encode(name, &mut of_plugins);
     }
     let mut text = String::new();
     // Writing to a String cannot fail.
     let _ = prometheus_client::encoding::text::encode_registry(&mut text, &registry);
-    group_families(&text) + &process_figures().unwrap_or_default()
+    group_families(&text) + &String::from_iter(of_plugins.into_values()) + &process_figures().unwrap_or_default()
 }
 
 /// The library repeats a family for each Reconciler, and leaves `_total` out of a counter's header, as in OpenMetrics.
