@@ -14,6 +14,9 @@ logFormat: text
 reconcilers: []
 # Turn it off for a second release in one cluster.
 installCRD: true
+# The admission policy that makes trimtab.dev/deletion-policy: retain hold at once. Turn it off if you may create
+# nothing outside namespaces.
+retentionPolicy: true
 # Serve admission hooks. It needs cert-manager.
 webhooks: false
 # A PodMonitor and the alert rules. It needs the Prometheus Operator.

@@ -34,6 +34,7 @@
         $app.livenessProbe.initialDelaySeconds: 30
         $app.workingDir: /theirs
         $pod.volumes: *volumes
+      event: 'Warning FieldRemoved: Deployment/web: removing spec.template.spec.containers[name=app].env[name=A].value of kubectl-edit, which blocks the write; it was "by-hand"'
 
 - name: an edited list key is put back, and an item that someone added stays
   steps:
@@ -53,15 +54,41 @@
   - return: {web: {}}
   - expect: {web: {"$pod.containers[name=x]": null}}
 
-- name: of a map, only the key that blocks goes
+- name: what another manager set stays, and is named, if our output is merely invalid next to it
   steps:
-  - return: {web: {}}
+  - return: {web: {$pod.volumes: [{name: ours, emptyDir: {}}]}}
   - expect: {web: {}}
-  - {by: tuner, set: {web: {$app.resources.limits: {cpu: "1", memory: 1Gi}}}}
-  - return: {web: {$app.resources.requests.memory: 2Gi}}
-  - expect: {web: {$app.resources: {requests: {memory: 2Gi}, limits: {cpu: "1"}}}}
+  - by: tuner
+    set:
+      web:
+        $app.resources.limits: {cpu: "1", memory: 1Gi}
+        $app.securityContext: {allowPrivilegeEscalation: false}
+        $app.env: [{name: A, value: theirs}]
+        "$pod.containers[name=side]": {image: "side:1", volumeMounts: [{name: ours, mountPath: /ours}]}
+        "$pod.volumes[name=data]": {persistentVolumeClaim: {claimName: real}}
+  - return: {web: {$pod.volumes: &ours [{name: ours, emptyDir: {}}], $app.resources.requests.memory: 2Gi}}
+  - expect: {synced: ApplyFailed, says: [limits.memory of tuner], web: {$app.resources.limits.memory: 1Gi}}
+  - return: {web: {$pod.volumes: *ours, $app.securityContext.capabilities.add: [CAP_SYS_ADMIN]}}
+  - expect: {synced: ApplyFailed, says: [allowPrivilegeEscalation of tuner], web: {$app.securityContext: {allowPrivilegeEscalation: false}}}
+  - return: {web: {}}
+  - expect: {synced: ApplyFailed, says: ["volumeMounts[mountPath=", of tuner], web: {"$pod.containers[name=side].volumeMounts": [{name: ours, mountPath: /ours}]}}
+  - return: {web: {$pod.volumes: *ours, $pod.initContainers: [{name: side, image: "x:1"}]}}
+  - expect: {synced: ApplyFailed, web: {"$pod.containers[name=side].image": "side:1"}}
+  - return: {web: {$pod.volumes: [{name: ours, emptyDir: {}}, {name: data, emptyDir: {}}]}}
+  - expect: {synced: ApplyFailed, says: [persistentVolumeClaim of tuner], web: {"$pod.volumes[name=data].persistentVolumeClaim.claimName": real}}
+  # Their plain value gives way to another form, as it would to another value.
+  - return: {web: {$pod.volumes: *ours, $app.env: &from [{name: A, valueFrom: {secretKeyRef: {name: secret, key: password}}}]}}
+  - expect: {web: {$app.env: *from, $app.resources.limits.memory: 1Gi}, event: it was "theirs"}
 
-- name: two fields that one rule of a custom resource forbids both go
+- name: and so does their port, which ours would need a name next to
+  steps:
+  - return: {service: {}}
+  - expect: {service: {}}
+  - {by: monitor, set: {service: {"spec.ports[name=metrics]": {port: 90}}}}
+  - return: {service: {spec.ports: [{port: 81}]}}
+  - expect: {synced: ApplyFailed, says: [monitor], service: {"spec.ports[name=metrics].port": 90}}
+
+- name: two fields that one rule of a custom resource forbids both go, but not one that only bounds ours
   objects:
     crd:
       apiVersion: apiextensions.k8s.io/v1
@@ -72,12 +99,14 @@
         scope: Namespaced
         names: {kind: Valve, plural: valves}
         versions:
-        - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, x-kubernetes-validations: [{rule: "!has(self.auto) || !(has(self.low) || has(self.high))", message: choose one way}], properties: {auto: {type: boolean}, low: {type: integer}, high: {type: integer}, note: {type: string}}}}}}}
+        - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, x-kubernetes-validations: [{rule: "!has(self.auto) || !(has(self.low) || has(self.high))", message: choose one way}, {rule: "!has(self.size) || !has(self.high) || self.size <= self.high", message: too large}], properties: {size: {type: integer}, auto: {type: boolean}, low: {type: integer}, high: {type: integer}, note: {type: string}}}}}}}
     valve: {apiVersion: $ns.example.com/v1, kind: Valve, metadata: {name: valve}}
   steps:
   - return: {crd: {}, valve: {}}
   - expect: {}
   - {by: tuner, set: {valve: {spec: {low: 1, high: 2, note: theirs}}}}
+  - return: {crd: {}, valve: {spec.size: 3}}
+  - expect: {synced: ApplyFailed, says: [spec.high of tuner], valve: {spec.high: 2}}
   - return: {crd: {}, valve: {spec.auto: true}}
   - expect: {valve: {spec: {auto: true, note: theirs}}}
 

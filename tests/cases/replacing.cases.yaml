@@ -99,17 +99,47 @@
   - {by: operator, set: {widget: {metadata.finalizers: null}}}
   - expect: {widget: null, secret: null, conf: null, parent: {metadata.finalizers: null}}
 
-- name: a new after costs no write and counts at once, and one that stays holds nothing up
+- name: a new after costs one write and outlasts a restart, and one that stays holds nothing up
   steps:
   - return: {secret: {}, widget: {}, conf: {}, conf2: {'metadata.annotations["output.trimtab.dev/after"]': ConfigMap/conf}}
   - expect: {secret: {}, widget: {}}
   - {by: operator, set: {widget: {metadata.finalizers: [example.com/needs-the-secret]}}}
   - return: {secret: {}, widget: {'metadata.annotations["output.trimtab.dev/after"]': Secret/secret}, conf: {}, conf2: {'metadata.annotations["output.trimtab.dev/after"]': ConfigMap/conf}}
-  - expect: {writes: 0}
+  - expect: {writes: 1}
+  - kill: null
   - return: {conf2: {}}
+  - start: null
   - expect: {widget: {}, secret: {}, conf: null, conf2: {}}
   - {by: operator, set: {widget: {metadata.finalizers: null}}}
   - expect: {widget: null, secret: null}
+
+- name: a new after outlasts a restart also if its object has to wait
+  steps:
+  - return: {web: {}, widget: {}}
+  - expect: {web: {}, widget: {}}
+  - {by: operator, set: {widget: {metadata.finalizers: [example.com/needs-the-pods]}}}
+  - return: {web: {}, widget: {'metadata.annotations["output.trimtab.dev/after"]': Deployment/web}}
+  - expect: {synced: Waiting, writes: 1}
+  - kill: null
+  - return: {}
+  - start: null
+  - expect: {says: [Deployment/web is deleted once Widget/widget is gone], web: {}}
+
+- name: the order holds across an object that is retained
+  collector: true
+  steps:
+  - return:
+      conf: {}
+      secret: {metadata.annotations: {output.trimtab.dev/after: ConfigMap/conf, output.trimtab.dev/deletion-policy: Retain}}
+      widget: {'metadata.annotations["output.trimtab.dev/after"]': Secret/secret}
+  - expect: {widget: {}}
+  - {by: operator, set: {widget: {metadata.finalizers: [example.com/needs-both]}}}
+  - kill: null
+  - delete: parent
+  - start: null
+  - expect: {says: [ConfigMap/conf is deleted once Widget/widget is gone], conf: {}}
+  - {by: operator, set: {widget: {metadata.finalizers: null}}}
+  - expect: {parent: null, conf: null, secret: {}}
 
 - name: a deleted parent takes its dependents down in reverse order
   collector: true

@@ -43,7 +43,7 @@
   steps:
   - create: {conf2: {metadata.labels: {trimtab.dev/reconciler: $ns}, metadata.annotations: {trimtab.dev/parent: Bundle.examples.trimtab.dev/$ns/parent}}}
   - return: {}
-  - expect: {conf2: {metadata.ownerReferences: null}, writes: 0}
+  - expect: {conf2: {metadata.ownerReferences: null}, writes: 0, event: "Kept: ConfigMap/conf2 is not pruned"}
 
 - name: a cluster-scoped object stays ours when a status write in another version wipes managedFields
   objects:

@@ -115,6 +115,32 @@
   - start:
   - expect: {lamp: *fewer}
 
+- name: and when a map and a struct are emptied in that step
+  objects:
+    crd:
+      apiVersion: apiextensions.k8s.io/v1
+      kind: CustomResourceDefinition
+      metadata: {name: flares.$ns.example.com}
+      spec:
+        group: $ns.example.com
+        scope: Namespaced
+        names: {kind: Flare, plural: flares}
+        versions:
+        - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {base: {type: object, x-kubernetes-map-type: atomic, properties: {size: {type: integer}}}, tags: {type: object, x-kubernetes-map-type: atomic, additionalProperties: {type: string}}}}}}}}
+    lamp: {apiVersion: $ns.example.com/v1, kind: Flare, metadata: {name: lamp}, spec: {base: {size: 1}, tags: {a: x}}}
+  steps:
+  - create: {crd: {}}
+  - return: {lamp: {}}
+  - expect: {}
+  - kill:
+  - set:
+      crd:
+        "spec.versions[name=v1].schema.openAPIV3Schema.properties.spec.properties.base.x-kubernetes-map-type": granular
+        "spec.versions[name=v1].schema.openAPIV3Schema.properties.spec.properties.tags.x-kubernetes-map-type": granular
+  - return: {lamp: &emptied {spec: {base: {}, tags: {}}}}
+  - start:
+  - expect: {lamp: *emptied}
+
 - name: and when they become atomic
   objects:
     crd:

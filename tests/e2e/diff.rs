@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Finish, World, probe_version};
+use crate::harness::{Finish, World, documents, edited, probe_version};
 
 fn diff(world: &World, flags: &[&str]) -> (i32, String) {
     let output = world.trimtab(&[&["diff", "-f", "reconciler.yaml"], flags].concat());
@@ -59,7 +59,7 @@ fn a_diff_puts_deletions_first_hides_secrets_writes_nothing_and_exits_like_kubec
     assert!(code == 2 && shown.starts_with("! Probe $ns/parent: PluginError: this version is broken"), "{shown}");
     world.write("plugin.wasm", "");
     assert_eq!(diff(&world, &[]).0, 2);
-    assert_eq!(world.relay.take_writes(), [""; 0]);
+    assert_eq!(world.relay.take_changes(), [""; 0]);
 }
 
 #[test]
@@ -135,4 +135,35 @@ fn a_diff_shows_retention_for_a_failing_parent_and_a_conflict_on_a_parent() {
     for words in ["since it is retained", "/q: FieldConflict", "1 to update, 0 to create, 1 blocked, 1 failed"] {
         assert!(shown.replace(&format!(" (of Greeting {}/q)", world.namespace), "").contains(words), "{shown}");
     }
+}
+
+#[test]
+fn it_shows_what_only_the_server_knows_would_be_removed() {
+    let world = World::new();
+    let kinds =
+        "[{apiVersion: apps/v1, kind: Deployment}, {apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler}]";
+    world.run("bundle", &format!("dependents: {kinds}"));
+    let web = &documents("tests/cases/objects.yaml")[0]["web"];
+    let declare = |edits: &str, version: &str, more: &str| {
+        let spec =
+            format!("maxReplicas: 5, scaleTargetRef: {{kind: Deployment, name: web, apiVersion: apps/v1}}, {more}");
+        let scaler = format!(
+            "{{apiVersion: autoscaling/{version}, kind: HorizontalPodAutoscaler, metadata: {{name: web}}, spec: {{{spec}}}}}"
+        );
+        json!({"spec.objects": [edited(web, &world.yaml(edits)), world.yaml(&scaler)]}).to_string()
+    };
+    world.add("Bundle/parent", &declare("{}", "v1", "targetCPUUtilizationPercentage: 30"));
+    world.expect_reason("Bundle/parent", "Synced", &[]);
+    world.kill();
+    world.relay.take_writes();
+    world.set("Bundle/parent", &declare("spec.strategy.type: Recreate", "v2", ""));
+    let (_, shown) = diff(&world, &[]);
+    assert!(shown.contains("- spec.strategy.rollingUpdate.maxSurge") && shown.contains("- spec.metrics"), "{shown}");
+
+    let app = "spec.template.spec.containers[name=app]";
+    world.set_as("tuner", "Deployment/web", &json!({format!("{app}.resources.limits.memory"): "1Gi"}));
+    world.set("Bundle/parent", &declare(&format!("'{app}.resources.requests.memory': 2Gi"), "v2", ""));
+    let (_, shown) = diff(&world, &[]);
+    assert!(shown.contains("? leave Deployment") && shown.contains("resources.limits of tuner"), "{shown}");
+    assert_eq!(world.relay.take_changes(), [""; 0]);
 }

@@ -211,8 +211,9 @@ fn play(seed: u64) -> BTreeSet<(String, Verb)> {
         game.world.relay.take_writes();
         let (dry, live) = (DryRun::new(bound), Recording(Live { bound, metrics: &metrics }, Mutex::default()));
         let foreseen = run(&dry, Audience::Caller { every_field: false });
-        let preview = in_time(dry_run(bound, &plugin, parent.clone(), need.clone(), true));
         assert_eq!(game.world.relay.take_writes(), [""; 0], "{at}");
+        let preview = in_time(dry_run(bound, &plugin, parent.clone(), need.clone(), true));
+        assert_eq!(game.world.relay.take_changes(), [""; 0], "{at}");
         assert_eq!(run(&live, Audience::Users { metrics: &metrics, summarizes: false }), foreseen, "{at}");
         let sent = comparable(live.1.into_inner());
         assert_eq!(comparable(dry.into_writes()), sent, "{at}");

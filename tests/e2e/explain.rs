@@ -61,7 +61,7 @@ fn explain_shows_values_manager_rule_source_and_the_next_step() {
     assert_eq!(read(&data["items"][0], "objects[kind=Deployment].next"), "delete");
     let status = read(&data["items"][0], "objects[kind=Bundle].fields[path=status.objects]");
     assert_eq!([&status["declared"], &status["live"], &status["next"]], [&json!(0), &json!(1), &json!("set")]);
-    assert_eq!(world.relay.take_writes(), [""; 0]);
+    assert_eq!(world.relay.take_changes(), [""; 0]);
 
     for (object, code, words) in [
         ("deploymnt/web", 1, "did you mean `Deployment`?"),

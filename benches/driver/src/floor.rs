@@ -64,7 +64,7 @@ async fn write(client: &Client, bundle: &Value, floor: Floor) -> Result<()> {
 fn mark(metadata: &mut Value) {
     let parent = format!("Bundle.examples.trimtab.dev/{}/{}", metadata["namespace"].text(), metadata["name"].text());
     metadata["labels"] = json!({marks::RECONCILER: "r0"});
-    metadata["annotations"] = json!({marks::PARENT: parent, "state.trimtab.dev/v1": json!({"digest": "x".repeat(24), "secrets": false}).to_string()});
+    metadata["annotations"] = json!({marks::PARENT: parent, "state.trimtab.dev/v1": json!({"digest": "x".repeat(24), "secrets": false, "after": []}).to_string()});
     metadata["ownerReferences"][0]["blockOwnerDeletion"] = true.into();
 }
 

@@ -54,6 +54,9 @@ spec:
         - --lease-name={{ $.Release.Name }}
         - --host-namespace={{ $.Release.Namespace }}
         - --log-format={{ $values.logFormat }}
+        {{- if $values.retentionPolicy }}
+        - --skip-retention-policy
+        {{- end }}
         {{- if $values.reconcilers }}
         - --filename=/etc/trimtab/reconcilers/reconcilers.yaml
         {{- else }}

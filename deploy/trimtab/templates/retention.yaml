@@ -1,4 +1,4 @@
-{{- if not .Values.reconcilers }}
+{{- if .Values.retentionPolicy }}
 {{- $name := printf "%s.%s.retention" .Release.Namespace .Release.Name }}
 # Keeps the garbage collector from overtaking trimtab.dev/deletion-policy: retain.
 apiVersion: admissionregistration.k8s.io/v1

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use trimtab_plan::{KindInfo, ObjectId};
+use trimtab_plan::{GroupKind, KindInfo, ObjectId};
 
 use crate::api::JSON;
 use crate::{Api, ApiError, Discovery, Events, ExternalScope, Leadership, Response, Shard, Url, WatchHealth, Watches};
@@ -94,6 +94,22 @@ impl Cluster {
         };
         self.watches.learn(info, id, &response);
         response.object().map(Some)
+    }
+
+    /// Whether a CRD defines the kind. One that serves no version still has its objects.
+    pub async fn is_defined(&self, kind: &GroupKind) -> Result<bool, ApiError> {
+        let all = Url::group("apiextensions.k8s.io/v1").segment("customresourcedefinitions");
+        let in_group = |crd: Value| {
+            let name = crd["metadata"]["name"].as_str()?;
+            (name.split_once('.')?.1 == kind.group).then(|| name.to_owned())
+        };
+        for name in self.api.list(&all, true, in_group).await? {
+            let crd = self.api.get_or_cut(&all.clone().segment(&name)).await?;
+            if crd.is_some_and(|crd| crd["spec"]["names"]["kind"] == kind.kind) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The health of all watches, including those of impersonated service accounts.

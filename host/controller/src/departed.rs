@@ -12,7 +12,9 @@ use serde_json::{Value, json};
 use trimtab_cluster::{Cached, Change, Key, Origin};
 use trimtab_contract::Level;
 use trimtab_plan::external::{OwnershipRecord, retains};
-use trimtab_plan::{DeletionPolicy, Need, Object, Policy, annotations, is_removable, need, parent_uid_on, text};
+use trimtab_plan::{
+    DeletionPolicy, Need, Object, Policy, annotations, is_removable, is_unproven, need, parent_uid_on, text,
+};
 
 use crate::context::Context;
 use crate::memory::ParentMemory;
@@ -104,7 +106,7 @@ impl Departed<'_> {
         let (bound, info) = (self.with.bound, &self.with.bound.parents.info);
         let mark = key.id(info).mark();
         let dependents = bound.dependents.iter().flat_map(|watches| watches.of_parent(&mark));
-        let mut retained = dependents.filter_map(|cached| cached.value()).filter(annotations::retains);
+        let mut retained = dependents.filter_map(|cached| cached.value_or_cut()).filter(annotations::retains);
         let Some(uid) = retained.find_map(|live| parent_uid_on(&live)) else { return Ok(()) };
         let metadata = json!({"namespace": &*key.namespace, "name": &*key.name, "uid": uid});
         let mut parent = json!({"apiVersion": info.api_version, "kind": info.kind.kind, "metadata": metadata});
@@ -133,7 +135,8 @@ fn leftovers(with: Reconciling<'_>, context: &Context) -> Option<String> {
     let claim = OwnershipRecord::of(&parent.object, None).filter(|_| !retains(&parent.object));
     let has_hook = policy.external.is_none() && with.plugin.abilities().finalizes;
     let is_left = |(id, live): &(&_, &Value)| {
-        !parent.can_own(id) && is_removable(policy, parent, live).is_some_and(|asked| asked != DeletionPolicy::Retain)
+        let is_doomed = is_removable(policy, parent, live).is_some_and(|asked| asked != DeletionPolicy::Retain);
+        !parent.can_own(id) && (is_doomed || is_unproven(policy, parent, live))
     };
     let resource = claim.map(|claim| format!("the resource {}", claim.shown()));
     let dependents = context.live.iter().filter(is_left).map(|(id, _)| id.shown_to(&parent.id));

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_cluster::Key;
 use trimtab_plan::external::OwnershipRecord;
-use trimtab_plan::{After, DeletionPolicy, DriftReason, ObjectId, PatchMemory, Reason, Repairs, Settled};
+use trimtab_plan::{After, DeletionPolicy, DriftReason, ObjectId, PatchMemory, Problem, Reason, Repairs, Settled};
 
 use crate::brake::Edits;
 use crate::doubts::Doubts;
@@ -65,10 +65,14 @@ pub struct DependentMemory {
     pub has_existed: bool,
     /// Deleted for an immutable change, and not replaced yet.
     pub predecessor: Option<Arc<Value>>,
-    /// As in the last output that had it. The object itself learns of a change only with its next write.
+    /// As in the last output that had it. The object itself may not have learnt of a change yet.
     pub after: Option<After>,
     /// The plugin's last call is over, and it waits to be deleted.
     pub awaits_teardown: bool,
+    /// Whether the server would take it with the node ports of other Services, by a fingerprint of that trial.
+    pub port_trial: Option<(u64, Result<(), Problem>)>,
+    /// Others' fields that block its write and stay, by a fingerprint of that write.
+    pub blocked_by: Option<(u64, String)>,
 }
 
 #[derive(Default)]

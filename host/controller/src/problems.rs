@@ -20,6 +20,13 @@ pub fn require_whole(parent: &Value) -> Result<(), Problem> {
     )))
 }
 
+/// Nor may a plugin read such a dependent, or the host write it.
+pub fn too_deep(shown: &str) -> Problem {
+    Reason::LimitExceeded.because(format!(
+        "{shown} is nested {TOO_DEEP} levels deep or more, with its managedFields; flatten or delete it"
+    ))
+}
+
 pub fn ever_changing(shown: impl std::fmt::Display) -> Problem {
     Reason::ApplyFailed.because(format!("{shown} changed under each of {MAX_ATTEMPTS} writes in a row")).retried()
 }

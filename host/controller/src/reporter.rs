@@ -32,6 +32,7 @@ pub enum Audience<'a> {
 pub enum EventReason {
     Kept,
     FieldKept,
+    FieldRemoved,
     FieldFight,
     Unsettled,
     Unordered,

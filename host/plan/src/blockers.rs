@@ -2,19 +2,21 @@
 //!
 //! A refusal names a place, and seldom the field that is in the way. So this lists suspects near that place, and dry
 //! runs tell which must go. Those are moved into our entry in `managedFields`, and the apply then removes them.
+//!
+//! What another manager set goes only if it is another form of what we declare, as `value` is of `valueFrom`.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
 use crate::compose::FieldCursor;
-use crate::entries::{Entry, entries, entries_or_unknown, entries_patch};
-use crate::field_set::{Key, Managers};
+use crate::entries::{Entry, UNKNOWN_MANAGER, entries, entries_or_unknown, entries_patch};
+use crate::field_set::{Key, Managers, has_apply_entry};
 use crate::path::pointer_to;
 use crate::schema::{Layout, Node};
 use crate::{
-    Action, ApiStatus, ConflictPolicy, Desired, FieldSet, Object, Path, Plan, Policy, Rule, StatusCause, Write,
-    predict_apply,
+    Action, ApiStatus, ConflictPolicy, Desired, FieldSet, Object, Path, Plan, Policy, Quantity, Rule, StatusCause,
+    Write, predict_apply,
 };
 
 /// For one cause of a refusal.
@@ -27,9 +29,23 @@ pub struct Suspect {
     /// As the server names it: by fields and indexes.
     place: Vec<String>,
     keys: Vec<Key>,
-    value: Value,
+    pub value: Value,
+    /// The other managers that hold it or a part of it. A default has none.
+    pub managers: BTreeSet<String>,
     /// We have stopped declaring it, and this is what others keep of it.
     is_dropped: bool,
+    /// It is a thing of their own, and no other form of ours. It is a suspect only so that it can be named.
+    pub is_theirs: bool,
+}
+
+/// Whose the list item is that a field lies in.
+#[derive(Clone, Copy, PartialEq)]
+enum Within {
+    /// Also outside any item.
+    Ours,
+    /// Another manager's, which we have only now come to declare.
+    NewlyDeclared,
+    Theirs,
 }
 
 pub struct Blockers<'a> {
@@ -38,6 +54,8 @@ pub struct Blockers<'a> {
     rules: &'a [Rule],
     body: &'a Value,
     live: &'a Value,
+    /// The write only undoes what others did.
+    repairs: bool,
     /// What the apply makes of the object, without `removed`.
     merged: Value,
     /// What the server has against `merged`.
@@ -65,11 +83,19 @@ impl<'a> Blockers<'a> {
             causes: refusal.causes.clone(),
             removed: Vec::new(),
             rules: &plan.rules,
+            repairs: plan.repairs,
             policy,
             desired,
             body,
             live,
         })
+    }
+
+    /// Whether the update leaves any field in the object that it does not declare.
+    pub fn may_exist(policy: &Policy, desired: &Desired, plan: &Plan, live: &Value) -> bool {
+        let Action::Update(Write { body, first: None, .. }) = &plan.action else { return false };
+        let merged = predict_apply(&desired.kind.schema, &policy.manager, "", live, body);
+        merged.members().any(|(name, value)| !matches!(&**name, "metadata" | "status") && body[name] != *value)
     }
 
     /// Whether the server accepts the write without `removed`.
@@ -88,11 +114,11 @@ impl<'a> Blockers<'a> {
             return None;
         }
         let root = FieldCursor::root(&self.desired.kind.schema, self.rules, Some(&managers));
-        self.collect(&root, &self.merged, Some(self.body), &mut Vec::new(), &mut all);
+        self.collect(&root, &self.merged, Some(self.body), Within::Ours, &mut Vec::new(), &mut all);
         self.causes.iter().find_map(|cause| {
             let place = place_of(cause);
             let mut near = Vec::from_iter(all.iter().filter_map(|one| Some((self.distance(cause, &place, one)?, one))));
-            near.sort_by_key(|(distance, _)| *distance);
+            near.sort_by_key(|(distance, one)| (one.is_theirs, *distance));
             let near = Vec::from_iter(near.into_iter().take(MAX_SUSPECTS).map(|(_, one)| one.clone()));
             (!near.is_empty()).then(|| (cause.clone(), near))
         })
@@ -100,7 +126,26 @@ impl<'a> Blockers<'a> {
 
     /// A JSON patch to try, which has the effect of the apply without these too.
     pub fn trial(&self, suspects: &[Suspect]) -> Value {
-        let wanted = self.without(suspects);
+        self.patch_to(&self.without(suspects))
+    }
+
+    /// The same with other values in another manager's field. If one of them passes, the field may be there, and only
+    /// its value does not go with ours, as a limit that is below our request.
+    pub fn trials_of_values(&self, suspect: &Suspect, guilty: &[Suspect]) -> Vec<Value> {
+        let others = Vec::from_iter(guilty.iter().filter(|one| *one != suspect).cloned());
+        let mut values = Vec::from([0, 1_000_000_000].map(|number| varied(&suspect.value, number, true)));
+        values.dedup();
+        values.retain(|value| *value != suspect.value && !suspect.managers.is_empty());
+        let is_field = matches!(suspect.keys.last(), Some(Key::Field(_)));
+        let trial = |value: Value| {
+            let mut merged = self.without(&others);
+            replace(&mut merged, self.desired.kind.schema.root(), &suspect.keys, Some(&value));
+            self.patch_to(&merged)
+        };
+        values.into_iter().filter(|_| is_field).map(trial).collect()
+    }
+
+    fn patch_to(&self, wanted: &Value) -> Value {
         let names = BTreeSet::from_iter(wanted.members().chain(self.live.members()).map(|(name, _)| name));
         let changed = names.into_iter().filter(|name| *name != "metadata" && wanted[name] != self.live[name]);
         let step = |name: &String| {
@@ -149,7 +194,7 @@ impl<'a> Blockers<'a> {
 
     fn without(&self, suspects: &[Suspect]) -> Value {
         let mut merged = self.merged.clone();
-        suspects.iter().for_each(|suspect| remove(&mut merged, self.desired.kind.schema.root(), &suspect.keys));
+        suspects.iter().for_each(|suspect| replace(&mut merged, self.desired.kind.schema.root(), &suspect.keys, None));
         merged
     }
 
@@ -159,6 +204,7 @@ impl<'a> Blockers<'a> {
         at: &FieldCursor<'_>,
         value: &Value,
         sent: Option<&Value>,
+        within: Within,
         trail: &mut Vec<(String, Key)>,
         found: &mut Vec<Suspect>,
     ) {
@@ -174,14 +220,24 @@ impl<'a> Blockers<'a> {
         if is_divisible {
             for (name, value) in value.members() {
                 trail.push((name.clone(), Key::Field(name.clone())));
-                self.collect(&at.field(name), value, sent.and_then(|sent| sent.get(name)), trail, found);
+                self.collect(&at.field(name), value, sent.and_then(|sent| sent.get(name)), within, trail, found);
                 trail.pop();
             }
             let sent = at.schema.items_by_key(sent.unwrap_or(&Value::Null));
             for (index, item) in value.items().iter().enumerate() {
                 let key = at.schema.item_key(item);
                 trail.push((index.to_string(), Key::Item(key.clone())));
-                self.collect(&at.item(&key, item, None), item, sent.get(&key).copied(), trail, found);
+                let (cursor, declared) = (at.item(&key, item, None), sent.get(&key).copied());
+                let is_edited = || sent.iter().any(|(key, ours)| self.has_edited_key(at, key, ours, item));
+                let within = match declared {
+                    _ if within == Within::Theirs => within,
+                    _ if cursor.ours.is_some() => Within::Ours,
+                    None if is_edited() => within,
+                    None => Within::Theirs,
+                    Some(_) if self.repairs || !has_apply_entry(self.live, &self.policy.manager) => Within::Ours,
+                    Some(_) => Within::NewlyDeclared,
+                };
+                self.collect(&cursor, item, declared, within, trail, found);
                 trail.pop();
             }
         }
@@ -194,8 +250,26 @@ impl<'a> Blockers<'a> {
                 found.pop();
             }
             let (place, keys) = trail.iter().cloned().unzip();
-            found.push(Suspect { path: at.path(), place, keys, value: value.clone(), is_dropped: at.ours.is_some() });
+            let is_known = |name: &&str| *name != UNKNOWN_MANAGER && *name != self.policy.manager;
+            let managers = BTreeSet::from_iter(at.holders().filter(is_known).map(str::to_owned));
+            let is_collection = value.is_array() || at.schema.is_map();
+            let is_theirs = !managers.is_empty()
+                && match within {
+                    Within::Ours => is_collection,
+                    // A plain value gives way to another form as it would to another value.
+                    Within::NewlyDeclared => is_collection || value.is_object(),
+                    Within::Theirs => true,
+                };
+            let (path, value, is_dropped) = (at.path(), value.clone(), at.ours.is_some());
+            found.push(Suspect { path, place, keys, value, managers, is_dropped, is_theirs });
         }
+    }
+
+    /// Whether `item` is what someone made of `ours`, by changing its key. An item has nothing else to go by but its name.
+    fn has_edited_key(&self, list: &FieldCursor<'_>, key: &str, ours: &Value, item: &Value) -> bool {
+        let cursor = list.item(key, ours, None);
+        let is_missing = cursor.ours.is_none() && cursor.others.is_empty();
+        is_missing && ours["name"] == item["name"] && (self.repairs || !item["name"].is_null())
     }
 
     fn may_remove(&self, at: &FieldCursor<'_>, value: &Value) -> bool {
@@ -262,16 +336,32 @@ fn is_alike(one: &StatusCause, other: &StatusCause) -> bool {
     one.reason == other.reason && ours.eq(theirs)
 }
 
-fn remove(value: &mut Value, schema: Node<'_>, keys: &[Key]) {
+/// With this in place of each number and quantity, and each flag turned. Text changes only if it is the `whole` value.
+fn varied(value: &Value, number: u64, whole: bool) -> Value {
+    match value {
+        Value::Bool(flag) => (!flag).into(),
+        Value::Number(_) => number.into(),
+        Value::String(text) if Quantity::parse(text).is_some() => format!("{number}G").into(),
+        Value::String(_) if whole => "else".into(),
+        Value::Object(map) => map.iter().map(|(name, value)| (name, varied(value, number, false))).collect(),
+        _ => value.clone(),
+    }
+}
+
+/// Without a `new` value for a field, removes it. An item is always removed.
+fn replace(value: &mut Value, schema: Node<'_>, keys: &[Key], new: Option<&Value>) {
     match (value, keys) {
-        (Value::Object(map), [Key::Field(name)]) => drop(map.remove(name)),
+        (Value::Object(map), [Key::Field(name)]) => match new {
+            Some(new) => drop(map.insert(name.clone(), new.clone())),
+            None => drop(map.remove(name)),
+        },
         (Value::Array(items), [Key::Item(key)]) => items.retain(|item| schema.item_key(item) != *key),
         (Value::Object(map), [Key::Field(name), rest @ ..]) => {
-            map.get_mut(name).into_iter().for_each(|value| remove(value, schema.field(name), rest));
+            map.get_mut(name).into_iter().for_each(|value| replace(value, schema.field(name), rest, new));
         }
         (Value::Array(items), [Key::Item(key), rest @ ..]) => {
             let item = items.iter_mut().find(|item| schema.item_key(item) == *key);
-            item.into_iter().for_each(|item| remove(item, schema.item(), rest));
+            item.into_iter().for_each(|item| replace(item, schema.item(), rest, new));
         }
         _ => {}
     }

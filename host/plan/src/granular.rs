@@ -1,6 +1,8 @@
 //! A list or map that was atomic when we wrote it, and that its schema now divides into members. The server then
 //! credits nobody with those, so one that we drop would stay.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use crate::compare::same;
@@ -8,10 +10,35 @@ use crate::compose::FieldCursor;
 use crate::entries::{Entry, entries, entries_patch};
 use crate::field_set::Managers;
 use crate::object::is_empty_collection;
-use crate::path::pointer_to;
-use crate::schema::Layout;
+use crate::path::{Step, pointer_to};
+use crate::schema::{Layout, Node};
 use crate::state::State;
-use crate::{Desired, FieldSet, GroupKind, Object, Schema};
+use crate::{Desired, FieldSet, GroupKind, Object, Schema, canonical};
+
+/// The atomic maps and structs in the body of a custom resource, as the state annotation keeps them.
+pub(crate) fn atomic_values(desired: &Desired, body: &Value) -> BTreeSet<String> {
+    fn find<'v>(schema: Node<'_>, value: &'v Value, names: &mut Vec<&'v str>, found: &mut BTreeSet<String>) {
+        if schema.is_atomic() {
+            return found.extend(value.is_object().then(|| place(names)));
+        }
+        for (name, value) in value.members() {
+            names.push(name);
+            find(schema.field(name), value, names, found);
+            names.pop();
+        }
+        value.items().iter().for_each(|item| find(schema.item(), item, names, found));
+    }
+    let mut found = BTreeSet::new();
+    if !desired.id.kind.is_built_in() {
+        find(desired.kind.schema.root(), body, &mut Vec::new(), &mut found);
+    }
+    found
+}
+
+/// By the names of fields alone, since all items of a list have one schema.
+fn place(names: &[&str]) -> String {
+    canonical::digest(&names, 6)
+}
 
 /// A merge patch that adds such members to our entry. It must come before the apply, which leaves no trace of them.
 pub(crate) fn claim_members(
@@ -46,8 +73,11 @@ impl Search<'_> {
             });
         }
         // An empty map that we sent and a webhook filled has the same entry. An empty list has none.
+        let path = at.path();
+        let names = path.0.iter().filter_map(|step| if let Step::Field(name) = step { Some(&**name) } else { None });
         let was_atomic = match live {
             Value::Array(_) => true,
+            _ if self.state.atomic.contains(&place(&Vec::from_iter(names))) => true,
             _ if at.schema.is_map() => self.is_custom && declared.members().next().is_some(),
             _ => self.is_custom && declared.members().any(|(name, _)| live.get(name).is_some()),
         };
@@ -137,5 +167,13 @@ fn find_merged(
                 steps.push(json!({"op": "replace", "path": pointer, "value": sent}));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_stored_place_keeps_its_form() {
+        assert_eq!(super::place(&["spec", "tags"]), "tukY1nct");
     }
 }

@@ -39,6 +39,7 @@ mod parent_kind;
 mod patch;
 mod path;
 mod policy;
+pub mod ports_aside;
 mod predict;
 mod problem;
 mod quantity;
@@ -75,7 +76,7 @@ pub use apply_order::{ApplyOrder, Outcome, Pruning};
 pub use backoff::Backoff;
 pub use blockers::{Blockers, Suspect};
 pub use damper::{Damper, Pace};
-pub use deletion_order::{After, deletion_waits};
+pub use deletion_order::{After, deletion_waits, order_patch};
 pub use dependent::{Action, Allocations, Blame, Observed, Plan, cluster_ips, plan_dependent};
 pub use dependent_kind::{
     AdoptionPolicy, ConflictPolicy, DeletionPolicy, DependentKind, DependentOptions, ImmutablePolicy,
@@ -93,8 +94,8 @@ pub use kind_info::KindInfo;
 pub use lifecycle::{Abilities, Need, always_needs_finalizer, dependents_need_finalizer, need, orders_teardown};
 pub use moves::{Moves, News};
 pub use ownership::{
-    former_parent, is_inherited, is_marked_for, is_orphaned, is_ours, is_removable, is_restored, parent_uid_on,
-    propagation_shown_by,
+    former_parent, is_inherited, is_marked_for, is_orphaned, is_ours, is_removable, is_restored, is_unproven,
+    parent_uid_on, propagation_shown_by,
 };
 pub use parent::{ParentPlan, ParentWriter};
 pub use parent_kind::{ParentKind, Part};
@@ -107,7 +108,7 @@ pub use quantity::Quantity;
 pub use reference_kind::ReferenceKind;
 pub use renamed::Renamed;
 pub use repairs::{Fight, Repairs};
-pub use retention::{Keeping, instructed_policies, retention_patch};
+pub use retention::{Keeping, RETAINED_MANAGER, acknowledgement_patch, instructed_policies, retention_patch};
 pub use rules::{Effect, Rule, Source, reconciler_rules};
 pub use schema::{OpenApi, Schema};
 pub use selection::{OnUnmatch, Selection};

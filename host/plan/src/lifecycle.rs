@@ -91,5 +91,13 @@ pub fn dependents_need_finalizer<'v>(
 /// Whether some dependents must be gone before others, which the garbage collector would not wait for.
 pub fn orders_teardown(desired: &[Desired]) -> bool {
     let goes = |object: &Desired| object.deletion_policy != DeletionPolicy::Retain;
-    desired.iter().any(|object| goes(object) && object.after.iter().any(|earlier| goes(&desired[*earlier])))
+    let mut later = Vec::from_iter((0..desired.len()).filter(|index| !desired[*index].after.is_empty()));
+    later.sort_by_key(|index| desired[*index].wave);
+    // The order holds across objects that stay.
+    let mut follows_one_that_goes = vec![false; desired.len()];
+    later.into_iter().any(|index| {
+        follows_one_that_goes[index] =
+            desired[index].after.iter().any(|earlier| goes(&desired[*earlier]) || follows_one_that_goes[*earlier]);
+        goes(&desired[index]) && follows_one_that_goes[index]
+    })
 }

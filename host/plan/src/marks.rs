@@ -18,6 +18,8 @@ pub const IGNORE_ANNOTATIONS: [&str; 4] =
 pub const CLAIM: &str = "state.trimtab.dev/external-v1";
 /// On the copy of a dependent that is being replaced.
 pub(crate) const STASH: &str = "state.trimtab.dev/stash-v1";
+/// On a Service, for the moment in which it has given up its node ports.
+pub(crate) const PORTS_ASIDE: &str = "state.trimtab.dev/ports-v1";
 pub const DELETION_POLICY: &str = "trimtab.dev/deletion-policy";
 pub(crate) const ADOPT: &str = "trimtab.dev/adopt";
 pub const PAUSED: &str = "trimtab.dev/paused";

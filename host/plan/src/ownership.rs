@@ -1,5 +1,7 @@
 //! Decides whether a live object belongs to a parent, may be adopted, or may be deleted.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use crate::field_set::has_apply_entry;
@@ -58,6 +60,14 @@ pub fn is_restored(policy: &Policy, parent: &Parent, live: &Value) -> bool {
     is_marked_for(policy, parent, live)
         && !has_apply_entry(live, &policy.manager)
         && policy.dependent(&GroupKind::of(live)).is_some_and(|kind| other_owner(policy, kind, parent, live).is_none())
+}
+
+/// Whether it would be deleted, but nothing tells it from a copy.
+pub fn is_unproven(policy: &Policy, parent: &Parent, live: &Value) -> bool {
+    let would_go = |kind: &Arc<DependentKind>| asked_policy(kind, parent, live) != DeletionPolicy::Retain;
+    is_restored(policy, parent, live)
+        && !live.is_terminating()
+        && policy.dependent(&GroupKind::of(live)).is_some_and(would_go)
 }
 
 /// The other parent that the object names, if nothing but the existence of that one forbids its adoption.

@@ -74,3 +74,26 @@ pub fn retention_patch(policy: &Policy, parent: &Parent, live: &Value, keeping: 
     }
     (others.len() < owners.len() || state != stored).then_some(patch)
 }
+
+/// The entry in `managedFields` that stands for the condition [`RETAINED`](crate::RETAINED) on a parent that has no
+/// conditions. Unlike a finalizer or an annotation, it changes nothing that another controller reads.
+pub const RETAINED_MANAGER: &str = "retained.trimtab.dev";
+
+/// A merge patch that adds that entry if it `is_due`, or removes it once the annotation is gone.
+pub fn acknowledgement_patch(parent: &Value, is_due: bool) -> Option<Value> {
+    let entries = parent.metadata()["managedFields"].items();
+    let is_ours = |entry: &Value| entry["manager"] == RETAINED_MANAGER;
+    let has_entry = entries.iter().any(is_ours);
+    if !(has_entry || is_due) || has_entry == annotations::retains(parent) || parent.is_terminating() {
+        return None;
+    }
+    let ours = json!({
+        "manager": RETAINED_MANAGER, "operation": "Apply", "apiVersion": parent["apiVersion"], "fieldsType": "FieldsV1",
+        "fieldsV1": {"f:metadata": {"f:finalizers": {r#"v:"trimtab.dev/retained""#: {}}}},
+    });
+    let others = entries.iter().filter(|entry| !is_ours(entry)).cloned();
+    let mut entries = Vec::from_iter(others.chain((!has_entry).then_some(ours)));
+    // The server takes an empty list for no change.
+    entries.extend(entries.is_empty().then(|| json!({})));
+    Some(metadata_patch(parent, "managedFields", entries.into()))
+}

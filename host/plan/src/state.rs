@@ -33,9 +33,12 @@ pub(crate) struct State {
     /// Whether the object may have a value from a Secret. Earlier releases did not say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secrets: Option<bool>,
-    /// What it came after at its last write, which is deleted only once it is gone.
+    /// What it comes after, which is deleted only once it is gone. Earlier releases did not always say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after: Option<crate::After>,
+    /// Digests of the paths of a custom resource's maps and structs that were atomic at the last write.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub after: crate::After,
+    pub atomic: BTreeSet<String>,
 }
 
 /// Whether the object is known to have been written by a call that could read Secrets.
@@ -47,6 +50,11 @@ impl State {
     /// `None` if the annotation is missing or damaged.
     pub fn of(live: &Value) -> Option<Self> {
         serde_json::from_str(live.annotation(marks::STATE)?).ok()
+    }
+
+    /// An upgrade writes no dependent, so an order that an earlier release did not store waits for the next write.
+    pub fn has_other_order_than(&self, after: &crate::After) -> bool {
+        self.after.as_ref().is_some_and(|stored| stored != after)
     }
 
     pub fn is_of_namesake(&self, parent: &Parent) -> bool {

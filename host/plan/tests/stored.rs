@@ -40,7 +40,7 @@ fn marks_and_state_keep_their_form() {
     let Action::Create(write) = plan(json!({"size": 1, "members": [{"name": "a"}], "colour": "red"})) else { panic!() };
     let metadata = &write.body["metadata"];
     assert_eq!(metadata["labels"], json!({"trimtab.dev/reconciler": "parts"}));
-    let state = r#"{"digest":"hdO-6AcnzVHHjhQ7y0sCToWV","set":["98cjhaxP"],"shared":{".\"spec\".\"members\"":[{"name":"a"}]},"deletionPolicy":"WithParent","secrets":false}"#;
+    let state = r#"{"digest":"hdO-6AcnzVHHjhQ7y0sCToWV","set":["98cjhaxP"],"shared":{".\"spec\".\"members\"":[{"name":"a"}]},"deletionPolicy":"WithParent","secrets":false,"after":[]}"#;
     assert_eq!(
         metadata["annotations"],
         json!({"trimtab.dev/parent": "Whole.example.com/shop/one", "state.trimtab.dev/v1": state})

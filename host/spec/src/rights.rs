@@ -146,6 +146,17 @@ impl Rights {
         rights
     }
 
+    /// What it also needs to follow `after` when a parent is deleted, and to tell the retention policy of a parent
+    /// without conditions. No spec says whether either will happen, so the host does not report these as missing.
+    pub fn to_hold(spec: &Spec, policy: &Policy) -> Self {
+        let mut rights = Self::default();
+        let deletes = policy.dependents.iter().any(|kind| kind.deletion_policy != DeletionPolicy::Retain);
+        if (deletes || !policy.parent.holds_synced()) && !spec.observe {
+            rights.add_kind(&policy.parent.info, scope(spec, None), "", &["get", "patch"]);
+        }
+        rights
+    }
+
     /// The rights that the host's own identity needs for this Reconciler.
     pub fn to_host(spec: &Spec) -> Self {
         let mut rights = Self::default();

@@ -71,13 +71,18 @@ impl Relay {
         format!("http://127.0.0.1:{}", self.server.port)
     }
 
-    /// All since the last call of one of these three.
+    /// All since the last call of one of these.
     pub fn take_requests(&self) -> Vec<String> {
         std::mem::take(&mut self.state.lock().requests)
     }
 
     pub fn take_writes(&self) -> Vec<String> {
         self.take_requests().into_iter().filter(|request| is_write(request)).collect()
+    }
+
+    /// Without dry runs.
+    pub fn take_changes(&self) -> Vec<String> {
+        self.take_writes().into_iter().filter(|request| !request.contains("dryRun=All")).collect()
     }
 
     pub fn take_dependent_writes(&self) -> Vec<String> {
@@ -148,6 +153,12 @@ impl Relay {
 
     pub fn inject(&self, fault: Fault, words: &'static str, times: usize) {
         self.state.lock().faults.extend(vec![(fault, words); times]);
+    }
+
+    /// The same once, from when a write whose URL has the words `first` is on its way.
+    pub fn inject_after(&self, first: &str, fault: Fault, words: &'static str) {
+        let state = self.state.clone();
+        self.ahead_of(first, move || state.lock().faults.push((fault, words)));
     }
 
     /// Takes back those that have yet to strike, and counts them.

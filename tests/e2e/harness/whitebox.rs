@@ -84,6 +84,12 @@ impl World {
         serde_saphyr::from_str_multiple(&self.ask(&[&["manifests"], arguments].concat())).unwrap()
     }
 
+    /// The same without the retention policy, which would reach the other tests on the server.
+    pub fn rbac(&self, arguments: &[&str]) -> Vec<Value> {
+        let is_rbac = |object: &Value| object["apiVersion"] == "rbac.authorization.k8s.io/v1";
+        self.manifests(arguments).into_iter().filter(is_rbac).collect()
+    }
+
     /// Creates the webhook configurations for the running host, whose certificate is `tls.crt`.
     pub fn register_webhooks(&self, arguments: &[&str]) {
         let url = self.webhook_url();

@@ -124,6 +124,8 @@ impl World {
             .env("DOCKER_CONFIG", self.path("docker"));
         command
             .env("TRIMTAB_CACHE_DIR", PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("cache"))
+            // It would reach the other tests on the server.
+            .env("TRIMTAB_SKIP_RETENTION_POLICY", "true")
             .env_remove("TRIMTAB_PREVIEW");
         command
     }

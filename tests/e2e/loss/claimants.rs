@@ -104,7 +104,7 @@ fn of_other_kinds_in_the_cluster_and_not_while_those_cannot_be_read() {
 
     let own = [reconciler(&world, &monitors, "a", "{}")];
     world.configure(&own);
-    let rbac = world.manifests(&["-f", "reconciler.yaml", "--name=$ns", "-n", "$ns"]);
+    let rbac = world.rbac(&["-f", "reconciler.yaml", "--name=$ns", "-n", "$ns"]);
     rbac.iter().for_each(|object| drop(world.create(object)));
     world.add("ClusterRole/$ns", "rules: [{apiGroups: [trimtab.dev], resources: [reconcilers], verbs: [get, list]}]");
     world.add(

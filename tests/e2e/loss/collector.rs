@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use trimtab_plan::{Object, annotations};
 
 use super::scene::{await_collector, config_map};
-use crate::harness::{Api, World, documents, edited, eventually, require};
+use crate::harness::{Api, Private, World, documents, edited, eventually, require};
 
 const RETAIN: &str = r#"'metadata.annotations["trimtab.dev/deletion-policy"]': retain"#;
 const UNOWNED: &str = "metadata.ownerReferences: null";
@@ -144,10 +144,86 @@ fn it_reads_annotations_as_the_host_does_and_leaves_other_objects_alone() {
         let object = world.create(&dependent(&world, &format!("other-{index}"), &format!("{{{RETAIN}, {edits}}}")));
         assert!(!is_refused(&world, &object), "{edits}");
     }
-    // No host has made it a parent.
-    world.add("Bundle/unserved", &format!("{{spec.objects: [], {RETAIN}}}"));
-    world.delete("Bundle/unserved");
     world.delete("ConfigMap/marker");
+
+    // It has the annotations of its Deployment.
+    let template = "{metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: a}]}}";
+    let owners = dependent(&world, "", "{}").metadata()["ownerReferences"].clone();
+    let spec = format!("spec.selector.matchLabels.a: b, spec.template: {template}");
+    world.add("ReplicaSet/copy", &format!("{{{RETAIN}, metadata.ownerReferences: {owners}, {spec}}}"));
+    world.delete("ReplicaSet/copy");
+    // No host has made it a parent yet, but Kubernetes' controllers are not held up.
+    world.add("Pod/alone", &format!("{{{RETAIN}, spec.containers: [{{name: a, image: a}}]}}"));
+    assert_eq!(delete(&world, "Pod/alone", "Background").0, 403);
+    let controller = ["--as=system:serviceaccount:kube-system:node-controller", "--as-group=system:masters"];
+    world
+        .api
+        .plane
+        .ask(&[&["delete", "pod/alone", "--wait=false", "-n", &world.namespace], &controller[..]].concat())
+        .unwrap();
+}
+
+#[test]
+fn an_annotated_parent_without_conditions_stays_until_its_dependents_are_retained() {
+    let (world, names) = (guarded(Api::collecting()), ["background", "foreground", "again"]);
+    world.run("bundle", "{resource.role: Decorator, resource.writable: [status.objects]}");
+    for name in names {
+        world.add(&format!("Bundle/{name}"), &format!("spec.objects: [{}]", config_map(name, "")));
+        world.expect(&format!("ConfigMap/{name}"), "{}");
+    }
+    world.kill();
+    let deletions = || names.into_iter().zip(["Background", "Foreground"]);
+    for (name, propagation) in deletions() {
+        world.set(&format!("Bundle/{name}"), RETAIN);
+        let (code, refusal) = delete(&world, &format!("Bundle/{name}"), propagation);
+        assert!(code == 403 && refusal["message"].text().contains("--cascade=orphan"), "{refusal}");
+    }
+    world.start();
+    for (name, propagation) in deletions() {
+        let parent = format!("Bundle/{name}");
+        world.until(|| require(delete(&world, &parent, propagation).0 == 200, || format!("{parent} is still refused")));
+        world.expect(&parent, "null");
+    }
+    await_collector(world.api, &world.namespace);
+    deletions().for_each(|(name, _)| drop(world.expect(&format!("ConfigMap/{name}"), UNOWNED)));
+
+    let said = "'metadata.managedFields[manager=retained.trimtab.dev].operation'";
+    world.set("Bundle/again", RETAIN);
+    world.expect("Bundle/again", &format!("{{{said}: Apply, metadata.finalizers: null}}"));
+    world.set("Bundle/again", "metadata.annotations: null");
+    world.expect("Bundle/again", &format!("{said}: null"));
+}
+
+#[test]
+fn a_host_installs_it_if_it_may_and_otherwise_says_how() {
+    let cluster = Private::start(&[]);
+    documents("tests/cases/open-crds.yaml").iter().for_each(|crd| cluster.0.install(crd));
+    let (world, policy) = (World::on(cluster.0), "ValidatingAdmissionPolicy/trimtab.retention");
+    let run = |user, edits| {
+        world.act_as(user);
+        world.configure(&[world.reconciler("bundle", edits)]);
+        world.spawn(world.command(&["run", "-f", "reconciler.yaml"]).env_remove("TRIMTAB_SKIP_RETENTION_POLICY"));
+    };
+    let (everywhere, advice) = ("resource.namespaces: null", "trimtab manifests | kubectl apply -f -");
+    run(Some("weak"), everywhere);
+    world.await_log(advice, 1);
+    run(None, "{}");
+    world.await_log(advice, 2);
+    world.expect(policy, "null");
+
+    run(None, everywhere);
+    world.expect("ValidatingAdmissionPolicyBinding/trimtab.retention", "{}");
+    let marker = world.create(&dependent(&world, "marker", RETAIN));
+    eventually(|| require(is_refused(&world, &marker), || "the policy is not in effect".into()));
+    // As that of an earlier release.
+    let current = world.get(policy)["spec"].clone();
+    world.set(policy, "spec.validations: [{expression: 'true'}]");
+    run(None, everywhere);
+    world.until(|| world.check(policy, &json!({"spec": current})));
+    assert_eq!(world.times_logged(advice), 2);
+
+    let printed = world.manifests(&["-f", "reconciler.yaml"]);
+    assert!(printed.iter().any(|object| object["spec"]["validations"] == current["validations"]));
 }
 
 #[test]

@@ -4,6 +4,7 @@
 mod claimants;
 mod collector;
 mod deletions;
+mod handover;
 mod ledger;
 mod making_room;
 mod outside;
@@ -12,6 +13,7 @@ mod retention;
 mod scene;
 mod secrets;
 mod slips;
+mod unknown;
 mod vanished;
 
 pub use ledger::Ledger;

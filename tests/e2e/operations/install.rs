@@ -54,7 +54,7 @@ fn stop(world: &World) {
 fn prepare_webapp(world: &World, reconciler: &Value) -> Vec<Value> {
     world.api.install(&documents("examples/webapp/crd.yaml")[0]);
     world.configure(std::slice::from_ref(reconciler));
-    let rbac = world.manifests(&["-f", "reconciler.yaml", "-n", "$ns"]);
+    let rbac = world.rbac(&["-f", "reconciler.yaml", "-n", "$ns"]);
     rbac.iter().chain(&documents("examples/webapp/parent.yaml")).for_each(|object| drop(world.create(object)));
     rbac
 }
@@ -81,7 +81,7 @@ fn the_chart_runs_the_example_with_least_rights_and_each_rule_is_missed() {
     world.expect_state("webapp", "PluginUnavailable", &["cannot get resource \"configmaps\""]);
     world.configure(&[reconciler]);
     let for_source = world
-        .manifests(&["-f", "reconciler.yaml", "-n", "$ns"])
+        .rbac(&["-f", "reconciler.yaml", "-n", "$ns"])
         .into_iter()
         .filter(|object| object["kind"] != "ClusterRole");
     for_source.for_each(|object| drop(world.create(&object)));
@@ -96,7 +96,9 @@ fn the_chart_runs_the_example_with_least_rights_and_each_rule_is_missed() {
     let may = |verb: &str, resource: &str, subresource: &str| {
         world.api.plane.ask(&["auth", "can-i", verb, resource, "--subresource", subresource, "-A", &account]).is_ok()
     };
-    assert!(!may("get", "secrets", "") && !may("create", "clusterrolebindings", "") && !may("patch", "webapps", ""));
+    assert!(!may("get", "secrets", "") && !may("create", "clusterrolebindings", "") && !may("delete", "webapps", ""));
+    // For a teardown in order.
+    assert!(may("patch", "webapps", ""));
     rbac.extend([world.get("ClusterRole/$ns:trimtab-host")]);
     for role in rbac {
         let (name, rules) = (format!("ClusterRole/{}", role.metadata()["name"].text()), role["rules"].items());
@@ -155,6 +157,8 @@ fn with_its_reconcilers_in_the_values_it_needs_no_right_outside_its_namespace() 
     let edits = json!({"spec.plugin.file": plugin("webapp"), "spec.resource.namespaces": [world.namespace]});
     let reconciler = edited(&documents("examples/webapp/reconciler.yaml")[0], &edits);
     world.write("values.yaml", json!({"reconcilers": [reconciler]}).to_string());
+    assert!(succeed(helm(&world, "template").args(["-f", "values.yaml"])).contains("ValidatingAdmissionPolicyBinding"));
+    world.write("values.yaml", json!({"reconcilers": [reconciler], "retentionPolicy": false}).to_string());
     succeed(helm(&world, "install").args(["-f", "values.yaml"]));
     let mut objects: Vec<Value> =
         serde_saphyr::from_str_multiple(&succeed(helm(&world, "template").args(["-f", "values.yaml"]))).unwrap();

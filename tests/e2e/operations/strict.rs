@@ -21,7 +21,7 @@ fn apply_with(world: &World, object: &Value, query: &str) {
 
 /// The RBAC for the Reconciler in the file and the host `$ns`.
 fn printed(world: &World, flags: &[&str]) -> Vec<Value> {
-    world.manifests(&[&["-f", "reconciler.yaml", "--discover", "--name=$ns", "-n", "$ns"], flags].concat())
+    world.rbac(&[&["-f", "reconciler.yaml", "--discover", "--name=$ns", "-n", "$ns"], flags].concat())
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
-use trimtab_cluster::{ApiError, Key, Listed, Lookup, Url, WatchSet};
+use trimtab_cluster::{ApiError, Key, Listed, Lookup, Url, WatchSet, is_cut};
 use trimtab_contract::{Kind, Query, ReadError, ReadErrorReason};
 use trimtab_plan::{GroupKind, Object, ObjectId, is_inherited, is_ours, is_restored};
 use trimtab_spec::{Reference, is_dns_label};
@@ -12,6 +12,7 @@ use trimtab_spec::{Reference, is_dns_label};
 use super::interests::Interest;
 use super::read_log::Read;
 use super::snapshot::Context;
+use crate::problems::too_deep;
 
 type Found = BTreeMap<Key, Value>;
 
@@ -87,11 +88,14 @@ fn to_lookup(context: &Context, query: &Query, namespaced: bool) -> Result<Looku
 }
 
 fn read_dependents(context: &Context, watches: &WatchSet, search: &Lookup) -> Result<Found, ReadError> {
-    if let Some(error) = context.watch_failure(watches) {
+    let fail = |error: ApiError| {
         let lookup =
             Lookup { namespace: context.dependents_namespace(watches).map(str::to_owned), ..Lookup::default() };
         context.reads.add(Read::Reference { watches: watches.clone(), lookup, answer: Err(error.clone()) });
-        return Err(unavailable(&error));
+        Err(unavailable(&error))
+    };
+    if let Some(error) = context.watch_failure(watches) {
+        return fail(error);
     }
     let named = search.namespace.as_ref().zip(search.name.as_ref()).map(|(namespace, name)| Key::new(namespace, name));
     let missed =
@@ -108,7 +112,11 @@ fn read_dependents(context: &Context, watches: &WatchSet, search: &Lookup) -> Re
                 || is_inherited(context.policy(), &context.parent, object)
                 || (search.name.is_some() && is_restored(context.policy(), &context.parent, object)))
     };
-    Ok(context.live.iter().filter(wanted).map(|(id, object)| (Key::of(id), object.clone())).collect())
+    let found = Vec::from_iter(context.live.iter().filter(wanted));
+    if let Some((id, _)) = found.iter().find(|(_, object)| is_cut(object)) {
+        return fail(ApiError::Unavailable(too_deep(&id.shown_to(&context.parent.id)).message));
+    }
+    Ok(found.into_iter().map(|(id, object)| (Key::of(id), object.clone())).collect())
 }
 
 /// Adds what one entry grants of the search, and returns whether it grants any.

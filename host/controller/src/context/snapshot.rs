@@ -24,7 +24,8 @@ const MAX_MESSAGE_BYTES: usize = 2048;
 pub struct Context {
     pub bound: Arc<BoundSpec>,
     pub parent: Parent,
-    /// The dependents that have the parent's marks, or had them until lately.
+    /// The dependents that have the parent's marks, or had them until lately. Any may be
+    /// [cut](trimtab_cluster::is_cut).
     pub live: BTreeMap<ObjectId, Value>,
     pub(crate) secrets: Mutex<Redactor>,
     /// The kinds of dependent that the plugin has read.
@@ -56,8 +57,9 @@ impl Context {
         let parent = Parent::new(parent);
         let mark = parent.id.mark();
         let marked = bound.dependents.iter().flat_map(|watches| watches.of_parent(&mark));
-        let marked =
-            marked.filter(|cached| cached.reconciler() == Some(bound.name())).filter_map(|cached| cached.value());
+        let marked = marked
+            .filter(|cached| cached.reconciler() == Some(bound.name()))
+            .filter_map(|cached| cached.value_or_cut());
         let live: BTreeMap<_, _> = marked
             .chain(unwatched)
             .filter(|object| !stash::is_stash(object))

@@ -14,7 +14,8 @@ use trimtab_plan::{
 
 use super::replace;
 use super::target::Target;
-use super::unblock::{mend_versions, take_blockers, translate_entries};
+use super::unblock::{Blocking, find_blockers, foresee_refusal, mend_versions, tell_of_removal, translate_entries};
+use crate::fingerprint::{self, fingerprint};
 use crate::memory::DependentMemory;
 use crate::problems::ever_changing;
 use crate::reporter::EventReason;
@@ -100,6 +101,13 @@ impl ApplyLoop<'_> {
         {
             return Box::pin(self.mend(&patch, &mut tried.renamed)).await;
         }
+        if let Some(live) =
+            self.live.as_ref().filter(|_| self.target.foresees() && self.wait.is_none() && !tried.blockers)
+            && let Some(refusal) = Box::pin(foresee_refusal(&self.target, plan, live)).await
+            && let Some(step) = Box::pin(self.unblock(plan, &refusal, tried)).await?
+        {
+            return Ok(step);
+        }
         let sent = match (&plan.action, &self.wait) {
             (_, Some(wait)) => return Err(wait.clone()),
             (Action::Unchanged(_), _) => {
@@ -152,15 +160,39 @@ impl ApplyLoop<'_> {
         {
             return self.mend(&patch, &mut tried.versions).await;
         }
-        if !tried.blockers
-            && let Some(patch) = take_blockers(&self.target, plan, live, &refusal).await
-        {
-            return self.mend(&patch, &mut tried.blockers).await;
-        }
         if refusal.is_immutable_change() && desired.may_be_recreated() {
             return self.make_room(live.clone().into(), refusal).await.map(|()| Step::Changed);
         }
-        Err(self.failure(ApiError::Refused(refusal)))
+        self.unblock(plan, &refusal, tried).await?.ok_or_else(|| self.failure(ApiError::Refused(refusal)))
+    }
+
+    /// Prepares to remove the fields that block the write, or fails with those that stay. `None` if no field does.
+    async fn unblock(&mut self, plan: &Plan, refusal: &ApiStatus, tried: &mut Tried) -> Result<Option<Step>, Problem> {
+        let (Some(live), Action::Update(write), false) = (&self.live, &plan.action, tried.blockers) else {
+            return Ok(None);
+        };
+        let question = fingerprint((fingerprint::of_fields(&write.body), Stamp::of(live)));
+        let blocking = match self.memory.blocked_by.take().filter(|(asked, _)| *asked == question) {
+            Some((_, fields)) => Some(Blocking::Kept(fields)),
+            None => find_blockers(&self.target, plan, live, refusal).await,
+        };
+        match blocking {
+            Some(Blocking::Removable(patch, removed)) => {
+                let before = Stamp::of(live);
+                let step = self.mend(&patch, &mut tried.blockers).await?;
+                if tried.blockers && self.live.as_ref().map(Stamp::of) != Some(before) {
+                    tell_of_removal(&self.target, &removed);
+                }
+                Ok(Some(step))
+            }
+            Some(Blocking::Kept(fields)) => {
+                let mut problem = self.target.failure(ApiError::Refused(refusal.clone()), None);
+                problem.message += &format!(" (it does not go with {fields}, which the host does not remove)");
+                self.memory.blocked_by = Some((question, fields));
+                Err(problem)
+            }
+            None => Ok(None),
+        }
     }
 
     /// Sends a patch that prepares for the apply. Unless the object has changed meanwhile, it is then `done`.
@@ -191,7 +223,7 @@ impl ApplyLoop<'_> {
     }
 
     async fn make_room(&mut self, old: Arc<Value>, refusal: ApiStatus) -> Result<(), Problem> {
-        let is_in_the_way = replace::prepare(&self.target, &old, refusal).await?;
+        let is_in_the_way = replace::prepare(&self.target, &old, refusal, &mut self.memory).await?;
         self.memory.predecessor = Some(old.clone());
         if is_in_the_way {
             replace::delete(&self.target, &old).await?;

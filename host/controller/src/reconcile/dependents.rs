@@ -6,26 +6,27 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::Value;
-use trimtab_cluster::Key;
+use trimtab_cluster::{Key, is_cut};
 use trimtab_plan::{
     Allocations, ApplyOrder, DeletionPolicy, Desired, Object, ObjectId, Outcome, Problem, Propagation, Pruning, Reason,
-    ReferenceWrites, UserRules, deletion_waits, is_marked_for, is_orphaned,
+    ReferenceWrites, UserRules, deletion_waits, is_marked_for, is_orphaned, is_unproven,
 };
 
 use super::apply_loop::ApplyLoop;
 use super::evictions::Evictor;
+use super::handover::Handover;
 use super::patches::Patcher;
-use super::replace::would_succeed;
 use super::retain::Retainer;
 use super::target::{Clients, Target};
 use crate::brake::Braking;
 use crate::memory::DependentMemory;
-use crate::problems::unavailable;
+use crate::problems::{too_deep, unavailable};
 use crate::report::{OutputObject, Progress};
 use crate::reporter::EventReason;
 use crate::writer::PARALLEL_REQUESTS;
 
 pub const ORPHANED: &str = "it was orphaned, or made for an earlier parent of this name";
+pub const UNPROVEN: &str = "it has this parent's marks, but its managedFields do not show that it is no copy";
 
 pub struct DependentWriter<'a> {
     pub clients: Clients<'a>,
@@ -104,9 +105,9 @@ impl DependentWriter<'_> {
             // An old patch may still name what has left the output.
             pruning.held_up.append(&mut pruning.due);
         }
-        let mut in_the_way = Vec::new();
+        let (mut handovers, mut in_the_way) = (Vec::new(), Vec::new());
         if !pruning.held_up.is_empty() {
-            in_the_way = Box::pin(self.find_in_the_way(order, &progress.users, &mut pruning)).await;
+            handovers = Box::pin(self.find_in_the_way(order, &progress.users, &mut pruning)).await;
         }
         order.summarize(parent, &pruning, &mut progress.summary);
         if parent.object.is_terminating() && policy.propagation(&parent.object) != Propagation::Cascade {
@@ -122,6 +123,16 @@ impl DependentWriter<'_> {
         let cleared =
             HashSet::<_>::from_iter(pruning.due.extract_if(.., |live| evicted.contains(live.uid())).map(Object::uid));
         progress.is_braked = pruning.due.len() < due;
+        for handover in handovers {
+            let holders = Vec::from_iter(handover.holders.iter().map(|live| ObjectId::of(live)));
+            match Box::pin(self.try_handover(&handover, &pruning.due)).await {
+                Ok(()) => in_the_way.extend(holders),
+                Err(problem) => {
+                    pruning.due.retain(|live| !holders.contains(&ObjectId::of(live)));
+                    progress.summary.problems.extend(problem);
+                }
+            }
+        }
         if !pruning.due.is_empty() {
             let deletion = self.delete_in_order(pruning.due, leaving, &in_the_way, DeletionPolicy::Delete);
             let (problems, deferred) = Box::pin(deletion).await;
@@ -142,12 +153,12 @@ impl DependentWriter<'_> {
     }
 
     /// Makes due what holds a port or an address for which, and for nothing else, an object of the output was refused.
-    async fn find_in_the_way(
-        &self,
-        order: &ApplyOrder<'_>,
-        users: &UserRules,
-        pruning: &mut Pruning<'_>,
-    ) -> Vec<ObjectId> {
+    async fn find_in_the_way<'v>(
+        &'v self,
+        order: &ApplyOrder<'v>,
+        users: &'v UserRules,
+        pruning: &mut Pruning<'v>,
+    ) -> Vec<Handover<'v>> {
         let mut found = Vec::new();
         for (desired, outcome) in order.outcomes() {
             let is_refused = outcome.problem.as_ref().is_some_and(|problem| problem.reason == Reason::ApplyFailed);
@@ -159,19 +170,37 @@ impl DependentWriter<'_> {
             let target = Target { clients: &self.clients, desired, info, users };
             if !holders.is_empty()
                 && let Ok(live) = target.fetch().await
-                && would_succeed(&target, live.as_ref(), &holders).await
+                && let Some(handover) = Handover::new(target, live, holders)
+                && handover.is_promising().await
             {
-                found.extend(holders.into_iter().map(ObjectId::of));
+                found.push(handover);
             }
         }
-        pruning.due.extend(pruning.held_up.extract_if(.., |live| found.contains(&ObjectId::of(live))));
+        let is_in_the_way = |live: &mut &Value| found.iter().any(|handover| handover.holders.contains(live));
+        pruning.due.extend(pruning.held_up.extract_if(.., is_in_the_way));
         found
+    }
+
+    /// Tries the successor with its ports, if the brake lets all their holders go.
+    async fn try_handover(&self, handover: &Handover<'_>, due: &[&Value]) -> Result<(), Option<Problem>> {
+        if !handover.holders.iter().all(|live| due.contains(live)) {
+            return Err(None);
+        }
+        self.clients.deleter.confirmer.confirm(&mut handover.holders.clone()).await?;
+        let id = &handover.target.desired.id;
+        let mut last = self.memory.lock().get_mut(id).and_then(|memory| memory.port_trial.take());
+        let tried = handover.try_with_ports(&mut last).await;
+        self.memory.lock().entry(id.clone()).or_default().port_trial = last;
+        Ok(tried?)
     }
 
     /// Those of `leaving` that must wait, each for one that came after it. A dry run shows all that would go.
     pub fn waits<'v>(&self, leaving: &[&'v Value]) -> HashMap<ObjectId, &'v Value> {
-        let leaving = if self.clients.sender.writer.is_live() { leaving } else { &[] };
-        deletion_waits(leaving, |id| self.memory.lock().get(id)?.after.clone())
+        let Clients { context, sender, .. } = self.clients;
+        let leaving = if sender.writer.is_live() { leaving } else { &[] };
+        let ids = HashSet::<_>::from_iter(leaving.iter().map(|live| ObjectId::of(live)));
+        let staying = Vec::from_iter(context.live.iter().filter(|(id, _)| !ids.contains(id)).map(|(_, live)| live));
+        deletion_waits(leaving, &staying, |id| self.memory.lock().get(id)?.after.clone())
     }
 
     /// Deletes each of `due` once those of `leaving` that came after it are gone, or at once if it is `urgent`.
@@ -221,7 +250,11 @@ impl DependentWriter<'_> {
         // Thousands of dependents that need no write would otherwise hold the thread.
         tokio::task::coop::consume_budget().await;
         let live = match self.known(desired).await {
-            Ok(live) if desired.hold => return self.look_at(desired, live).await.unwrap_or_else(Outcome::unwritten),
+            Ok(Some(live)) if is_cut(&live) => return Outcome::unwritten(too_deep(&desired.shown)),
+            Ok(live) if desired.hold => {
+                self.retainer.store_order(desired, live.as_ref()).await;
+                return self.look_at(desired, live).await.unwrap_or_else(Outcome::unwritten);
+            }
             Ok(live) => live,
             Err(problem) => return Outcome::unwritten(problem),
         };
@@ -232,6 +265,7 @@ impl DependentWriter<'_> {
         let mut apply =
             ApplyLoop { target: Target { clients: &self.clients, desired, info, users }, live, memory, wait };
         let outcome = apply.converge().await;
+        self.retainer.store_order(desired, apply.live.as_ref().filter(|_| outcome.problem.is_some())).await;
 
         if apply.live.is_some_and(|live| !is_marked_for(context.policy(), &context.parent, &live)) {
             sender.note_unwatched(&desired.id);
@@ -252,7 +286,8 @@ impl DependentWriter<'_> {
         let Some(watches) = watches.filter(|watches| watches.info.api_version == info.api_version) else {
             return context.fetch(info, id).await;
         };
-        let known = sender.latest(id, || context.live.get(id).cloned().or_else(|| watches.get(&Key::of(id))?.value()));
+        let known =
+            sender.latest(id, || context.live.get(id).cloned().or_else(|| watches.get(&Key::of(id))?.value_or_cut()));
         Ok(known.inspect(|object| context.secrets.lock().learn(object)))
     }
 
@@ -266,12 +301,15 @@ impl DependentWriter<'_> {
 
     fn tell_of_orphans(&self, desired: &[Desired]) {
         let Clients { context, reporter, .. } = self.clients;
-        let orphans = context.live.iter().filter(|(_, live)| is_orphaned(context.policy(), &context.parent, live));
-        let orphans = Vec::from_iter(orphans.map(|(id, _)| id));
+        let why_kept = |live| match is_orphaned(context.policy(), &context.parent, live) {
+            true => Some(ORPHANED),
+            false => is_unproven(context.policy(), &context.parent, live).then_some(UNPROVEN),
+        };
+        let orphans = Vec::from_iter(context.live.iter().filter_map(|(id, live)| Some((id, why_kept(live)?))));
         if !orphans.is_empty() {
             let wanted = HashSet::<_>::from_iter(desired.iter().map(|desired| &desired.id));
-            for id in orphans.into_iter().filter(|id| !wanted.contains(id)) {
-                let message = format!("{} is not pruned: {ORPHANED}", id.shown_to(&context.parent.id));
+            for (id, why) in orphans.into_iter().filter(|(id, _)| !wanted.contains(id)) {
+                let message = format!("{} is not pruned: {why}", id.shown_to(&context.parent.id));
                 reporter.record(&EventReason::Kept.normal(message));
             }
         }

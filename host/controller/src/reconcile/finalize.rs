@@ -2,21 +2,20 @@
 //! finalizer.
 
 use serde_json::Value;
-use trimtab_cluster::{Url, guess_plural};
 use trimtab_contract::{Cause, Hook};
 use trimtab_plan::{
-    DeletionPolicy, GroupKind, Object, ObjectId, Problem, Propagation, Reason, annotations, is_removable, marks,
-    propagation_shown_by, text,
+    DeletionPolicy, GroupKind, Object, ObjectId, Problem, Propagation, Reason, annotations, is_removable, is_unproven,
+    marks, propagation_shown_by, text,
 };
 
 use super::call::Caller;
-use super::dependents::DependentWriter;
+use super::dependents::{DependentWriter, UNPROVEN};
 use super::external::{self, CANNOT_TELL, Claims};
 use super::target::Clients;
 use crate::context::Context;
 use crate::problems::unavailable;
 use crate::report::Progress;
-use crate::reporter::EventReason;
+use crate::reporter::{EventReason, Reporter};
 
 pub struct Finalizer<'a> {
     pub clients: Clients<'a>,
@@ -113,7 +112,7 @@ impl Finalizer<'_> {
         let (policy, parent) = (context.policy(), &context.parent);
         let read = async {
             context.watch_error().map_or(Ok(()), Err)?;
-            await_unserved_kinds(context).await?;
+            await_unserved_kinds(context, reporter).await?;
             deleter.confirmer.dependents_now().await
         };
         let live = match read.await {
@@ -127,7 +126,7 @@ impl Finalizer<'_> {
                 && !retainer.is_instructed_beyond(object, DeletionPolicy::WithParent)
         };
         let leaving = Vec::from_iter(live.iter().filter(is_leaving));
-        let is_collected = |object| parent.object.is_terminating() && parent.can_own(&ObjectId::of(object));
+        let is_collected = |object: &Value| parent.object.is_terminating() && parent.can_own(&ObjectId::of(object));
         let remaining = leaving.iter().copied().filter(|object| !object.is_terminating());
         let doomed = Vec::from_iter(remaining.clone().filter(|object| !is_collected(object)));
         // In these cases the garbage collector is at work already, or nothing may wait.
@@ -156,6 +155,15 @@ impl Finalizer<'_> {
                 reporter.warn(EventReason::Kept, format!("{kept} stay: {CANNOT_TELL}"));
             }
             _ => {}
+        }
+        let has_owner = |object: &Value| {
+            object.metadata()["ownerReferences"].items().iter().any(|owner| owner["uid"] == parent.object.uid())
+        };
+        let is_left =
+            |object: &&Value| is_unproven(policy, parent, object) && !(is_collected(object) && has_owner(object));
+        for object in live.iter().filter(is_left).filter(|_| propagation != Propagation::Orphan) {
+            reporter
+                .warn(EventReason::Kept, format!("{} stays: {UNPROVEN}", ObjectId::of(object).shown_to(&parent.id)));
         }
         Ok((problems, deferred))
     }
@@ -192,21 +200,23 @@ impl Finalizer<'_> {
 }
 
 /// A kind that is not served has no objects if it is not installed, but may have if its CRD is still there.
-async fn await_unserved_kinds(context: &Context) -> Result<(), Problem> {
+async fn await_unserved_kinds(context: &Context, reporter: &Reporter<'_>) -> Result<(), Problem> {
     let (bound, cluster) = (&context.bound, &context.bound.cluster);
     let unwatched = bound.policy.dependents.iter().filter(|kind| bound.dependents_of(&kind.kind).is_none());
     for kind in unwatched.filter(|kind| kind.deletion_policy != DeletionPolicy::Retain).map(|kind| &kind.kind) {
         let failed = |error| unavailable(&format!("look up {kind}"), &error);
-        let name = format!("{}.{}", guess_plural(&kind.kind), kind.group);
-        let url = Url::group("apiextensions.k8s.io/v1").segment("customresourcedefinitions").segment(&name);
-        let is_defined = match cluster.api.get::<serde::de::IgnoredAny>(&url).await {
-            Err(error) if error.code() == Some(403) => false,
-            found => found.map_err(failed)?.is_some(),
+        let is_defined = match cluster.is_defined(kind).await {
+            Err(error) if error.code() == Some(403) => None,
+            found => Some(found.map_err(failed)?),
         };
-        if is_defined || cluster.discovery.in_any_version(kind).await.map_err(failed)?.is_some() {
+        if is_defined == Some(true) || cluster.discovery.in_any_version(kind).await.map_err(failed)?.is_some() {
             cluster.discovery.nudge();
             let message = format!("{kind} is not served, and may have dependents to remove");
             return Err(Reason::Waiting.because(message).retried());
+        }
+        if is_defined.is_none() {
+            let why = "it is not served, and the host may not read CRDs to see whether it is installed";
+            reporter.warn(EventReason::Kept, format!("any dependent of the kind {kind} stays: {why}"));
         }
     }
     Ok(())

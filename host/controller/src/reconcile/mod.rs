@@ -8,6 +8,7 @@ mod dependents;
 mod evictions;
 mod external;
 mod finalize;
+mod handover;
 mod parent;
 mod patch_loop;
 mod patches;

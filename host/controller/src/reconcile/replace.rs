@@ -5,16 +5,21 @@ use std::net::IpAddr;
 
 use serde_json::Value;
 use trimtab_cluster::{ApiError, Url, WriteRequest};
-use trimtab_plan::{
-    Action, Allocations, ApiStatus, Blame, Object, Observed, Plan, Problem, Reason, cluster_ips, quota,
-};
+use trimtab_plan::{Action, ApiStatus, Blame, Object, Observed, Plan, Problem, Reason, cluster_ips, quota};
 
+use super::handover::Handover;
 use super::target::Target;
+use crate::memory::DependentMemory;
 use crate::problems::unavailable;
 
 /// Checks that the object may go, and that the server finds its replacement valid. Then it stashes what must not be
 /// lost. Returns whether the object is still there to be deleted.
-pub async fn prepare(target: &Target<'_>, old: &Value, refusal: ApiStatus) -> Result<bool, Problem> {
+pub async fn prepare(
+    target: &Target<'_>,
+    old: &Value,
+    refusal: ApiStatus,
+    memory: &mut DependentMemory,
+) -> Result<bool, Problem> {
     let (clients, desired) = (target.clients, target.desired);
     let why_not = match desired.why_irreplaceable(&clients.context.parent, old) {
         None if refusal.names_no_field_of(&desired.object) && refusal.names_no_field_of(old) => {
@@ -41,7 +46,15 @@ pub async fn prepare(target: &Target<'_>, old: &Value, refusal: ApiStatus) -> Re
             if clients.context.parent.can_own(&desired.id) {
                 clients.parent.hold().await?;
             }
-            stash(target, old).await.map(|()| true)
+            stash(target, old).await?;
+            // Admission has not been asked if the old object has a node port of the new one.
+            if !refusal.causes.is_empty() {
+                let handover = Handover::of_replacement(*target, old, replacement.body);
+                let tried = handover.try_without_ports().await;
+                tried.map_err(|error| Problem { reason: Reason::ApplyFailed, ..target.failure(error, Some(old)) })?;
+                Box::pin(handover.try_with_ports(&mut memory.port_trial)).await?;
+            }
+            Ok(true)
         }
         Err(error) => Err(Problem { reason: Reason::ApplyFailed, ..target.failure(error, Some(old)) }),
         Ok(_) => Ok(false),
@@ -69,46 +82,16 @@ pub async fn stash(target: &Target<'_>, old: &Value) -> Result<(), Problem> {
     target.clients.stashes.store(target.desired, old, is_enough).await
 }
 
-/// Whether the server would take the object if these were gone, whose ports or addresses it asks for.
-pub async fn would_succeed(target: &Target<'_>, live: Option<&Value>, holders: &[&Value]) -> bool {
-    let mut freed = Allocations::of(holders.iter().copied());
-    let known = Allocations::of(holders.iter().copied().chain(live));
-    if !Allocations::of([&target.desired.object]).are_in_range_besides(&known) {
-        return false;
-    }
-    let tried = match target.plan(Observed { live, ..Observed::default() }).action {
-        Action::Create(write) => {
-            let body = &freed.leave_out(write.unconditional().body);
-            match target.send(None, WriteRequest::Create { body, dry_run: true }).await {
-                Err(ApiError::Refused(refusal)) => holders.iter().any(|old| is_in_quota(target, &refusal, old, body)),
-                tried => tried.is_ok(),
-            }
-        }
-        Action::Update(write) => {
-            let can_move = |live| {
-                target.desired.may_be_recreated()
-                    && target.desired.why_irreplaceable(&target.clients.context.parent, live).is_none()
-            };
-            // Only a replacement can change the address, so otherwise the server must see it.
-            freed.ips.retain(|_| live.is_some_and(can_move));
-            target.send(live, WriteRequest::TryApply(&freed.leave_out(write.body))).await.is_ok()
-        }
-        _ => false,
-    };
-    freed.ips.extend(live.into_iter().flat_map(cluster_ips));
-    tried && require_free_addresses(target, &freed.ips).await.is_ok()
-}
-
-fn is_in_quota(target: &Target<'_>, refusal: &ApiStatus, old: &Value, new: &Value) -> bool {
+pub fn is_in_quota(target: &Target<'_>, refusal: &ApiStatus, old: &Value, new: &Value) -> bool {
     quota::is_freed_by(refusal, target.info, &target.clients.context.policy().manager, old, new)
 }
 
-fn plan_replacement(target: &Target<'_>, old: &Value) -> Plan {
+pub fn plan_replacement(target: &Target<'_>, old: &Value) -> Plan {
     target.plan(Observed { predecessor: Some(old), ..Observed::default() })
 }
 
 /// The server's dry run takes any cluster IP in the range to be free.
-async fn require_free_addresses(target: &Target<'_>, freed: &BTreeSet<IpAddr>) -> Result<(), Problem> {
+pub async fn require_free_addresses(target: &Target<'_>, freed: &BTreeSet<IpAddr>) -> Result<(), Problem> {
     let (wanted, shown) = (&cluster_ips(&target.desired.object) - freed, &target.desired.shown);
     if wanted.is_empty() || !target.info.kind.is("", "Service") {
         return Ok(());

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_cluster::{Attempt, Key, WriteRequest, retry_on_conflict};
-use trimtab_plan::{DeletionPolicy, Keeping, ObjectId, Problem, retention_patch};
+use trimtab_plan::{DeletionPolicy, Desired, Keeping, ObjectId, Problem, order_patch, retention_patch};
 
 use super::sender::Sender;
 use crate::context::Context;
@@ -49,7 +49,7 @@ impl Retainer<'_> {
         let Some(instructed) = self.context.instructed.lock().take() else { return Vec::new() };
         let unwritten = |id: &ObjectId| {
             let cached = self.context.bound.dependents_of(&id.kind)?.get(&Key::of(id));
-            cached.and_then(|cached| cached.value()).or_else(|| self.context.live.get(id).cloned())
+            cached.and_then(|cached| cached.value_or_cut()).or_else(|| self.context.live.get(id).cloned())
         };
         let live = Vec::from_iter(instructed.keys().filter_map(|id| self.sender.latest(id, || unwritten(id))));
         self.pending.lock().extend(instructed.clone());
@@ -58,6 +58,16 @@ impl Retainer<'_> {
             self.pending.lock().retain(|id, _| !instructed.contains_key(id));
         }
         problems
+    }
+
+    /// Stores a new `after` on an object that is held, waits or is refused. After a failure the next reconcile does.
+    pub async fn store_order(&self, desired: &Desired, live: Option<&Value>) {
+        let (context, live) = (self.context, live.filter(|_| self.sender.writer.is_live()));
+        let patch = live.and_then(|live| order_patch(context.policy(), &context.parent, desired, live));
+        if let Some((patch, info)) = patch.zip(desired.kind.info.as_ref()) {
+            let write = ObjectWrite::new(info, &desired.id, live, WriteRequest::MergePatch(&patch));
+            let _ = Box::pin(self.sender.send(write)).await;
+        }
     }
 
     /// Whether an instruction that is not stored yet keeps the object longer than this policy would.

@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_contract::{Cause, Hook};
 use trimtab_plan::{
-    Need, Object, ObjectId, Problem, Reason, always_needs_finalizer, annotations, dependents_need_finalizer, marks,
-    orders_teardown,
+    Need, Object, ObjectId, Problem, Reason, acknowledgement_patch, always_needs_finalizer, annotations,
+    dependents_need_finalizer, marks, orders_teardown,
 };
 
 use super::call::Caller;
@@ -21,6 +21,7 @@ use super::dependents::DependentWriter;
 use super::evictions::Evictor;
 use super::external::{self, Claims};
 use super::finalize::Finalizer;
+use super::handover::restore_ports;
 use super::parent::ParentClient;
 use super::patches::Patcher;
 use super::retain::Retainer;
@@ -188,6 +189,8 @@ impl Steps<'_> {
         }
         self.clients.settling.judge(parent, progress);
         let has_conditions = parent.write(progress).await;
+        // Without the right to patch the parent, the retention policy goes on refusing its deletion, and says why.
+        let _ = parent.patch(|live| acknowledgement_patch(live, progress.summary.is_retained && !has_conditions)).await;
         Some(self.conclude(progress, has_conditions))
     }
 
@@ -218,6 +221,7 @@ impl Steps<'_> {
         let (object, mut problems) = (&context.parent.object, self.dependents.retainer.catch_up().await);
         progress.summary.is_retained =
             annotations::retains(object) && problems.is_empty() && context.watch_error().is_none();
+        progress.summary.problems.extend(restore_ports(&self.clients).await);
         // A finalizer that is there needs its entry for orphan deletions. A new one gives time to try again.
         if !object.is_terminating() && (context.policy().holds(object) || !problems.is_empty()) {
             problems.extend(parent.set_finalizer(true).await.err());

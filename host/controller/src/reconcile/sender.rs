@@ -129,7 +129,7 @@ impl<'a> Sender<'a> {
     /// The dependent as this reconcile's last write left it, or else what `unwritten` gives.
     pub fn latest(&self, id: &ObjectId, unwritten: impl FnOnce() -> Option<Value>) -> Option<Value> {
         let written = self.state.lock().dependents.get(id).cloned();
-        written.map_or_else(unwritten, |written| written?.value())
+        written.map_or_else(unwritten, |written| written?.value_or_cut())
     }
 
     /// Lets refused writes be sent again at once, since what was in their way is gone.

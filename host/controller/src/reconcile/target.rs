@@ -43,6 +43,7 @@ impl Clients<'_> {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Target<'a> {
     pub clients: &'a Clients<'a>,
     pub desired: &'a Desired,
@@ -59,6 +60,20 @@ impl Target<'_> {
 
     pub async fn send(&self, live: Option<&Value>, request: WriteRequest<'_>) -> Result<Response, ApiError> {
         self.clients.sender.send(ObjectWrite::new(self.info, &self.desired.id, live, request)).await
+    }
+
+    /// Whether this is a dry run that may ask the server what only that knows, as `diff` does. A trial may not.
+    pub fn foresees(&self) -> bool {
+        self.clients.reporter.wants_every_field() && !self.clients.context.bound.cluster.api.is_offline()
+    }
+
+    /// Sends a request that the server only checks.
+    pub async fn check(&self, live: &Value, request: WriteRequest<'_>) -> Result<Response, ApiError> {
+        if !(self.foresees() && request.is_dry_run()) {
+            return self.send(Some(live), request).await;
+        }
+        let (bound, id) = (&self.clients.context.bound, &self.desired.id);
+        bound.cluster.api.write(Url::object(self.info, &id.namespace, &id.name), &bound.policy.manager, request).await
     }
 
     pub async fn fetch(&self) -> Result<Option<Value>, Problem> {
@@ -79,8 +94,10 @@ impl Target<'_> {
         if parent.kind == own.kind {
             return cluster.api.is_missing(&url(own)).await;
         }
-        let Some(info) = cluster.discovery.served_now(&parent.kind).await? else { return Ok(true) };
-        cluster.api.is_missing(&url(&info)).await
+        match cluster.discovery.served_now(&parent.kind).await? {
+            Some(info) => cluster.api.is_missing(&url(&info)).await,
+            None => Ok(!cluster.is_defined(&parent.kind).await?),
+        }
     }
 
     pub fn failure(&self, error: ApiError, live: Option<&Value>) -> Problem {

@@ -3,12 +3,13 @@
 use serde_json::Value;
 use trimtab_cluster::{ApiError, WriteRequest};
 use trimtab_plan::{
-    ApiStatus, Blockers, KindInfo, Plan, Problem, Renamed, StatusCause, Suspect, VersionFault, other_versions, text,
-    versions_patch,
+    Action, ApiStatus, Blockers, KindInfo, Plan, Problem, Renamed, StatusCause, Suspect, VersionFault, other_versions,
+    text, versions_patch,
 };
 
-use super::target::Target;
+use super::target::{Clients, Target};
 use crate::context::Context;
+use crate::reporter::EventReason;
 
 /// For one refused write.
 const MAX_DRY_RUNS: usize = 100;
@@ -34,8 +35,7 @@ pub async fn translate_entries(
 ) -> Result<Option<Value>, Problem> {
     let mut proven = Vec::new();
     for candidate in &renamed.candidates {
-        match target.send(Some(live), WriteRequest::TryJsonPatch(&candidate.trial)).await.and_then(|sent| sent.object())
-        {
+        match target.check(live, WriteRequest::TryJsonPatch(&candidate.trial)).await.and_then(|sent| sent.object()) {
             Ok(response) => proven.extend(renamed.is_proven_by(&response).then_some(candidate)),
             // The object cannot do without that field.
             Err(error) if matches!(error.code(), Some(400 | 403 | 404 | 422)) => {}
@@ -45,19 +45,62 @@ pub async fn translate_entries(
     Ok(renamed.patch(&proven))
 }
 
-/// For fields that are in the way. There is none unless a dry run without them has passed.
-pub async fn take_blockers(target: &Target<'_>, plan: &Plan, live: &Value, refusal: &ApiStatus) -> Option<Value> {
+/// Fields without which the server accepts a write.
+pub enum Blocking {
+    /// With the patch that lets the apply remove them.
+    Removable(Value, Vec<Suspect>),
+    /// Names those that are others' to remove.
+    Kept(String),
+}
+
+/// There are none unless a dry run without them has passed.
+pub async fn find_blockers(target: &Target<'_>, plan: &Plan, live: &Value, refusal: &ApiStatus) -> Option<Blocking> {
     let blockers = Blockers::new(target.clients.context.policy(), target.desired, plan, live, refusal)?;
-    let mut search = Search { target, live, blockers, dry_runs: 0 };
+    let (mut search, mut kept) = (Search { target, live, blockers, dry_runs: 0 }, Vec::new());
     while !search.blockers.is_clear() {
         let (cause, suspects) = search.blockers.suspects()?;
         let (guilty, left) = search.narrow(&cause, suspects).await?;
+        for one in &guilty {
+            if one.is_theirs || search.passes_with_another_value(&cause, one, &guilty).await? {
+                kept.push(format!("{} of {}", one.path, managers(one)));
+            }
+        }
         search.blockers.remove(guilty, left);
     }
-    let patch = search.blockers.patch()?;
-    let paths = text::first_few(search.blockers.removed.iter().map(|suspect| suspect.path.to_string()), ", ");
-    target.clients.reporter.log_step(&format!("removing what blocks the write to {}: {paths}", target.desired.shown));
-    Some(patch)
+    if !kept.is_empty() {
+        return Some(Blocking::Kept(target.clients.context.hide_secrets(&text::first_few(kept, ", "))));
+    }
+    Some(Blocking::Removable(search.blockers.patch()?, search.blockers.removed))
+}
+
+/// In a dry run that may ask the server, its refusal of an update that a field may block.
+pub async fn foresee_refusal(target: &Target<'_>, plan: &Plan, live: &Value) -> Option<ApiStatus> {
+    let Action::Update(write) = &plan.action else { return None };
+    Blockers::may_exist(target.clients.context.policy(), target.desired, plan, live).then_some(())?;
+    match target.check(live, WriteRequest::TryApply(&write.unconditional().body)).await {
+        Err(ApiError::Refused(refusal)) => Some(refusal),
+        _ => None,
+    }
+}
+
+pub fn tell_of_removal(target: &Target<'_>, removed: &[Suspect]) {
+    let (Clients { context, reporter, .. }, shown) = (target.clients, &target.desired.shown);
+    let paths = text::first_few(removed.iter().map(|suspect| suspect.path.to_string()), ", ");
+    reporter.log_step(&format!("removing what blocks the write to {shown}: {paths}"));
+    for one in removed.iter().filter(|one| !one.managers.is_empty()) {
+        let value = match target.desired.id.kind.is_secret() {
+            true => text::HIDDEN.into(),
+            false => context.secrets.lock().hide_in(&one.value).to_string(),
+        };
+        let message =
+            format!("{shown}: removing {} of {}, which blocks the write; it was {value}", one.path, managers(one));
+        // Values are never logged.
+        reporter.record(&EventReason::FieldRemoved.warning(context.sanitize(&message)));
+    }
+}
+
+fn managers(suspect: &Suspect) -> String {
+    Vec::from_iter(suspect.managers.iter().map(String::as_str)).join(" and ")
 }
 
 struct Search<'a> {
@@ -90,11 +133,25 @@ impl Search<'_> {
         self.blockers.improves(cause, &left).then_some((all, left))
     }
 
-    /// What the server has against the write then. `None` ends the search.
+    async fn passes_with_another_value(&mut self, cause: &StatusCause, one: &Suspect, all: &[Suspect]) -> Option<bool> {
+        for patch in self.blockers.trials_of_values(one, all) {
+            let left = self.try_patch(&patch).await?;
+            if self.blockers.relieves(cause, &left) {
+                return Some(true);
+            }
+        }
+        Some(false)
+    }
+
     async fn try_without(&mut self, suspects: &[Suspect]) -> Option<Vec<StatusCause>> {
+        self.try_patch(&self.blockers.trial(suspects)).await
+    }
+
+    /// What the server has against the write then. `None` ends the search.
+    async fn try_patch(&mut self, patch: &Value) -> Option<Vec<StatusCause>> {
         self.dry_runs += 1;
-        let patch = (self.dry_runs <= MAX_DRY_RUNS).then(|| self.blockers.trial(suspects))?;
-        match self.target.send(Some(self.live), WriteRequest::TryJsonPatch(&patch)).await {
+        (self.dry_runs <= MAX_DRY_RUNS).then_some(())?;
+        match self.target.check(self.live, WriteRequest::TryJsonPatch(patch)).await {
             Ok(_) => Some(Vec::new()),
             Err(ApiError::Refused(refusal)) if refusal.code == 422 => {
                 Some(refusal.causes).filter(|all| !all.is_empty())

@@ -57,7 +57,7 @@ fn writable(bound: &BoundSpec) -> impl Iterator<Item = &WatchSet> {
 fn is_abandoned(old: &BoundSpec, new: &BoundSpec, watches: &WatchSet, object: &Cached) -> bool {
     let parent = parent_of(object).filter(|_| object.reconciler() == Some(old.name()));
     let parent = parent.and_then(|parent| old.parents.get(&parent)?.value_or_cut()).map(Parent::new);
-    let Some((parent, live)) = parent.zip(object.value()) else { return false };
+    let Some((parent, live)) = parent.zip(object.value_or_cut()) else { return false };
     let namespace = &*object.key.namespace;
     let is_reached = |bound: &BoundSpec| {
         bound.spec().resource.watches(&parent.id.namespace)

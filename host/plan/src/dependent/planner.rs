@@ -11,7 +11,7 @@ use crate::compose::{Composer, Evidence, FieldCursor, KeepLive, Settings, compos
 use crate::field_set::Managers;
 use crate::filled::known_to_be_filled;
 use crate::finding::conflict;
-use crate::granular::claim_members;
+use crate::granular::{atomic_values, claim_members};
 use crate::object::map_at;
 use crate::ownership::{Ownership, former_parent, is_restored, ownership};
 use crate::state::{self, State};
@@ -102,7 +102,8 @@ impl Planner<'_> {
             verbose: observed.verbose,
         });
         let mut body = compose_object(&mut composer, &root, &desired.object, source);
-        composer.state.digest = digest;
+        (composer.state.digest, composer.state.atomic) = (digest, atomic_values(desired, &body));
+        composer.needs_write |= remembered.has_other_order_than(&desired.follows);
         let may_hold_secret = !remembered.digest.is_empty() && remembered.secrets != Some(false);
         // A field rule can keep a value from an earlier call in the object.
         let keeps_old_value = may_hold_secret && !rules.is_empty() && has_other_text(&body, &desired.object);
@@ -124,7 +125,7 @@ impl Planner<'_> {
         let mut hasher = DefaultHasher::new();
         // The digest leaves out ignored fields and a Secret's data, so hash the object where it may have those.
         let object = (!rules.is_empty() || desired.id.kind.is_secret()).then_some(&desired.object);
-        (object, &rules, &composer.state.digest, self.is_owned()).hash(&mut hasher);
+        (object, &rules, &composer.state.digest, self.is_owned(), &desired.follows).hash(&mut hasher);
         let is_new = if desired.echoed { remembered.deletion_policy != self.instructed_policy() } else { !unchanged };
         let (intent, pending) =
             (hasher.finish(), composer.needs_write || is_new || remembered.is_of_namesake(self.parent));
@@ -236,7 +237,7 @@ impl Planner<'_> {
     /// Adds the host's marks, which no rule covers and which are always forced.
     fn mark(&self, composer: &mut Composer<'_>, root: &FieldCursor<'_>, body: &mut Value) -> Result<(), Problem> {
         composer.state.deletion_policy = self.instructed_policy();
-        composer.state.after.clone_from(&self.desired.follows);
+        composer.state.after = Some(self.desired.follows.clone());
         if !self.parent.can_own(&self.desired.id) {
             composer.state.parent_uid = self.parent.object.uid().into();
         }

@@ -42,15 +42,11 @@ impl Allocations {
         self.ports.iter().all(|port| held.ports.contains(port) || (30_000..=32_767).contains(port))
     }
 
-    /// The Service without these, so that the server picks others.
-    pub fn leave_out(&self, mut service: Value) -> Value {
-        let names_ip = !self.ips.is_disjoint(&cluster_ips(&service));
+    /// The Service without these node ports, so that the server picks others.
+    pub fn without_ports(&self, mut service: Value) -> Value {
         let is_taken = |port: &Value| port.as_u64().is_some_and(|port| self.ports.contains(&port));
         if let Some(Value::Object(spec)) = service.get_mut("spec") {
-            spec.retain(|name, value| match &**name {
-                "clusterIP" | "clusterIPs" => !names_ip,
-                name => name != "healthCheckNodePort" || !is_taken(value),
-            });
+            spec.retain(|name, value| name != "healthCheckNodePort" || !is_taken(value));
             let ports = spec.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten();
             for port in ports.filter_map(Value::as_object_mut) {
                 port.retain(|name, value| name != "nodePort" || !is_taken(value));

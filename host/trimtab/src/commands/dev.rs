@@ -15,6 +15,7 @@ use trimtab_plan::{Object, ObjectId};
 use trimtab_plugins::{Loader, Origin};
 use trimtab_spec::{Gates, read_objects};
 
+use super::retention_policy::RetentionPolicy;
 use super::signals::StopSignals;
 use crate::project::{Project, RECONCILER, Saved, written_files};
 use crate::supervisor::{Files, Options, Supervisor};
@@ -31,6 +32,8 @@ pub struct Arguments {
     /// For samples that name none [default: the context's]
     #[arg(short, long)]
     namespace: Option<String>,
+    #[command(flatten)]
+    retention_policy: RetentionPolicy,
     // Without any of these flags, `dev` starts a local cluster and ignores KUBECONFIG.
     #[command(flatten)]
     connection: Connection,
@@ -44,7 +47,10 @@ pub async fn dev(arguments: Arguments, gates: Gates, summarizes: bool) -> Result
     }
 }
 
-async fn develop(Arguments { folder, namespace, mut connection }: Arguments, options: Options) -> Result<()> {
+async fn develop(
+    Arguments { folder, namespace, retention_policy, mut connection }: Arguments,
+    options: Options,
+) -> Result<()> {
     let project = Project::open(&folder)?;
     project.module()?;
     let lock = fs::File::create(project.workshop()?.join("dev.lock"))?;
@@ -55,6 +61,7 @@ async fn develop(Arguments { folder, namespace, mut connection }: Arguments, opt
     let mut local = if is_named { None } else { Some(Local::start(&project).await?) };
     connection.kubeconfig = local.as_ref().map(|local| local.plane.kubeconfig()).or(connection.kubeconfig);
     let cluster = Cluster::new(Api::connect(&connection).await?);
+    retention_policy.ensure(&cluster.api, false);
     let namespace = namespace.unwrap_or_else(|| cluster.api.default_namespace().into());
     let samples = Samples { project: &project, cluster: &cluster, namespace };
 

@@ -15,6 +15,7 @@ use trimtab_spec::{Gates, Reconciler, Rights, crd, is_dns_label, read_objects};
 use super::output::{Format, print};
 use crate::manifests::grants::{is_rbac, to_grant};
 use crate::manifests::rbac::{Through, grant};
+use crate::manifests::retention::{SHARED_POLICY, named_retention_policy};
 use crate::manifests::webhooks::{Address, Hook, rule};
 use crate::manifests::{Installation, install, retention_policy, whitebox};
 use crate::server::webhooks::plugin_path;
@@ -181,6 +182,10 @@ impl Arguments {
                 address.iter().flat_map(|address| address.configurations(&format!("{}.{name}", host.name), &hooks)),
             );
         }
+        // Whoever applies Roles alone may have no right to more.
+        if objects.iter().any(|object| object["kind"] == "ClusterRole") {
+            objects.extend(named_retention_policy(SHARED_POLICY));
+        }
         Ok(objects)
     }
 }
@@ -209,5 +214,6 @@ async fn needs(
     }
     rights.0.extend(Rights::to_reconcile(spec, &policy, references, finalizes).0);
     rights.0.extend(Rights::to_own(spec, &policy).0);
+    rights.0.extend(Rights::to_hold(spec, &policy).0);
     Ok((rights, written.iter().flatten().map(|info| rule(info)).collect()))
 }

@@ -19,6 +19,7 @@ mod plugin;
 mod reconcilers;
 mod release;
 mod render;
+mod retention_policy;
 mod run;
 mod signals;
 mod status;

@@ -14,6 +14,7 @@ use trimtab_plan::Selector;
 use trimtab_spec::{Gates, is_dns_label};
 
 use super::reconcilers::Reconcilers;
+use super::retention_policy::RetentionPolicy;
 use super::signals::StopSignals;
 use crate::server::serve_probes;
 use crate::server::webhooks::Webhooks;
@@ -54,6 +55,8 @@ pub struct Arguments {
     /// Its key
     #[arg(long, value_name = "FILE", requires = "webhook_listen")]
     webhook_key: Option<PathBuf>,
+    #[command(flatten)]
+    retention_policy: RetentionPolicy,
     #[command(flatten)]
     connection: Connection,
 }
@@ -100,6 +103,11 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
         () = told_to_stop() => return Ok(()),
     };
     info!("on the cluster at {}", api.address());
+    let given = files.reconcilers();
+    if given.is_empty() || given.iter().any(|one| !one.spec.observe) {
+        let is_confined = !given.is_empty() && given.iter().all(|one| one.spec.resource.namespaces.is_some());
+        arguments.retention_policy.ensure(&api, is_confined);
+    }
     let leases = Leases::new(&api, arguments.lease_duration)?;
     let cluster = Cluster::sharded(api, arguments.shard.unwrap_or(Shard::WHOLE));
     let (selector, election) = (

@@ -53,7 +53,8 @@ fn own_rights(host: &Installation) -> Rights {
 fn replicas(host: &Installation, image: &str, preview: &str, webhooks: bool) -> Value {
     let (name, namespace) = (&host.name, &host.namespace);
     let mut arguments = format!(
-        "run --leader-elect --lease-name={name} --host-namespace={namespace} --log-format=text --plugin-dir=/plugins"
+        "run --leader-elect --lease-name={name} --host-namespace={namespace} --log-format=text \
+         --skip-retention-policy --plugin-dir=/plugins"
     );
     if !preview.is_empty() {
         arguments += &format!(" --preview={preview}");

@@ -5,7 +5,7 @@ mod install;
 mod installation;
 mod own_objects;
 pub mod rbac;
-mod retention;
+pub mod retention;
 pub mod webhooks;
 pub mod whitebox;
 pub mod workload;

@@ -1,14 +1,16 @@
 //! An admission policy that keeps the garbage collector from overtaking an annotation that retains.
 //!
-//! It may refuse only what the host will allow by its next reconcile, so it must never see a wish to retain where
+//! It may refuse only what a host of the object would allow by its next reconcile, so it must never see a wish to retain where
 //! [`annotations::retains`] sees none.
 
 use serde_json::{Value, json};
-use trimtab_plan::{RETAINED, annotations};
+use trimtab_plan::{RETAINED, RETAINED_MANAGER, annotations};
 
 use super::installation::{Installation, object};
 
-const ADMISSION: &str = "admissionregistration.k8s.io/v1";
+pub const ADMISSION: &str = "admissionregistration.k8s.io/v1";
+/// The name of the policy where no installation of a host owns it. All names end alike.
+pub const SHARED_POLICY: &str = "trimtab.retention";
 
 const IS_ANNOTATED: &str = "
     oldObject.metadata.?annotations.orValue({}).exists(key,
@@ -32,13 +34,28 @@ const IS_COLLECTED: &str = "
         && (variables.parent.startsWith(owner.kind + '.') || variables.parent.startsWith(owner.kind + '/'))))";
 
 /// A host has set its conditions, so one can also say when its dependents are retained. An atomic list has no keys.
-const IS_UNRETAINED_PARENT: &str = r#"
+const HAS_CONDITIONS: &str = r#"
     oldObject.metadata.?managedFields.orValue([]).exists(entry,
         entry.?manager.orValue('').startsWith('trimtab/') && entry.?subresource.orValue('') == 'status'
         && [entry.fieldsV1[?'f:status'][?'f:conditions'].orValue({'none': {}})].exists(held,
             size(held) == 0 || 'k:{"type":"Synced"}' in held))
-    && oldObject.status.conditions.exists(condition, condition.type == 'Synced')
-    && !oldObject.status.conditions.exists(condition, condition.type == '$RETAINED')"#;
+    && oldObject.status.conditions.exists(condition, condition.type == 'Synced')"#;
+
+/// Any other object may be a parent too, unless it is a dependent or has a copy of its owner's annotations. Kubernetes'
+/// controllers cannot follow the advice, and an owner's controller names a UID.
+const MAY_BE_PARENT: &str = "
+    !('trimtab.dev/reconciler' in oldObject.metadata.?labels.orValue({}))
+    && [oldObject.metadata.?annotations.orValue({}), oldObject.metadata.?labels.orValue({})].exists(marks,
+        marks.exists(key, key.matches('(?i)trimtab.*/deletion.?pol')))
+    && !request.userInfo.username.matches('^system:(apiserver$|kube-|node:|serviceaccount:kube-system:.*(-controller|-collector)$)')
+    && !(size(oldObject.metadata.?ownerReferences.orValue([])) > 0
+        && (request.?options.?preconditions.?uid.hasValue()
+            || (request.kind.group == 'apps' && request.kind.kind in ['ReplicaSet', 'ControllerRevision'])))";
+
+const IS_UNRETAINED_PARENT: &str = "
+    variables.hasConditions ? !oldObject.status.conditions.exists(condition, condition.type == '$RETAINED')
+    : variables.mayBeParent
+        && !oldObject.metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == '$MANAGER')";
 
 /// In the background, the host's finalizer keeps the collector away for long enough.
 const SPARES_DEPENDENTS: &str = "
@@ -47,9 +64,14 @@ const SPARES_DEPENDENTS: &str = "
         && variables.finalizers.exists(name, name.startsWith('finalizer.trimtab.dev/')))";
 
 pub fn retention_policy(host: &Installation) -> [Value; 2] {
+    named_retention_policy(&format!("{}.{}.retention", host.namespace, host.name))
+}
+
+pub fn named_retention_policy(name: &str) -> [Value; 2] {
     let known = annotations::names().join("|");
     let cel = |text: &str| {
-        Vec::from_iter(text.split_whitespace()).join(" ").replace("$KNOWN", &known).replace("$RETAINED", RETAINED)
+        let text = Vec::from_iter(text.split_whitespace()).join(" ");
+        text.replace("$KNOWN", &known).replace("$RETAINED", RETAINED).replace("$MANAGER", RETAINED_MANAGER)
     };
     let named = |(name, expression): (&str, &str)| json!({"name": name, "expression": cel(expression)});
     let refuse = |condition: &str, message: &str| {
@@ -63,6 +85,8 @@ pub fn retention_policy(host: &Installation) -> [Value; 2] {
         ("finalizers", "oldObject.metadata.?finalizers.orValue([])"),
         ("propagation", "request.?options.?propagationPolicy.orValue('')"),
         ("isCollected", IS_COLLECTED),
+        ("hasConditions", HAS_CONDITIONS),
+        ("mayBeParent", MAY_BE_PARENT),
         ("isUnretainedParent", IS_UNRETAINED_PARENT),
         ("sparesDependents", SPARES_DEPENDENTS),
     ];
@@ -80,12 +104,12 @@ pub fn retention_policy(host: &Installation) -> [Value; 2] {
             ),
             refuse(
                 "variables.isUnretainedParent && !variables.sparesDependents",
-                "trimtab has not retained its dependents yet; try again in a moment, or delete it with --cascade=orphan",
+                "trimtab has not retained its dependents yet; try again in a moment, or delete it with --cascade=orphan. \
+                 If no Reconciler has it as a parent, remove trimtab.dev/deletion-policy from it",
             ),
         ],
     });
-    let name = format!("{}.{}.retention", host.namespace, host.name);
     let binding = json!({"policyName": name, "validationActions": ["Deny"]});
     [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)]
-        .map(|(kind, spec)| object((ADMISSION, kind), "", &name, json!({"spec": spec})))
+        .map(|(kind, spec)| object((ADMISSION, kind), "", name, json!({"spec": spec})))
 }

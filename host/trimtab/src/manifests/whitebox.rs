@@ -91,7 +91,12 @@ pub async fn host(
         host,
         Workload {
             image,
-            arguments: vec!["run".into(), "-c".into(), config.path.display().to_string()],
+            arguments: vec![
+                "run".into(),
+                "-c".into(),
+                config.path.display().to_string(),
+                "--skip-retention-policy".into(),
+            ],
             metrics_port: METRICS_PORT + u16::from(server.is_some_and(|server| server.port == METRICS_PORT)),
             webhooks: server.map(|server| anyhow::Ok((server.port, mounts(server)?))).transpose()?,
         },
