@@ -202,6 +202,7 @@ fn play(seed: u64) -> BTreeSet<(String, Verb)> {
                 audience,
                 interests: None,
                 braking: None,
+                ticket: None,
                 parents_version: 0,
             };
             in_time(reconcile(with, parent.clone(), need.clone(), &mut ParentMemory::default())).reason

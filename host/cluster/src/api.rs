@@ -113,6 +113,14 @@ impl Api {
         matches!(self.server, Server::Offline(_))
     }
 
+    pub(crate) fn client(&self) -> Option<Arc<Client>> {
+        if let Server::Live(client) = &self.server { Some(client.clone()) } else { None }
+    }
+
+    pub(crate) fn host(&self) -> Option<&str> {
+        self.config.cluster_url.host()
+    }
+
     /// Fails unless the server answers.
     pub async fn connect(connection: &Connection) -> anyhow::Result<Self> {
         let config = connection.config().await?;

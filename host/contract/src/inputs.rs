@@ -3,7 +3,7 @@
 use std::fmt;
 use std::pin::Pin;
 
-use crate::Cause;
+use crate::{Answering, Cause, Request, no_requests};
 
 pub trait Inputs: Send + Sync {
     fn object(&self) -> String;
@@ -14,6 +14,10 @@ pub trait Inputs: Send + Sync {
         "[]".into()
     }
     fn read(&self, kind: Kind, query: Query) -> Reading;
+
+    fn request(&self, _: Request) -> Answering {
+        no_requests()
+    }
 }
 
 pub type Reading = Pin<Box<dyn Future<Output = Result<Vec<String>, ReadError>> + Send>>;

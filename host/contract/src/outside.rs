@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::sync::Arc;
 
-use crate::Failure;
+use crate::{Failure, HttpRequest, HttpResponse};
 
 /// A hook of the `external` export, with its arguments as JSON.
 #[derive(Clone, Debug)]
@@ -17,21 +17,7 @@ pub enum Operation {
 /// What an operation may ask the host for.
 pub trait Outside: Send + Sync {
     fn config(&self) -> String;
-    fn send(self: Arc<Self>, request: Request) -> Sending;
+    fn send(self: Arc<Self>, endpoint: String, request: HttpRequest) -> Sending;
 }
 
-pub type Sending = Pin<Box<dyn Future<Output = Result<Response, Failure>> + Send>>;
-
-pub struct Request {
-    pub endpoint: String,
-    pub method: String,
-    pub path: String,
-    pub headers: Vec<(String, String)>,
-    pub body: Vec<u8>,
-}
-
-pub struct Response {
-    pub status: u16,
-    pub headers: Vec<(String, String)>,
-    pub body: Vec<u8>,
-}
+pub type Sending = Pin<Box<dyn Future<Output = Result<HttpResponse, Failure>> + Send>>;

@@ -232,8 +232,8 @@ pub async fn bind_policy(reconciler: &Reconciler, discovery: &Discovery, running
     if resource.namespaces.is_some() && !parent.namespaced {
         return Err(invalid(format!("{} is cluster-scoped, so namespaces does not apply", resource.kind)));
     }
-    let rules = |_| reconciler_rules(resource.rules(), &parent.kind, &parent.schema).map_err(invalid);
-    let external = reconciler.spec.external.as_ref().map(rules).transpose()?;
+    let rules = || reconciler_rules(resource.rules(), &parent.kind, &parent.schema).map_err(invalid);
+    let external = reconciler.spec.suits_external_resource().then(rules).transpose()?;
     let controller = resource.role() == Role::Controller;
     let parent =
         ParentKind::new(parent, controller, resource.writable.as_deref(), &resource.ignorable).map_err(invalid)?;

@@ -106,7 +106,8 @@ async fn dispatch(shared: Arc<Shared>, stop: CancellationToken) {
             };
             shared.requeue(&due);
             let mut queue = shared.router.queue.lock();
-            let room = config.filter(|config| running.len() < config.newest().spec().concurrency());
+            let busy = running.len().saturating_sub(shared.slow_lane.taken());
+            let room = config.filter(|config| busy < config.newest().spec().concurrency());
             let next = room.and_then(|config| queue.pop(Instant::now()).map(|key| (config.clone(), trust, key, term)));
             shared.metrics.queue_depth.set(queue.depth().try_into().unwrap_or(i64::MAX));
             (next, room.and(queue.next_timer()).into_iter().chain(round).min())
@@ -120,6 +121,7 @@ async fn dispatch(shared: Arc<Shared>, stop: CancellationToken) {
         tokio::select! {
             () = stop.cancelled() => {}
             () = shared.router.wake.notified() => {}
+            () = shared.slow_lane.stepped_aside.notified() => {}
             Some(_) = running.join_next() => {}
             () = tokio::time::sleep_until(timer.unwrap_or_else(Instant::now).into()), if timer.is_some() => {}
         }

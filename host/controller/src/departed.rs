@@ -133,7 +133,7 @@ fn warn(with: Reconciling<'_>, parent: &Value, why: &str) {
 fn leftovers(with: Reconciling<'_>, context: &Context) -> Option<String> {
     let (policy, parent) = (context.policy(), &context.parent);
     let claim = OwnershipRecord::of(&parent.object, None).filter(|_| !retains(&parent.object));
-    let has_hook = policy.external.is_none() && with.plugin.abilities().finalizes;
+    let has_hook = with.plugin.external().is_none() && with.plugin.abilities().finalizes;
     let is_left = |(id, live): &(&_, &Value)| {
         let is_doomed = is_removable(policy, parent, live).is_some_and(|asked| asked != DeletionPolicy::Retain);
         !parent.can_own(id) && (is_doomed || is_unproven(policy, parent, live))

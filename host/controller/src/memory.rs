@@ -26,6 +26,8 @@ pub struct ParentMemory {
     pub(crate) was_selected: bool,
     /// The API server has removed the parent in spite of the finalizer, and the host finalizes its last state.
     pub(crate) is_gone: bool,
+    /// Its last reconcile waited long on an endpoint.
+    pub(crate) was_slow: bool,
     pub(crate) edits: Edits,
     /// Which revision it runs in the rollout of this ID.
     pub(crate) side: Option<(Arc<str>, Side)>,

@@ -8,12 +8,12 @@ use serde_json::Value;
 use trimtab_contract::{Cause, Event, Level};
 use trimtab_plan::text::Redactor;
 use trimtab_plan::{
-    DeletionPolicy, FieldAction, Finding, Gauges, Need, Object, ObjectId, Patch, Problem, Reason, ReferenceKind,
+    DeletionPolicy, FieldAction, Finding, Gauges, GroupKind, Need, Object, ObjectId, Patch, Problem, Reason, ReferenceKind,
     Summary, has_drawn_on_secrets, is_orphaned, is_removable, marks,
 };
 
 use crate::bound_spec::BoundSpec;
-use crate::context::Context;
+use crate::context::{Action, Context};
 use crate::memory::ParentMemory;
 use crate::plugin::{ParentChange, Plugin};
 use crate::reconcile::{ORPHANED, Reconciling, reconcile};
@@ -23,6 +23,8 @@ use crate::writer::{DryRun, RecordedWrite, Verb};
 
 /// Marks an entry of `managedFields` that stands in for one that a file lacks.
 pub const ASSUMED: &str = "assumed";
+/// The kind under which an action is listed.
+const ENDPOINT: &str = "endpoint";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Intent {
@@ -41,6 +43,8 @@ pub enum Intent {
     /// It is to be deleted, once a failure or a wait has passed.
     DeleteLater,
     Blocked(Problem),
+    /// An action on an endpoint, with what it would send.
+    Act(String),
 }
 
 pub struct PreviewedObject {
@@ -66,13 +70,17 @@ pub struct Preview {
     pub parent: PreviewedObject,
     /// What the output does to each dependent, or to the resource outside the cluster.
     pub dependents: Vec<PreviewedObject>,
-    /// What the host does whatever the output: it retains objects, and deletes those of a parent that goes.
+    /// What the host does whatever the output: it retains objects, and deletes those of a parent that goes. Also
+    /// the action that the call ended at.
     pub upkeep: Vec<PreviewedObject>,
     /// Patches and evictions, in their order.
     pub references: Vec<PreviewedObject>,
     pub summary: Summary,
     /// Why there was no output to plan.
     pub stopped_by: Option<Problem>,
+    /// What the plugin would do after that action is not known.
+    pub ends_at_action: bool,
+    pub has_sent_requests: bool,
     /// Why a read of the plugin's failed, if that may pass.
     pub failed_read: Option<String>,
     pub secrets: Redactor,
@@ -97,8 +105,16 @@ pub async fn dry_run(
     every_field: bool,
 ) -> Preview {
     let (writer, audience) = (DryRun::new(bound), Audience::Caller { every_field });
-    let with =
-        Reconciling { bound, plugin, writer: &writer, audience, interests: None, braking: None, parents_version: 0 };
+    let with = Reconciling {
+        bound,
+        plugin,
+        writer: &writer,
+        audience,
+        interests: None,
+        braking: None,
+        ticket: None,
+        parents_version: 0,
+    };
     let report = reconcile(with, parent, need.clone(), &mut ParentMemory::default()).await;
     Preview::new(report, &need, &writer.into_writes())
 }
@@ -155,7 +171,12 @@ impl Preview {
             (_, Some(output)) => unlisted.of_output(&context, &output, details.plans),
             _ => Vec::new(),
         };
-        let upkeep = unlisted.into_upkeep(&context, need, reason.is_none());
+        let mut upkeep = unlisted.into_upkeep(&context, need, reason.is_none());
+        let ends_at_action = details.action.is_some();
+        upkeep.extend(details.action.map(|Action { endpoint, shown }| {
+            let id = ObjectId { kind: GroupKind::new("", ENDPOINT), namespace: String::new(), name: endpoint };
+            PreviewedObject::new(&id, Intent::Act(shown))
+        }));
 
         Self {
             parent,
@@ -164,6 +185,8 @@ impl Preview {
             references: details.references,
             summary: progress.summary,
             stopped_by: progress.stopped_by,
+            ends_at_action,
+            has_sent_requests: context.requests.sent().is_some(),
             failed_read: context.reads.passing_error().map(|error| error.to_string()),
             draws_on_secrets: context.draws_on_secrets(),
             secrets: std::mem::take(&mut context.secrets.lock()),

@@ -8,7 +8,7 @@ use serde_json::Value;
 use trimtab_contract::{Event, Level};
 use trimtab_plan::{Action, Finding, ObjectId, Parent, Plan, Problem, Reason, Summary, UserRules};
 
-use crate::context::Context;
+use crate::context::{self, Context};
 use crate::plugin::{Followup, ParentChange};
 use crate::preview::PreviewedObject;
 use crate::queue::Requeue;
@@ -69,6 +69,8 @@ pub struct Details {
     pub logs: Vec<(Level, String)>,
     pub requeue_after: Option<Duration>,
     pub parent_fields: Option<Value>,
+    /// The call ended at it.
+    pub action: Option<context::Action>,
     pub parent_findings: Vec<Finding>,
     /// The objects of the output in the order of their writes, if it was applied.
     pub output: Option<Vec<OutputObject>>,

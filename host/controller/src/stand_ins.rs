@@ -25,23 +25,6 @@ impl Plugin for NoPlugin {
     }
 }
 
-/// Finalizes parents and syncs none, as when the plugin's preview gate has been turned off.
-pub struct OnlyFinalizers<P>(pub P);
-
-impl<P: Plugin> Plugin for OnlyFinalizers<P> {
-    fn abilities(&self) -> Abilities {
-        Abilities { reconciles: false, ..self.0.abilities() }
-    }
-
-    fn call<'a>(&'a self, hook: Hook, cause: Cause, context: &'a Arc<Context>) -> BoxFuture<'a, Evaluation> {
-        self.0.call(hook, cause, context)
-    }
-
-    fn external(&self) -> Option<&dyn External> {
-        self.0.external()
-    }
-}
-
 /// Is never called in a trial, which then shows only what the spec does by itself.
 pub struct Uncalled<P>(pub P);
 
@@ -72,10 +55,12 @@ impl Plugin for SkipFinalize<'_> {
     }
 
     fn call<'a>(&'a self, hook: Hook, cause: Cause, context: &'a Arc<Context>) -> BoxFuture<'a, Evaluation> {
-        if hook == Hook::Reconcile && self.calls_reconcile {
-            self.plugin.call(hook, cause, context)
-        } else {
-            ready(Output::Done.into()).boxed()
+        let may_act = !context.bound.spec().endpoints().is_empty() && !self.plugin.abilities().has_effects;
+        match hook {
+            Hook::Reconcile if self.calls_reconcile => self.plugin.call(hook, cause, context),
+            // Only so that its action is listed.
+            Hook::Finalize if may_act => self.plugin.call(hook, cause, context).map(|_| Output::Done.into()).boxed(),
+            _ => ready(Output::Done.into()).boxed(),
         }
     }
 

@@ -22,10 +22,14 @@ use crate::report::Report;
 use crate::reporter::Audience;
 use crate::rollout::Side;
 use crate::routing::Router;
+use crate::slow_lane::{SlowLane, Ticket};
 use crate::writer::Live;
 
 /// The longest pause between reads of an object that no watch sees.
 const LONGEST_UNWATCHED: Duration = Duration::from_secs(30);
+
+/// The longest pause before a slow parent asks for a seat again.
+const LONGEST_UNSEATED: Duration = Duration::from_secs(2);
 
 /// What a controller and its workers share.
 #[derive(Default)]
@@ -36,6 +40,7 @@ pub struct Shared {
     pub router: Arc<Router>,
     pub memories: Mutex<HashMap<Key, ParentMemory>>,
     pub brake: Mutex<Brake>,
+    pub slow_lane: SlowLane,
     pub metrics: Arc<Metrics>,
     pub summarizes: bool,
 }
@@ -47,9 +52,14 @@ impl Shared {
 }
 
 pub async fn work(shared: Arc<Shared>, config: ControllerConfig, trust: (Trust, u64), key: Key, term: Option<Term>) {
-    let started = Instant::now();
+    let (started, ticket) = (Instant::now(), shared.slow_lane.ticket(config.newest().spec().concurrency()));
+    let was_slow = shared.memories.lock().get(&key).is_some_and(|memory| memory.was_slow);
+    if was_slow && !ticket.take_seat() {
+        let later = Requeue { retry: Some(LONGEST_UNSEATED), ..Requeue::default() };
+        return shared.router.queue.lock().done(&key, &later, started, fastrand::f64());
+    }
     // A bug that one object sets off must not leave its parent marked as running for ever.
-    let reconciled = AssertUnwindSafe(reconcile_key(&shared, &config, trust, &key)).catch_unwind();
+    let reconciled = AssertUnwindSafe(reconcile_key(&shared, &config, trust, &key, &ticket)).catch_unwind();
     let requeue = config.stable.bound.cluster.leadership.during(term, reconciled).await.and_then(Result::ok);
     let mut brake = shared.brake.lock();
     if matches!(requeue, Some((_, false))) {
@@ -62,7 +72,13 @@ pub async fn work(shared: Arc<Shared>, config: ControllerConfig, trust: (Trust, 
 }
 
 /// Also returns whether the parent is one that is synced.
-async fn reconcile_key(shared: &Shared, config: &ControllerConfig, trust: (Trust, u64), key: &Key) -> (Requeue, bool) {
+async fn reconcile_key(
+    shared: &Shared,
+    config: &ControllerConfig,
+    trust: (Trust, u64),
+    key: &Key,
+    ticket: &Ticket<'_>,
+) -> (Requeue, bool) {
     let interests = &shared.router.interests;
     let mut missed = shared.router.missed.lock().remove(key).unwrap_or_default();
     let remembered = shared.memories.lock().remove(key);
@@ -86,6 +102,7 @@ async fn reconcile_key(shared: &Shared, config: &ControllerConfig, trust: (Trust
         audience: Audience::Users { metrics: &shared.metrics, summarizes: shared.summarizes },
         interests: Some(interests),
         braking: None,
+        ticket: Some(ticket),
         parents_version,
     };
 
@@ -117,6 +134,7 @@ async fn reconcile_key(shared: &Shared, config: &ControllerConfig, trust: (Trust
     let braking = config.brakes.then_some(Braking { brake: &shared.brake, suspicion });
 
     let report = reconcile(Reconciling { braking, ..with }, parent, need, &mut memory).await;
+    memory.was_slow = ticket.is_slow();
     report.written_intent.inspect(|intent| memory.edits.wrote(*intent));
     if report.progress.summary.drift_is_known {
         memory.edits.had_output(trust.1, || step_of(&report), Instant::now());
@@ -127,7 +145,7 @@ async fn reconcile_key(shared: &Shared, config: &ControllerConfig, trust: (Trust
         requeue.retry = Some(LONGEST_UNWATCHED);
     }
     // A service that has refused for good is not asked the same again.
-    let is_refused = policy.external.is_some() && reason == Reason::PluginError && requeue.retry.is_none();
+    let is_refused = with.plugin.external().is_some() && reason == Reason::PluginError && requeue.retry.is_none();
     requeue.resync = bound.spec().resync_period().filter(|_| !is_refused);
     shared.memories.lock().insert(key.clone(), memory);
     (requeue, is_synced)

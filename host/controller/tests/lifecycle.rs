@@ -199,6 +199,7 @@ async fn a_reconcile_takes_its_steps_in_order() {
             audience,
             interests: None,
             braking: None,
+            ticket: None,
             parents_version: 0,
         };
         let need = need(&bound.policy, &parent, plugin.abilities(), false);

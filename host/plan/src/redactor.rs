@@ -32,6 +32,22 @@ impl Redactor {
         }
     }
 
+    /// Learns each string of a JSON document, or else each line of the text.
+    pub fn learn_answer(&mut self, answer: &[u8]) {
+        match serde_json::from_slice(answer) {
+            Ok(document @ (Value::Object(_) | Value::Array(_) | Value::String(_))) => self.learn_strings(&document),
+            _ => self.add(&String::from_utf8_lossy(answer)),
+        }
+    }
+
+    fn learn_strings(&mut self, value: &Value) {
+        match value {
+            Value::String(text) => [text, &STANDARD.encode(text)].into_iter().for_each(|text| self.add(text)),
+            Value::Array(items) => items.iter().for_each(|item| self.learn_strings(item)),
+            _ => value.members().for_each(|(_, member)| self.learn_strings(member)),
+        }
+    }
+
     fn add(&mut self, value: &str) {
         let quoted = Value::from(value.trim()).to_string();
         let quoted = &quoted[1..quoted.len() - 1];
@@ -98,6 +114,18 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn the_strings_or_the_lines_of_an_answer_are_hidden() {
+        let mut redactor = Redactor::default();
+        redactor.learn_answer(br#"{"data": {"keys": ["hunter2"]}, "version": 1}"#);
+        redactor.learn_answer(b"$6\r\nsesame\r\n");
+        redactor.learn_answer(b"4711");
+        assert_eq!(
+            redactor.hide("1 data hunter2 aHVudGVyMg== sesame 4711"),
+            format!("1 data{}", " (hidden)".repeat(4))
+        );
+    }
 
     #[test]
     fn secret_values_are_hidden_in_every_spelling() {

@@ -35,6 +35,7 @@ pub struct Module {
     /// A Whitebox configuration has a separate handler for finalizing.
     pub(crate) finalizer: Option<Arc<Module>>,
     external: Option<ExternalHooks>,
+    endpoints: Arc<[Granted]>,
     digest: Arc<str>,
 }
 
@@ -48,7 +49,14 @@ impl Module {
             let (plugin, description) = (plugin.clone(), description.into());
             external = Some(ExternalHooks { plugin, description, endpoints: Arc::default(), config: config(source) });
         }
-        Ok(Self { code, digest: digest.into(), source: Arc::new(source.clone()), finalizer: None, external })
+        Ok(Self {
+            code,
+            digest: digest.into(),
+            source: Arc::new(source.clone()),
+            finalizer: None,
+            external,
+            endpoints: Arc::default(),
+        })
     }
 
     /// Checks that the module suits the Reconciler, and grants it the Reconciler's endpoints.
@@ -59,10 +67,17 @@ impl Module {
                 .check(&bound.policy.parent.info)
                 .map_err(|fault| format!("the plugin's description does not fit the kind: {fault}")),
             (Some(_), None) => {
-                Err("the plugin manages a resource outside the cluster, so it needs spec.external".into())
+                Err("the plugin manages a resource outside the cluster, so it needs spec.external, with URLs \
+                    and the host's credentials only, and no dependents, references or observe"
+                    .into())
             }
-            (None, Some(_)) => Err("spec.external needs a plugin that exports external".into()),
-            (None, None) => Ok(()),
+            (None, Some(rules)) if !rules.is_empty() => {
+                Err("rules under spec.resource need a plugin that exports external".into())
+            }
+            (None, _) if self.is_handler() && bound.spec().external.is_some() => {
+                Err("spec.external needs a component, since a handler cannot ask the host for a request".into())
+            }
+            (None, _) => Ok(()),
         }?;
         self.with_endpoints_of(bound.spec())
     }
@@ -71,10 +86,8 @@ impl Module {
         let grant = |endpoint: &Endpoint| {
             Granted::new(endpoint).map_err(|error| format!("spec.external: the endpoint {}: {error:#}", endpoint.name))
         };
-        if let Some(hooks) = &mut self.external {
-            hooks.endpoints =
-                spec.external.iter().flat_map(|external| &external.endpoints).map(grant).collect::<Result<_, _>>()?;
-        }
+        self.endpoints = spec.endpoints().iter().map(grant).collect::<Result<_, _>>()?;
+        self.external.iter_mut().for_each(|hooks| hooks.endpoints = self.endpoints.clone());
         Ok(self)
     }
 
@@ -99,7 +112,7 @@ impl Module {
     /// Calls an admission hook. `None` for a handler, which has none.
     pub async fn review(&self, hook: Hook, cause: Cause, context: &Arc<Context>) -> Option<Call> {
         let Code::Component(plugin) = &self.code else { return None };
-        Some(component::call(plugin, config(&self.source), hook, cause, context).await)
+        Some(component::call(plugin, config(&self.source), None, hook, cause, context).await)
     }
 }
 
@@ -128,7 +141,8 @@ impl Plugin for Module {
         let Self { code, source, .. } = self.finalizer.as_deref().filter(|_| hook == Hook::Finalize).unwrap_or(self);
         match code {
             Code::Component(plugin) => Box::pin(async move {
-                component::evaluate(component::call(plugin, config(source), hook, cause, context).await, context).await
+                let call = component::call(plugin, config(source), Some(&self.endpoints), hook, cause, context).await;
+                component::evaluate(call, context).await
             }),
             Code::Handler(handler) => {
                 Box::pin(async move { whitebox::call(context, handler, source, &hook, cause).await })

@@ -2,7 +2,7 @@
 
 use trimtab_contract as contract;
 
-use self::trimtab::plugin::{outbound, types};
+use self::trimtab::plugin::{outbound, requests, types};
 
 wasmtime::component::bindgen!({
     path: "../../wit",
@@ -10,6 +10,7 @@ wasmtime::component::bindgen!({
         world everything {
             include trimtab:plugin/finalizing-plugin@1.0.0;
             include trimtab:plugin/external-plugin@1.0.0;
+            import trimtab:plugin/requests@1.0.0;
             export trimtab:plugin/validator@1.0.0;
             export trimtab:plugin/mutator@1.0.0;
         }",
@@ -20,6 +21,8 @@ wasmtime::component::bindgen!({
         "trimtab:plugin/host.[method]context.get": async | trappable,
         "trimtab:plugin/host.[method]context.find": async | trappable,
         "trimtab:plugin/outbound.[method]session.send": async | trappable,
+        "trimtab:plugin/requests.query": async | trappable,
+        "trimtab:plugin/requests.act": async | trappable,
         default: trappable,
     },
     exports: { default: async },
@@ -57,12 +60,6 @@ impl From<types::Failure> for contract::Reply {
     }
 }
 
-impl From<outbound::Request> for contract::Request {
-    fn from(outbound::Request { endpoint, method, path, headers, body }: outbound::Request) -> Self {
-        Self { endpoint, method, path, headers, body }
-    }
-}
-
 impl From<contract::Failure> for types::Failure {
     fn from(contract::Failure { reason, message, terminal }: contract::Failure) -> Self {
         Self { reason, message, terminal }
@@ -75,8 +72,33 @@ impl From<contract::ReadError> for types::ReadError {
     }
 }
 
-impl From<contract::Response> for outbound::Response {
-    fn from(contract::Response { status, headers, body }: contract::Response) -> Self {
+impl From<requests::Message> for contract::Message {
+    fn from(message: requests::Message) -> Self {
+        match message {
+            requests::Message::Http(requests::HttpRequest { method, path, headers, body }) => {
+                Self::Http(contract::HttpRequest { method, path, headers, body })
+            }
+            requests::Message::Write(bytes) => Self::Write(bytes),
+            requests::Message::Read => Self::Read,
+            requests::Message::Run(requests::Command { name, stdin }) => Self::Run { name, stdin },
+        }
+    }
+}
+
+impl From<contract::Answer> for requests::Answer {
+    fn from(answer: contract::Answer) -> Self {
+        match answer {
+            contract::Answer::Http(contract::HttpResponse { status, headers, body }) => {
+                Self::Http(requests::HttpResponse { status, headers, body })
+            }
+            contract::Answer::Bytes(bytes) => Self::Bytes(bytes),
+            contract::Answer::Exited { code, stdout, stderr } => Self::Exited(requests::Exit { code, stdout, stderr }),
+        }
+    }
+}
+
+impl From<contract::HttpResponse> for outbound::Response {
+    fn from(contract::HttpResponse { status, headers, body }: contract::HttpResponse) -> Self {
         Self { status, headers, body }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use trimtab_contract::{
-    Effects, Event, Gauge, Inputs, Level, Limits, MAX_CAPTURED_BYTES, MAX_EVENTS, MAX_LOG_LINES, Outside, Query,
+    Effects, Event, Gauge, HttpRequest, Inputs, Level, Limits, MAX_CAPTURED_BYTES, MAX_EVENTS, MAX_LOG_LINES, Outside, Query,
 };
 use wasmtime::Result;
 use wasmtime::component::{Resource, ResourceTable};
@@ -14,6 +14,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 use crate::Determinism;
 use crate::bindings::trimtab::plugin::host::{self, Context};
 use crate::bindings::trimtab::plugin::outbound::{self, Request, Response, Session};
+use crate::bindings::trimtab::plugin::requests::{self, Address, Answer, Message};
 use crate::bindings::trimtab::plugin::types::{self, Failure, Kind, ReadError};
 use crate::budget::Account;
 use crate::entry::Entry;
@@ -137,6 +138,15 @@ impl State {
         let read = reading.await;
         self.count(read.iter().flatten().map(String::len).sum())?;
         Ok(read.map_err(Into::into))
+    }
+
+    async fn request(&mut self, to: Address, message: Message, is_action: bool) -> Result<Result<Answer, Failure>> {
+        let Address { endpoint, target } = to;
+        let answering =
+            self.enter()?.request(trimtab_contract::Request { endpoint, target, message: message.into(), is_action });
+        let answer = answering.await.ok_or_else(|| wasmtime::Error::msg("the call ends at an action"))?;
+        self.count(answer.as_ref().map_or(0, trimtab_contract::Answer::bytes))?;
+        Ok(answer.map(Into::into).map_err(Into::into))
     }
 }
 
@@ -307,6 +317,16 @@ impl host::HostContext for State {
     }
 }
 
+impl requests::Host for State {
+    async fn query(&mut self, _: Resource<Context>, to: Address, message: Message) -> Result<Result<Answer, Failure>> {
+        self.request(to, message, false).await
+    }
+
+    async fn act(&mut self, _: Resource<Context>, to: Address, message: Message) -> Result<Result<Answer, Failure>> {
+        self.request(to, message, true).await
+    }
+}
+
 impl outbound::Host for State {}
 
 impl outbound::HostSession for State {
@@ -316,7 +336,8 @@ impl outbound::HostSession for State {
     }
 
     async fn send(&mut self, _: Resource<Session>, request: Request) -> Result<Result<Response, Failure>> {
-        let result = self.session()?.send(request.into()).await;
+        let Request { endpoint, method, path, headers, body } = request;
+        let result = self.session()?.send(endpoint, HttpRequest { method, path, headers, body }).await;
         self.count(result.as_ref().map_or(0, |response| response.body.len()))?;
         Ok(result.map(Into::into).map_err(Into::into))
     }

@@ -5,7 +5,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 use trimtab_plan::Object;
 
-use crate::gates::GATES;
+use crate::gates::{GATES, description_of};
 use crate::{Spec, Status};
 
 const DESCRIPTION: &str =
@@ -28,7 +28,7 @@ pub fn crd() -> Value {
         rule("!has(self.verify) || has(self.oci)", "verify applies only to oci"),
     ]);
     for (gate, field) in GATES.iter().flat_map(|gate| gate.fields.iter().map(|field| (gate.name, field))) {
-        if let Some(description) = spec.pointer_mut(&format!("{}/description", field.replace('/', "/properties/"))) {
+        if let Some(description) = spec.pointer_mut(&description_of(field)) {
             let switches =
                 format!("the host's --preview={gate} and the annotation trimtab.dev/preview-allowed: \"true\"");
             *description = format!("{} In preview: it needs {switches}.", description.text()).into();
@@ -127,7 +127,7 @@ mod tests {
                     && name.contains(char::is_lowercase)
             );
             for field in *fields {
-                let description = spec.pointer(&format!("{}/description", field.replace('/', "/properties/"))).unwrap();
+                let description = spec.pointer(&description_of(field)).unwrap();
                 assert!(description.as_str().unwrap().contains(name));
             }
         }

@@ -11,14 +11,16 @@ const ALLOWED: &str = "trimtab.dev/preview-allowed";
 
 pub struct Gate {
     pub name: &'static str,
-    /// JSON pointers into the spec. A gate that has graduated or been removed has none, and its name still parses.
+    /// JSON pointers into the spec, with `*` for each item of a list. A gate that has graduated or been removed has none,
+    /// and its name still parses.
     pub fields: &'static [&'static str],
 }
 
 pub(crate) const GATES: &[Gate] = &[
     Gate { name: "CanaryRollout", fields: &[] },
-    Gate { name: "ExternalResources", fields: &["/external"] },
+    Gate { name: "ExternalResources", fields: &[] },
     Gate { name: "IgnoreFieldDrift", fields: &[] },
+    Gate { name: "PodExec", fields: &["/external/endpoints/*/commands"] },
     Gate { name: "SelectiveReconciliation", fields: &[] },
 ];
 
@@ -74,22 +76,37 @@ impl Gates {
         for (Gate { name, .. }, field) in
             self.known.iter().flat_map(|gate| gate.fields.iter().map(move |field| (gate, field)))
         {
-            let value = spec.pointer(field).filter(|value| !value.is_null());
+            let is_new = |value: &&Value| !values_at(accepted, field).contains(value);
             let switches = [
                 (self.enabled.contains(name), format!("--preview={name} on the host")),
                 (allowed, format!("the annotation {ALLOWED}: \"true\" on the Reconciler")),
             ];
             let missing: Vec<String> = switches.into_iter().filter(|(on, _)| !on).map(|(_, switch)| switch).collect();
-            if value.is_some() && value != accepted.pointer(field) && !missing.is_empty() {
+            if values_at(spec, field).iter().any(is_new) && !missing.is_empty() {
                 return Err(format!(
                     "spec{} is in preview, and needs {}",
-                    field.replace('/', "."),
+                    field.replace("/*", "[*]").replace('/', "."),
                     missing.join(" and ")
                 ));
             }
         }
         Ok(())
     }
+}
+
+fn values_at<'v>(value: &'v Value, field: &str) -> Vec<&'v Value> {
+    match field.split_once("/*") {
+        None => Vec::from_iter(value.pointer(field).filter(|value| !value.is_null())),
+        Some((list, rest)) => {
+            let items = value.pointer(list).and_then(Value::as_array).into_iter().flatten();
+            items.flat_map(|item| values_at(item, rest)).collect()
+        }
+    }
+}
+
+/// Where the schema of the spec describes a gate's field.
+pub(crate) fn description_of(field: &str) -> String {
+    format!("{}/description", field.replace('/', "/properties/").replace("/properties/*", "/items"))
 }
 
 #[cfg(test)]
@@ -101,6 +118,7 @@ mod tests {
     const FAKE: &[Gate] = &[
         Gate { name: "Sails", fields: &["/rig/sails"] },
         Gate { name: "Oars", fields: &["/oars"] },
+        Gate { name: "Flags", fields: &["/masts/*/flag"] },
         Gate { name: "Graduated", fields: &[] },
     ];
 
@@ -129,13 +147,17 @@ mod tests {
         assert_eq!(check("", false, &json!({"oars": 2, "other": 5}), &accepted), Ok(()));
         assert_eq!(check("", false, &json!({}), &accepted), Ok(()));
         assert!(check("", true, &json!({"oars": 4}), &accepted).is_err());
+        let accepted = json!({"masts": [{"flag": "red"}]});
+        assert_eq!(check("", false, &json!({"masts": [{}, {"flag": "red"}]}), &accepted), Ok(()));
+        let error = check("", true, &json!({"masts": [{"flag": "red"}, {"flag": "blue"}]}), &accepted).unwrap_err();
+        assert!(error.starts_with("spec.masts[*].flag is in preview"), "{error}");
     }
 
     #[test]
     fn an_unknown_name_lists_the_known_ones() {
         assert_eq!(
             Gates::parse(FAKE, "sails").err().unwrap(),
-            "unknown gate `sails`; the gates are Sails, Oars, Graduated, or ALL"
+            "unknown gate `sails`; the gates are Sails, Oars, Flags, Graduated, or ALL"
         );
     }
 }

@@ -22,7 +22,9 @@ mod validate;
 mod yaml;
 
 pub use crd::crd;
-pub use external::{AwsScope, Endpoint, External, SecretKey};
+pub use external::{
+    Auth, AwsScope, Endpoint, External, ParentSecret, PodCommand, Port, Protocol, QueryMethod, SecretKey,
+};
 pub use file::{read_documents, read_file, read_objects};
 pub use gates::Gates;
 pub use handler::{Exec, Http, Tls};

@@ -8,7 +8,7 @@ use trimtab_plan::{
     AdoptionPolicy, DeletionPolicy, DependentKind, ImmutablePolicy, KindInfo, OnUnmatch, Policy, stash,
 };
 
-use crate::Spec;
+use crate::{Endpoint, Spec};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Right {
@@ -101,12 +101,7 @@ impl Rights {
                 rights.add_kind(info, namespaces(), "/eviction", &["create"]);
             }
         }
-        let tokens = spec
-            .external
-            .iter()
-            .flat_map(|external| &external.endpoints)
-            .filter_map(|endpoint| endpoint.auth.bearer_token.as_ref());
-        tokens.for_each(|token| rights.add(&token.namespace, ("", "secrets"), &token.name, &["get"]));
+        spec.endpoints().iter().for_each(|endpoint| rights.add_endpoint(spec, endpoint));
         let mut on_parents =
             |subresource, verbs: &[&str]| rights.add_kind(parent, scope(spec, None), subresource, verbs);
         on_parents("", &["list", "watch", "get"][..2 + usize::from(prunes)]);
@@ -127,6 +122,36 @@ impl Rights {
             rights.add(&namespace, ("", "events"), "", &["create"]);
         }
         rights
+    }
+
+    fn add_endpoint(&mut self, spec: &Spec, endpoint: &Endpoint) {
+        if let Some(token) = &endpoint.auth.bearer_token {
+            self.add(&token.namespace, ("", "secrets"), &token.name, &["get"]);
+        }
+        let has = |kind: &str| spec.resource.kind == kind || spec.dependents.iter().any(|entry| entry.kind == kind);
+        let reaches_pods = endpoint.url.is_none();
+        let needed: [(bool, (&str, &str), &[&str]); 6] = [
+            (reaches_pods, ("", "pods"), &["get"]),
+            // The owners between a pod and the parent's dependents.
+            (reaches_pods && has("Deployment"), ("apps", "replicasets"), &["get"]),
+            (reaches_pods && has("CronJob"), ("batch", "jobs"), &["get"]),
+            (endpoint.services.is_some(), ("", "services"), &["get"]),
+            (endpoint.services.is_some(), ("", "pods"), &["list"]),
+            // A WebSocket starts as a GET, and newer servers also ask for `create`.
+            (endpoint.commands.is_some(), ("", "pods/exec"), &["get", "create"]),
+        ];
+        let everywhere = || BTreeSet::from([String::new()]);
+        let globs = spec.dependents.iter().map(|entry| entry.namespaces.as_ref()).chain([None]);
+        for namespace in globs.flat_map(|globs| scope(spec, globs).unwrap_or_else(everywhere)) {
+            for (_, resource, verbs) in needed.iter().filter(|(is_needed, ..)| *is_needed) {
+                self.add(&namespace, *resource, "", verbs);
+            }
+        }
+        if endpoint.auth.parent_secret.is_some() {
+            for namespace in scope(spec, None).unwrap_or_else(everywhere) {
+                self.add(&namespace, ("", "secrets"), "", &["get"]);
+            }
+        }
     }
 
     /// What that identity also needs where the server has `OwnerReferencesPermissionEnforcement`.

@@ -9,7 +9,7 @@ use trimtab_plan::{
     ConflictPolicy, DependentOptions, GroupKind, Object, OnUnmatch, PolicyOptions, Selection, Selector, or_default,
 };
 
-use crate::{External, NamePath, ObjectName, Period, PluginSpec, Rollout, Size};
+use crate::{Auth, Endpoint, External, NamePath, ObjectName, Period, PluginSpec, Rollout, Size};
 
 pub(crate) const MAX_CONCURRENCY: usize = 128;
 
@@ -27,7 +27,7 @@ pub struct Spec {
     /// The only other kinds that the plugin may read, patch or evict.
     #[serde(default, deserialize_with = "or_default")]
     pub references: Vec<Reference>,
-    /// For a plugin that manages a resource outside the cluster.
+    /// What the plugin may reach besides the API server.
     pub external: Option<External>,
     /// Call the plugin, deletions included, and apply nothing.
     #[serde(default, deserialize_with = "or_default")]
@@ -169,6 +169,27 @@ impl Spec {
     /// With `external` it has a default, because no watch reports changes outside the cluster.
     pub fn resync_period(&self) -> Option<Duration> {
         self.resync_period.map(|period| period.0).or(self.external.as_ref().map(|_| Duration::from_secs(600)))
+    }
+
+    pub fn endpoints(&self) -> &[Endpoint] {
+        self.external.as_ref().map_or(&[], |external| &external.endpoints)
+    }
+
+    /// Whether the answers of an endpoint are hidden as Secrets are.
+    pub fn is_sensitive(&self, endpoint: &Endpoint) -> bool {
+        let writes_secrets =
+            || self.dependents.iter().any(|entry| GroupKind::new(&entry.api_version, &entry.kind).is_secret());
+        endpoint.sensitive.unwrap_or_else(|| endpoint.auth != Auth::default() || writes_secrets())
+    }
+
+    /// Whether it suits a plugin that manages a resource outside the cluster. Only the module tells whether it is one.
+    pub fn suits_external_resource(&self) -> bool {
+        let is_hosts = |endpoint: &Endpoint| endpoint.url.is_some() && endpoint.auth.parent_secret.is_none();
+        self.external.is_some()
+            && self.endpoints().iter().all(is_hosts)
+            && self.dependents.is_empty()
+            && self.references.is_empty()
+            && !self.observe
     }
 
     /// The `apiVersion` and `kind` of the parents, then of the dependents, then of the references.

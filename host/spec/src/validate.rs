@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use trimtab_plan::{DependentKind, GroupKind};
 
 use crate::spec::MAX_CONCURRENCY;
-use crate::{ObjectName, Reference, Spec, is_api_version, is_dns_label};
+use crate::{External, ObjectName, Reference, Spec, is_api_version, is_dns_label};
 
 const MAX_KINDS: usize = 100;
 /// Each namespace costs one watch per kind.
@@ -20,23 +20,15 @@ pub(crate) fn validate_spec(spec: &Spec) -> Result<()> {
     spec.service_account.iter().try_for_each(ObjectName::validate).context("spec.serviceAccount")?;
     spec.rollout.validate().map_err(|fault| anyhow!("spec.rollout.{fault}"))?;
     let rules = spec.resource.rules().concat();
-    match &spec.external {
-        Some(external) => {
-            external.validate().context("spec.external")?;
-            ensure!(
-                spec.dependents.is_empty() && spec.references.is_empty() && !spec.observe,
-                "spec.external leaves no place for dependents, references or observe"
-            );
-            ensure!(
-                rules.iter().all(|path| path.starts_with("spec")),
-                "spec.resource: rules on an external resource name paths under spec"
-            );
-        }
-        None => ensure!(
-            rules.is_empty(),
-            "spec.resource: ignoreFieldDrift, ignoreFields and additiveMembers need spec.external here; for a dependent they go into its entry"
-        ),
-    }
+    spec.external.iter().try_for_each(External::validate).context("spec.external")?;
+    ensure!(
+        rules.is_empty() || spec.suits_external_resource(),
+        "spec.resource: ignoreFieldDrift, ignoreFields and additiveMembers need spec.external here, for a resource outside the cluster; for a dependent they go into its entry"
+    );
+    ensure!(
+        rules.iter().all(|path| path.starts_with("spec")),
+        "spec.resource: rules on an external resource name paths under spec"
+    );
     validate_amounts(spec)
 }
 

@@ -8,6 +8,7 @@ pub(crate) use plain::trimtab::plugin::types;
 use serde::de::DeserializeOwned;
 pub use types::Outcome;
 
+pub(crate) use self::acting::trimtab::plugin::requests;
 pub use self::finalizing::exports::trimtab::plugin::finalizer;
 pub use self::mutating::exports::trimtab::plugin::mutator;
 pub(crate) use self::outside::trimtab::plugin::outbound;
@@ -61,6 +62,18 @@ optional_world!(
     "package trimtab:sdk; world mutating { export trimtab:plugin/mutator@1.0.0; }",
     export_mutating = "export_mutating"
 );
+
+mod acting {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        inline: "package trimtab:sdk; world acting { import trimtab:plugin/requests@1.0.0; }",
+        generate_all,
+        with: {
+            "trimtab:plugin/types@1.0.0": super::plain::trimtab::plugin::types,
+            "trimtab:plugin/host@1.0.0": super::plain::trimtab::plugin::host,
+        },
+    });
+}
 
 pub mod outside {
     wit_bindgen::generate!({

@@ -34,6 +34,7 @@ mod context;
 #[cfg(feature = "crd")]
 mod crd;
 mod dependent;
+mod endpoint;
 mod error;
 pub mod external;
 #[doc(hidden)]
@@ -51,6 +52,7 @@ pub use context::{Cause, Context, Kind, Level};
 #[cfg(feature = "crd")]
 pub use crd::Crd;
 pub use dependent::{DeletionPolicy, Dependent};
+pub use endpoint::{Connection, Endpoint, Exit, Http, Run};
 pub use error::{Error, Result};
 pub use object::{Metadata, Object};
 pub use output::{Output, Progress};

@@ -19,6 +19,8 @@
 //! # Ok::<(), trimtab_sdk::Error>(())
 //! ```
 
+mod peers;
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -59,6 +61,8 @@ pub struct Effects {
     pub logs: Vec<String>,
     /// The shortest.
     pub requeue_after: Option<Duration>,
+    /// Each as `endpoint target: request content`.
+    pub actions: Vec<String>,
 }
 
 #[derive(Clone, Default)]
@@ -74,6 +78,7 @@ pub(crate) struct Fake {
     unreadable: Vec<String>,
     write_errors: Vec<Value>,
     service: Option<Rc<Service>>,
+    peers: peers::Peers,
     effects: RefCell<Effects>,
 }
 
@@ -151,7 +156,7 @@ impl Scene {
         self.with(|fake| fake.now = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64)
     }
 
-    /// Answers each request of an external plugin: from its method, path and body to a status and a body.
+    /// Answers each request over HTTP: from its method, path and body to a status and a body.
     pub fn service(self, answer: impl Fn(&str, &str, &[u8]) -> (u16, String) + 'static) -> Self {
         self.with(|fake| fake.service = Some(Rc::new(answer)))
     }
@@ -159,6 +164,7 @@ impl Scene {
     /// Calls `reconcile` or `finalize`.
     pub fn call<P: DeserializeOwned, T>(&self, hook: impl FnOnce(&Context, P) -> Result<T>) -> Result<T> {
         self.0.effects.take();
+        self.0.peers.hang_up();
         self.0.parent_fields.take();
         hook(&Context(Host::Fake(self.0.clone())), read_parent(&self.0.parent.1)?)
     }

@@ -5,10 +5,12 @@ mod interests;
 mod read_log;
 mod reads;
 mod references;
+mod requests;
 mod snapshot;
 
 pub use admit::{admit, admit_with_references};
 pub use interests::Interests;
 pub use read_log::{Read, References};
 pub use reads::read;
+pub use requests::Action;
 pub use snapshot::Context;

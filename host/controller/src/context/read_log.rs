@@ -97,6 +97,10 @@ impl ReadLog {
         found
     }
 
+    pub fn count(&self) -> usize {
+        self.0.lock().len()
+    }
+
     pub fn all(&self) -> Vec<Read> {
         self.0.lock().values().cloned().collect()
     }

@@ -15,6 +15,7 @@ use trimtab_plan::{
 
 use super::interests::{Interest, Interests};
 use super::read_log::ReadLog;
+use super::requests::Requests;
 use crate::bound_spec::BoundSpec;
 use crate::problems::unavailable;
 use crate::write_errors::WriteErrors;
@@ -31,6 +32,7 @@ pub struct Context {
     /// The kinds of dependent that the plugin has read.
     pub(crate) kinds_read: Mutex<HashSet<GroupKind>>,
     pub(crate) reads: ReadLog,
+    pub requests: Requests,
     /// The deletion policies that the output asks for, whether or not it is admitted.
     pub(crate) instructed: Mutex<Option<BTreeMap<ObjectId, DeletionPolicy>>>,
     /// The patches and evictions of the output, once it is admitted.
@@ -74,6 +76,7 @@ impl Context {
             secrets: secrets.into(),
             kinds_read: Mutex::default(),
             reads: ReadLog::default(),
+            requests: Requests::default(),
             instructed: Mutex::default(),
             reference_writes: Mutex::default(),
             write_errors: Mutex::default(),
@@ -88,8 +91,14 @@ impl Context {
     /// Whether the plugin has had Secrets within its reach.
     pub(crate) fn draws_on_secrets(&self) -> bool {
         self.parent.id.kind.is_secret()
+            || self.bound.spec().endpoints().iter().any(|endpoint| self.bound.spec().is_sensitive(endpoint))
             || self.kinds_read.lock().iter().any(GroupKind::is_secret)
             || self.bound.spec().references.iter().any(|one| GroupKind::new(&one.api_version, &one.kind).is_secret())
+    }
+
+    /// Lets the caller add to what is hidden.
+    pub fn learn_secrets(&self, learn: impl FnOnce(&mut Redactor)) {
+        learn(&mut self.secrets.lock());
     }
 
     pub fn hide_secrets(&self, text: &str) -> String {

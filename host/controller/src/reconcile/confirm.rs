@@ -32,11 +32,11 @@ fn intent(parent: &Value) -> impl PartialEq {
 }
 
 fn has_changed(subject: impl std::fmt::Display) -> Problem {
-    Reason::Waiting.because(format!("{subject} has changed since it was read, so nothing is deleted yet")).retried()
+    Reason::Waiting.because(format!("{subject} has changed since it was read, so the next step waits")).retried()
 }
 
 fn cannot_confirm(kind: &GroupKind, error: &ApiError) -> Problem {
-    unavailable(&format!("confirm what was read of {kind} before deleting"), error)
+    unavailable(&format!("confirm what was read of {kind}"), error)
 }
 
 /// A dry run deletes nothing, so it confirms nothing and makes no request here.
@@ -142,6 +142,20 @@ impl Confirmer<'_> {
         if doomed.is_empty() || !self.sender.writer.is_live() {
             return Ok(());
         }
+        // A plugin may have taken "no answer" for "none".
+        if let Some(why) = self.context.requests.sent().and_then(|sent| sent.unanswered) {
+            doomed.clear();
+            return Err(Reason::Waiting.because(format!("nothing is deleted while a request fails: {why}")).retried());
+        }
+        self.confirm_reads(doomed).await
+    }
+
+    /// An action may well be the answer to a request that failed.
+    pub async fn confirm_action(&self) -> Result<(), Problem> {
+        self.confirm_reads(&mut vec![&self.context.parent.object]).await
+    }
+
+    async fn confirm_reads(&self, doomed: &mut Vec<&Value>) -> Result<(), Problem> {
         let outdated = self.outdated_reads().await.inspect_err(|_| doomed.clear())?;
         let (count, generation) = (doomed.len(), &self.context.parent.object.metadata()["generation"]);
         doomed.retain(|object| self.doubts.lock().clears(&format!("{}/{generation}", object.uid()), &outdated));

@@ -43,7 +43,9 @@ impl Finalizer<'_> {
                 if !self.call(hook, cause, propagation, progress).await? {
                     return Ok(false);
                 }
-                // Taking the finalizer off cannot be undone, so the reads that led to it are confirmed.
+                // Taking the finalizer off cannot be undone, so the reads that led to it are confirmed. A request
+                // that failed does not count, since the plugin has said that it is done.
+                context.requests.clear();
                 deleter.confirmer.confirm(&mut Vec::from_iter(holds.then_some(object))).await?;
             }
         }
@@ -52,6 +54,7 @@ impl Finalizer<'_> {
         }
         // What follows rests on the server's own answers, and no longer on what the call read.
         context.reads.clear();
+        context.requests.clear();
         let disposed = self.dispose_of_dependents(skipped).await;
         let (problems, deferred) = disposed.unwrap_or_else(|problem| (vec![problem], Vec::new()));
         if !(skipped || problems.is_empty() && deferred.is_empty()) {

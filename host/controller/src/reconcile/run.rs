@@ -38,6 +38,7 @@ use crate::plugin::{ParentChange, Plugin};
 use crate::queue::Requeue;
 use crate::report::{Progress, Report};
 use crate::reporter::{Audience, EventReason, Reporter};
+use crate::slow_lane::Ticket;
 use crate::writer::{PARALLEL_REQUESTS, Writer};
 
 /// What a reconcile works with.
@@ -51,6 +52,8 @@ pub struct Reconciling<'a> {
     pub interests: Option<&'a Arc<Mutex<Interests>>>,
     /// Absent where no deletion is held.
     pub braking: Option<Braking<'a>>,
+    /// Absent where no other parent waits for this one.
+    pub ticket: Option<&'a Ticket<'a>>,
     /// The resource version up to which the cache of parents was complete before the parent was taken from it.
     pub parents_version: u64,
 }
@@ -100,7 +103,7 @@ pub fn reconcile<'a>(
             let retainer = &Retainer { context, sender, reporter, pending: &memory.instructed };
             let steps = Steps {
                 clients,
-                caller: Caller { context: &shared, plugin: with.plugin, reporter, schedule },
+                caller: Caller { context: &shared, plugin: with.plugin, clients, ticket: with.ticket },
                 dependents: DependentWriter {
                     clients,
                     retainer,
@@ -187,7 +190,10 @@ impl Steps<'_> {
             problems.extend(annotations::faults(&context.parent.object, &context.parent.id.to_string()));
             self.warn_of_misplaced_annotations();
         }
-        self.clients.settling.judge(parent, progress);
+        // What is observed of a resource outside the cluster is an input that the host does not keep.
+        if self.caller.plugin.external().is_none() {
+            self.clients.settling.judge(parent, progress);
+        }
         let has_conditions = parent.write(progress).await;
         // Without the right to patch the parent, the retention policy goes on refusing its deletion, and says why.
         let _ = parent.patch(|live| acknowledgement_patch(live, progress.summary.is_retained && !has_conditions)).await;
@@ -285,7 +291,7 @@ impl Steps<'_> {
     /// They do not fail the reconcile, since the object may be a parent of another Reconciler too.
     fn warn_of_misplaced_annotations(&self) {
         let Clients { context, reporter, .. } = self.clients;
-        if annotations::is_read_only(&context.parent.object) && context.policy().external.is_none() {
+        if annotations::is_read_only(&context.parent.object) && self.caller.plugin.external().is_none() {
             let message = format!("trimtab.dev/read-only is for external resources; {} stops a parent", marks::PAUSED);
             reporter.warn(EventReason::InvalidAnnotation, message);
         }

@@ -51,7 +51,7 @@ struct Moved {
 /// What the call read as references.
 #[derive(Default)]
 struct References {
-    /// Of all but the parent and its dependents.
+    /// Of all but the parent and its dependents, and of the answers of endpoints.
     fingerprint: u64,
     /// The kinds in which it found those.
     own_kinds: HashSet<GroupKind>,
@@ -84,10 +84,6 @@ impl<'a> Settling<'a> {
     /// Call it between the writes to the dependents and those to the parent. No write is held back, since the plugin
     /// may count on it. The next call is.
     pub fn judge(&self, parent: &ParentClient<'_>, progress: &mut Progress) {
-        // What a service outside the cluster answers is an input that the host does not keep.
-        if self.context.policy().external.is_some() {
-            return;
-        }
         if let Some(fields) = progress.parent.fields().map(fingerprint::of_fields)
             && std::mem::replace(&mut self.memory.lock().parent_fields, fields) != fields
         {
@@ -125,6 +121,7 @@ impl<'a> Settling<'a> {
 
     fn references(&self) -> References {
         let (parent, mut references) = (&self.context.parent, References::default());
+        references.fingerprint = self.context.requests.sent().map_or(0, |sent| sent.answers);
         let mark = parent.id.mark();
         let is_own = |object: &Cached| {
             *object.uid == *parent.object.uid()

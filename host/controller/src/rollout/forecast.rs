@@ -98,7 +98,8 @@ impl Revision {
                 forecast.deletions.extend(has_resource.then(|| (resource_id(&preview.parent.id), Deletion::Later)));
             }
             Some(problem) if problem.reason.is_failure() => {
-                let is_outside = plugin.external().is_some() || problem.reason == Reason::ApplyFailed;
+                let is_outside =
+                    plugin.external().is_some() || preview.has_sent_requests || problem.reason == Reason::ApplyFailed;
                 forecast.passing_error =
                     forecast.passing_error.or((is_outside && problem.retry).then(|| problem.message.clone()));
                 forecast.failure = Some(problem);
@@ -173,6 +174,7 @@ fn hash(object: &PreviewedObject) -> u64 {
     }
     match (&body, &object.intent) {
         (Some(body), _) => body.hash(&mut hasher),
+        (None, Intent::Act(shown)) => shown.hash(&mut hasher),
         (None, intent) => std::mem::discriminant(intent).hash(&mut hasher),
     }
     hasher.finish()

@@ -2,17 +2,24 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use percent_encoding::percent_decode_str;
-use reqwest::{Certificate, Client, Url, redirect};
-use trimtab_contract::Request;
-use trimtab_spec::{Endpoint, is_loopback};
+use reqwest::{Client, Url, redirect};
+use trimtab_contract::{Failure, HttpRequest, Message, Request};
+use trimtab_plan::text;
+use trimtab_spec::{Endpoint, PodCommand, is_loopback};
 
+use super::failures::not_granted;
+use super::tls::Tls;
+
+/// Of a body, a write or the input of a command.
 const MAX_BODY_BYTES: usize = 4 << 20;
 /// The limit on the path and the headers together.
 const MAX_HEAD_BYTES: usize = 64 << 10;
 /// `TRACE` would echo the credentials, and `CONNECT` could reach another host.
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+/// Some servers take these in place of the method, which would turn a query into an action.
+const METHOD_OVERRIDES: [&str; 3] = ["x-http-method", "x-http-method-override", "x-method-override"];
 /// Prefixes of the headers that route, frame or authenticate a request.
 const RESERVED: [&str; 15] = [
     "authorization",
@@ -34,27 +41,79 @@ const RESERVED: [&str; 15] = [
 
 pub struct Granted {
     pub spec: Endpoint,
-    pub(super) client: Client,
+    /// Absent for pods.
+    pub(super) client: Option<Client>,
+    /// For pods, only its path counts.
     url: Url,
+}
+
+/// A message that lies within the grant.
+pub(super) enum Admitted<'g> {
+    Http(Box<http::request::Parts>, Vec<u8>),
+    Write(Vec<u8>),
+    Read,
+    Run(&'g PodCommand, Vec<u8>),
+}
+
+pub(super) fn find<'g>(endpoints: &'g [Granted], name: &str) -> Result<&'g Granted, Failure> {
+    let found = endpoints.iter().find(|endpoint| endpoint.spec.name == name);
+    found.ok_or_else(|| not_granted(&text::line(name, 100), "it is not in external.endpoints"))
 }
 
 impl Granted {
     pub fn new(spec: &Endpoint) -> Result<Self> {
-        let url = spec.url()?;
-        let mut client =
-            crate::http_client::client().redirect(redirect::Policy::none()).connect_timeout(Duration::from_secs(10));
-        if is_loopback(&url) {
-            client = client.no_proxy();
-        }
-        if let Some(pem) = &spec.ca_bundle {
-            let authorities = Certificate::from_pem_bundle(pem.as_bytes()).unwrap_or_default();
-            ensure!(!authorities.is_empty(), "caBundle holds no certificate in PEM");
-            client = client.tls_certs_only(authorities);
-        }
-        Ok(Self { spec: spec.clone(), client: crate::http_client::build(client)?, url })
+        let url = if spec.url.is_some() { spec.url()? } else { "http://pod/".parse()? };
+        let (granted, tls) = (Self { spec: spec.clone(), client: None, url }, Tls::new(spec, None)?);
+        Ok(Self { client: spec.url.as_ref().map(|_| granted.client_with(&tls)).transpose()?, ..granted })
     }
 
-    pub(super) fn admit(&self, request: &Request) -> Result<http::request::Parts, String> {
+    pub(super) fn client_with(&self, tls: &Tls) -> Result<Client> {
+        let client =
+            crate::http_client::client().redirect(redirect::Policy::none()).connect_timeout(Duration::from_secs(10));
+        crate::http_client::build(tls.apply_to(if is_loopback(&self.url) { client.no_proxy() } else { client })?)
+    }
+
+    pub(super) fn admit(&self, Request { target, message, is_action, .. }: Request) -> Result<Admitted<'_>, String> {
+        let spec = &self.spec;
+        match (spec.url.is_some(), target.is_empty()) {
+            (true, false) => return Err("a URL takes no pod or Service".into()),
+            (false, true) => return Err("it must name a pod or a Service".into()),
+            _ => {}
+        }
+        let is_http = spec.url.is_some() || spec.port().is_some_and(|port| port.protocol.is_http());
+        match (message, &spec.commands) {
+            (Message::Write(bytes) | Message::Run { stdin: bytes, .. }, _) if bytes.len() > MAX_BODY_BYTES => {
+                Err(format!("it may send at most {}Mi at once", MAX_BODY_BYTES >> 20))
+            }
+            (Message::Run { name, stdin }, Some(commands)) => match commands.iter().find(|one| one.name == name) {
+                None => Err(format!("{} is not among its commands", text::line(&name, 100))),
+                Some(command) if !(is_action || command.read_only) => {
+                    Err(format!("{name} is not readOnly, so it needs an action"))
+                }
+                Some(command) if !(stdin.is_empty() || command.stdin) => Err(format!("{name} takes no stdin")),
+                Some(command) => Ok(Admitted::Run(command, stdin)),
+            },
+            (_, Some(_)) => Err("it only runs commands".into()),
+            (Message::Http(request), _) if is_http => {
+                let head = self.admit_http(&request)?;
+                let mut reading = ["GET", "HEAD"].into_iter().chain(spec.query_methods.iter().map(|one| one.name()));
+                if let Some(name) = METHOD_OVERRIDES.iter().find(|name| !is_action && head.headers.contains_key(**name))
+                {
+                    return Err(format!("the header {name} needs an action"));
+                }
+                match is_action || reading.any(|method| head.method == method) {
+                    true => Ok(Admitted::Http(head.into(), request.body)),
+                    false => Err(format!("{} is not among its queryMethods, so it needs an action", head.method)),
+                }
+            }
+            _ if is_http => Err("it only speaks HTTP".into()),
+            (Message::Write(bytes), _) => Ok(Admitted::Write(bytes)),
+            (Message::Read, _) => Ok(Admitted::Read),
+            _ => Err("it only takes a connection".into()),
+        }
+    }
+
+    pub(super) fn admit_http(&self, request: &HttpRequest) -> Result<http::request::Parts, String> {
         let head_bytes = request.path.len()
             + request.headers.iter().map(|(name, value)| name.len() + value.len() + 4).sum::<usize>();
         if head_bytes > MAX_HEAD_BYTES || request.body.len() > MAX_BODY_BYTES {
@@ -77,6 +136,20 @@ impl Granted {
             head = head.header(name, value);
         }
         Ok(head.body(()).map_err(|error| error.to_string())?.into_parts().0)
+    }
+}
+
+impl Admitted<'_> {
+    /// The message without its content, and its content.
+    pub fn parts(&self) -> (String, &[u8]) {
+        match self {
+            Self::Http(head, body) => {
+                (format!("{} {}", head.method, head.uri.path_and_query().map_or("/", |path| path.as_str())), body)
+            }
+            Self::Write(bytes) => ("write".into(), bytes),
+            Self::Read => ("read".into(), &[]),
+            Self::Run(command, stdin) => (format!("run {}", command.name), stdin),
+        }
     }
 }
 

@@ -1,33 +1,26 @@
-//! Sends the requests of one call, with credentials that the plugin never sees.
+//! Sends the requests of one operation on an external resource, and tells what they may have changed.
 
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use http::header::{AUTHORIZATION, HeaderValue};
-use serde_json::Value;
 use tokio::runtime::Handle;
-use tokio::sync::OnceCell;
-use trimtab_cluster::{Api, Cluster, Leadership, Term, Url};
-use trimtab_contract::{Failure, Outside, Request, Response, Sending};
+use tokio::sync::Mutex;
+use trimtab_cluster::{Api, Cluster, Leadership, Term};
+use trimtab_contract::{Failure, HttpRequest, HttpResponse, Outside, Sending};
 use trimtab_controller::Effect;
-use trimtab_plan::text;
 use trimtab_sandbox::EagerTask;
-use trimtab_spec::SecretKey;
 
-use super::aws;
-use super::endpoint::Granted;
+use super::credentials::Credentials;
+use super::endpoint::{Granted, find};
+use super::failures::{no_credentials, not_granted, unreachable};
+use super::{MAX_REQUESTS, response};
 use crate::http_client::cause;
-
-const MAX_REQUESTS: usize = 1000;
-const MAX_RESPONSE_BYTES: u64 = 16 << 20;
 
 pub struct Session {
     endpoints: Arc<[Granted]>,
-    /// One for each endpoint. A token is read once for each call.
-    tokens: Vec<OnceCell<String>>,
+    /// By endpoint. They are read once for each call.
+    credentials: Mutex<HashMap<String, Credentials>>,
     api: Api,
     leadership: Leadership,
     /// The term of leadership in which the call began. A standby has none, and only observes.
@@ -47,25 +40,21 @@ impl Outside for Session {
         self.config.clone()
     }
 
-    fn send(self: Arc<Self>, request: Request) -> Sending {
+    fn send(self: Arc<Self>, endpoint: String, request: HttpRequest) -> Sending {
         // Connect on the host's runtime, where a busy plugin cannot delay the request.
         let sending = EagerTask::on(&self.runtime.clone(), async move {
             // Check leadership here too, since this task may wake before its reconcile is dropped.
-            let answered = self.leadership.during(self.term, self.exchange(request)).await;
-            answered.unwrap_or_else(|| Err(failure("Unreachable", "the leader has changed".into())))
+            let answered = self.leadership.during(self.term, self.exchange(&endpoint, request)).await;
+            answered.unwrap_or_else(|| Err(unreachable(&endpoint, "the leader has changed")))
         });
-        Box::pin(async { sending.end().await.unwrap_or_else(|error| Err(failure("Unreachable", error))) })
+        Box::pin(async { sending.end().await.unwrap_or_else(|error| Err(unreachable("the endpoint", error))) })
     }
-}
-
-fn failure(reason: &str, message: String) -> Failure {
-    Failure { reason: reason.into(), message, terminal: reason == "NotGranted" }
 }
 
 impl Session {
     pub fn new(endpoints: &Arc<[Granted]>, cluster: &Cluster, config: String) -> Arc<Self> {
         Arc::new(Self {
-            tokens: endpoints.iter().map(|_| OnceCell::new()).collect(),
+            credentials: Mutex::default(),
             endpoints: endpoints.clone(),
             api: cluster.api.clone(),
             leadership: cluster.leadership.clone(),
@@ -92,89 +81,45 @@ impl Session {
         self.first.get().cloned().unwrap_or_default()
     }
 
-    async fn exchange(&self, request: Request) -> Result<Response, Failure> {
-        let refused = |fault: String| {
-            failure("NotGranted", format!("a request to {} is refused: {fault}", text::line(&request.endpoint, 100)))
-        };
-        let found =
-            self.endpoints.iter().zip(&self.tokens).find(|(endpoint, _)| endpoint.spec.name == request.endpoint);
-        let (endpoint, token) = found.ok_or_else(|| refused("it is not in external.endpoints".into()))?;
-        let mut head = endpoint.admit(&request).map_err(refused)?;
+    async fn exchange(&self, name: &str, request: HttpRequest) -> Result<HttpResponse, Failure> {
+        let endpoint = find(&self.endpoints, name)?;
+        let client = endpoint.client.as_ref().ok_or_else(|| not_granted(name, "it has no url"))?;
+        let mut head = endpoint.admit_http(&request).map_err(|why| not_granted(name, why))?;
         if self.requests.fetch_add(1, Ordering::Relaxed) >= MAX_REQUESTS {
-            return Err(refused(format!("a call may send {MAX_REQUESTS}")));
+            return Err(not_granted(name, format!("a call may send {MAX_REQUESTS}")));
         }
-        let name = &endpoint.spec.name;
         self.first.get_or_init(|| format!("{} {} {}", head.method, head.uri, String::from_utf8_lossy(&request.body)));
-        let authenticated = self.authenticate(endpoint, token, &mut head, &request.body).await;
-        authenticated.map_err(|error| failure("NoCredentials", format!("no credentials for {name}: {error:#}")))?;
-        let secrets = [head.headers.get(AUTHORIZATION), head.headers.get("x-amz-security-token")].into_iter().flatten();
-        let secrets: Vec<String> = secrets
-            .filter_map(|value| {
-                Some(value.to_str().ok()?.rsplit([' ', '\t']).next()?.trim_start_matches("Signature=").into())
-            })
-            .collect();
+        let signed = self.sign(endpoint, &mut head, &request.body).await;
+        let secrets = signed.map_err(|error| no_credentials(name, &error))?;
 
-        let unreachable = |error: reqwest::Error| {
-            failure("Unreachable", format!("cannot reach {name}: {}", cause(&error.without_url())))
-        };
+        let failed = |error: reqwest::Error| unreachable(name, cause(&error.without_url()));
         let is_read = head.method.is_safe();
-        let outgoing = http::Request::from_parts(head, request.body).try_into().map_err(unreachable)?;
+        let mut outgoing: reqwest::Request =
+            http::Request::from_parts(head, request.body).try_into().map_err(failed)?;
+        *outgoing.timeout_mut() = endpoint.spec.timeout.map(|period| period.0);
         // Counted first, since a timeout may end the call at any point from here.
         self.effective.fetch_add(1, Ordering::Relaxed);
-        let sent = endpoint.client.execute(outgoing).await;
+        let sent = client.execute(outgoing).await;
         let was_refused =
             sent.as_ref().map_or_else(reqwest::Error::is_connect, |response| response.status().is_client_error());
         self.effective.fetch_sub(usize::from(is_read || was_refused), Ordering::Relaxed);
 
-        let response = sent.map_err(unreachable)?;
+        let response = sent.map_err(failed)?;
         self.failed.fetch_add(usize::from(!is_read && response.status().is_server_error()), Ordering::Relaxed);
-        let header = |(name, value): (&http::HeaderName, &HeaderValue)| {
-            (name.to_string(), String::from_utf8_lossy(&without(value.as_bytes().into(), &secrets)).into())
-        };
-        let (status, headers) = (response.status().as_u16(), response.headers().iter().map(header).collect());
-        let body = crate::http_client::body(response, MAX_RESPONSE_BYTES).await.map_err(unreachable)?;
-        let body = body.ok_or_else(|| {
-            failure("Unreachable", format!("the answer of {name} is larger than {}Mi", MAX_RESPONSE_BYTES >> 20))
-        })?;
-        Ok(Response { status, headers, body: without(body, &secrets) })
+        response::read(response, &secrets).await.map_err(|error| unreachable(name, error.root_cause()))
     }
 
-    async fn authenticate(
+    async fn sign(
         &self,
         endpoint: &Granted,
-        token: &OnceCell<String>,
         head: &mut http::request::Parts,
         body: &[u8],
-    ) -> Result<()> {
-        if let Some(source) = &endpoint.spec.auth.bearer_token {
-            let token = token.get_or_try_init(|| self.read_token(source)).await?;
-            head.headers.insert(
-                AUTHORIZATION,
-                format!("Bearer {token}").parse().context("the token cannot stand in a header")?,
-            );
-        }
-        match &endpoint.spec.auth.aws_sig_v4 {
-            Some(scope) => aws::sign(scope, head, body).await,
-            None => Ok(()),
-        }
+    ) -> anyhow::Result<Vec<String>> {
+        let mut known = self.credentials.lock().await;
+        let credentials = match known.entry(endpoint.spec.name.clone()) {
+            Entry::Occupied(read) => read.into_mut(),
+            Entry::Vacant(place) => place.insert(Credentials::of_host(&endpoint.spec, &self.api).await?),
+        };
+        credentials.sign(head, body).await
     }
-
-    async fn read_token(&self, SecretKey { namespace, name, key }: &SecretKey) -> Result<String> {
-        let url = Url::group("v1").segment("namespaces").segment(namespace).segment("secrets").segment(name);
-        let secret: Value = self.api.get(&url).await?.unwrap_or_default();
-        let token =
-            secret["data"][key].as_str().and_then(|encoded| String::from_utf8(STANDARD.decode(encoded).ok()?).ok());
-        let token = token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
-        token.with_context(|| format!("there is no Secret/{name} with the key {key} in {namespace}"))
-    }
-}
-
-/// Redacts secrets, since services such as AWS quote requests in errors. Short ones are kept, or data would be garbled.
-fn without(mut bytes: Vec<u8>, secrets: &[String]) -> Vec<u8> {
-    for secret in secrets.iter().filter(|secret| secret.len() >= 8) {
-        if let Some(text) = str::from_utf8(&bytes).ok().filter(|text| text.contains(secret)) {
-            bytes = text.replace(secret, text::HIDDEN).into();
-        }
-    }
-    bytes
 }

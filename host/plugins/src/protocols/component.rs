@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 use tokio::runtime::Handle;
-use trimtab_contract::{Call, CallError, Cause, Hook, Inputs, Kind, Outcome, Query, ReadErrorReason, Reading, Reply};
+use trimtab_contract::{Call, CallError, Cause, Hook, Inputs, Kind, Outcome, Query, ReadErrorReason, Reading, Reply, Answering, Request, no_requests};
 use trimtab_controller::{Context, Evaluation, Followup, Output, ParentChange, admit_with_references, read};
 use trimtab_plan::{
     Problem, Reason, admit_annotation_removals, admit_gauges, admit_parent_fields, admit_status_on_success,
@@ -14,16 +14,20 @@ use trimtab_plan::{
 use trimtab_sandbox::{Caller, CompiledPlugin, EagerTask};
 
 use crate::errors::{call_problem, failure_problem};
+use crate::outbound::{Granted, Requester};
 
-/// Secret values are redacted from the messages in the result.
+/// Secret values are redacted from the messages in the result. An admission hook has no `endpoints`.
 pub async fn call(
     plugin: &Arc<CompiledPlugin>,
     config: String,
+    endpoints: Option<&Arc<[Granted]>>,
     hook: Hook,
     cause: Cause,
     context: &Arc<Context>,
 ) -> Call {
-    let inputs = Arc::new(ContextInputs { context: context.clone(), cause, config, runtime: Handle::current() });
+    let requester = endpoints.map(|endpoints| Arc::new(Requester::new(endpoints, context)));
+    let inputs =
+        Arc::new(ContextInputs { context: context.clone(), cause, config, requester, runtime: Handle::current() });
     let mut call = plugin.call(Caller::new(context.bound.name()), hook, inputs, context.bound.spec().limits()).await;
     sanitize(&mut call, context);
     call
@@ -101,6 +105,7 @@ struct ContextInputs {
     context: Arc<Context>,
     cause: Cause,
     config: String,
+    requester: Option<Arc<Requester>>,
     /// Requests run on the host's runtime, where a busy plugin cannot delay them.
     runtime: Handle,
 }
@@ -133,6 +138,12 @@ impl Inputs for ContextInputs {
             let found = reading.end().await.map_err(|error| ReadErrorReason::Unavailable.because(error))??;
             Ok(found.values().map(shown).collect())
         })
+    }
+
+    fn request(&self, request: Request) -> Answering {
+        let Some(requester) = self.requester.clone() else { return no_requests() };
+        let answering = EagerTask::on(&self.runtime, async move { requester.request(request).await });
+        Box::pin(async { answering.end().await.ok()? })
     }
 }
 

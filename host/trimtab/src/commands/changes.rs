@@ -90,6 +90,7 @@ impl Change {
         match self.object.next {
             "delete" | "evict" => (0, '-', RED),
             "update" | "patch" => (1, '~', YELLOW),
+            "act" => (1, '>', YELLOW),
             "create" => (2, '+', GREEN),
             _ if self.object.why.is_empty() => (4, '=', PLAIN),
             _ => (3, '?', YELLOW),
@@ -102,6 +103,7 @@ impl Change {
         match *next {
             "nothing" if why.is_empty() => format!("leave {object} (of {})", self.parent),
             "nothing" => format!("leave {object} (of {}): {why}", self.parent),
+            "act" => format!("act on {object} (of {}): {why}", self.parent),
             _ if self.held => format!("{next} {object} (of {}): held until it is promoted", self.parent),
             _ if object == self.parent => format!("{next} {object}"),
             "update" | "patch" if !why.is_empty() => format!("{next} {object} (of {}): {why}", self.parent),
@@ -140,7 +142,7 @@ impl Changes {
             held => format!(" ({held} held, since too many would go that no known edit to a parent explains)"),
         };
         let counts =
-            ["patch", "evict"].into_iter().map(|next| (self.count(next), next)).filter(|(count, _)| *count > 0);
+            ["patch", "evict", "act"].into_iter().map(|next| (self.count(next), next)).filter(|(count, _)| *count > 0);
         let others = String::from_iter(counts.map(|(count, next)| format!("{count} to {next}, ")));
         shown
             + &format!(

@@ -106,6 +106,7 @@ impl ExplainedObject {
             Intent::Patch(why) => ("patch", (*why).into()),
             Intent::Evict => ("evict", String::new()),
             Intent::DeleteLater => ("nothing", "its deletion is held up by a failure or a wait".into()),
+            Intent::Act(shown) => ("act", shown.clone()),
             Intent::Keep(why) => ("nothing", why.clone()),
             Intent::Blocked(problem) => ("nothing", format!("{}: {}", problem.reason, problem.message)),
         };

@@ -10,8 +10,9 @@ use crate::offline::Rendered;
 /// One document for each parent. It has none of the host's own wording, which may change.
 pub fn golden(Rendered { preview, .. }: &Rendered) -> Value {
     let is_retried = preview.summary.problems.iter().any(|problem| problem.retry);
-    let is_plugins =
-        preview.stopped_by.is_some() && matches!(&*preview.summary.reason().to_string(), "PluginError" | "Waiting");
+    let is_plugins = preview.stopped_by.is_some()
+        && !preview.ends_at_action
+        && matches!(&*preview.summary.reason().to_string(), "PluginError" | "Waiting");
     without_empty(json!({
         "parent": title(&preview.parent),
         "reason": preview.summary.reason().to_string(),
@@ -19,6 +20,10 @@ pub fn golden(Rendered { preview, .. }: &Rendered) -> Value {
         "failure": preview.failure_reason.as_ref().map(|reason| json!({"reason": reason, "terminal": !is_retried})),
         "sets": preview.parent.body,
         "writes": Vec::from_iter(preview.dependents.iter().chain(&preview.references).filter(|_| preview.stopped_by.is_none()).map(dependent)),
+        "action": preview.upkeep.iter().find_map(|object| match &object.intent {
+            Intent::Act(shown) => Some(json!({"endpoint": object.id.name, "request": shown})),
+            _ => None,
+        }),
         "events": Vec::from_iter(preview.events.iter().map(ToString::to_string)),
         "removesAnnotations": preview.removed_annotations,
         "gauges": Value::from_iter(preview.gauges.iter().map(|(series, value)| (series.to_string(), *value))),
@@ -31,6 +36,7 @@ fn dependent(object: &PreviewedObject) -> Value {
         Intent::Nothing | Intent::Keep(_) | Intent::DeleteLater => ("leave", None),
         Intent::Create => ("create", None),
         Intent::Update | Intent::Retain => ("update", None),
+        Intent::Act(_) => ("act", None),
         Intent::Delete(_) => ("delete", None),
         Intent::Patch(_) => ("patch", None),
         Intent::Evict => ("evict", None),

@@ -68,12 +68,12 @@ pub async fn render(
 }
 
 async fn render_one(cluster: &Arc<Cluster>, loader: &Loader, reconciler: Reconciler) -> Result<Vec<Rendered>> {
-    ensure!(reconciler.spec.external.is_none(), "its plugin must observe a service; `trimtab diff` previews that");
     let unbuilt = reconciler.spec.plugin.file.as_deref().filter(|file| !file.exists()).map(Path::display);
     unbuilt.map_or(Ok(()), |file| {
         Err(anyhow::anyhow!("{file} does not exist; in a project, `trimtab plugin build` makes it"))
     })?;
     let (_, module) = loader.offered(&reconciler.spec.plugin).await?;
+    ensure!(module.external().is_none(), "its plugin must observe a service; `trimtab diff` previews that");
     let bound = BoundSpec::bind(Arc::new(reconciler), cluster, false).await?;
     let module = module.fitted_to(&bound).map_err(|fault| anyhow::anyhow!(fault))?;
     let (policy, abilities, mut rendered) = (&bound.policy, module.abilities(), Vec::new());

@@ -45,6 +45,7 @@ fn sdk(language: Language) -> Files {
             files!("rust" => "sdk/rust/": "Cargo.toml"),
             files!("rust/src" => "sdk/rust/src/": "admission.rs", "arena.rs", "condition.rs", "context.rs", "crd.rs", "dependent.rs"),
             files!("rust/src" => "sdk/rust/src/": "error.rs", "external.rs", "glue.rs", "lib.rs", "object.rs", "output.rs", "testing.rs"),
+            files!("rust/src" => "sdk/rust/src/": "endpoint.rs", "testing/peers.rs"),
             files!("object" => "sdk/object/": "Cargo.toml", "src/accessors.rs", "src/lib.rs", "src/readiness.rs", "src/selector.rs"),
             contract,
         ],

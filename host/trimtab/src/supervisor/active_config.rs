@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use trimtab_controller::{BoundSpec, ControllerConfig, NoPlugin, OnlyFinalizers, Plugin, Revision, Split};
+use trimtab_controller::{BoundSpec, ControllerConfig, NoPlugin, Plugin, Revision, Split};
 use trimtab_plugins::Module;
 use trimtab_spec::{Phase, Progress};
 
@@ -14,8 +14,6 @@ pub struct ActiveConfig {
     pub candidate: Option<ActiveCandidate>,
     /// Whether the stable module has a `finalize` hook. This is known even if the module is not loaded.
     pub finalizes: bool,
-    /// Its preview gate is off, so parents are finalized and not synced.
-    pub only_finalizers: bool,
 }
 
 /// A candidate that some parents run.
@@ -36,11 +34,7 @@ impl ActiveConfig {
     }
 
     pub fn stable_revision(&self) -> Revision {
-        let plugin = match self.stable.clone() {
-            Some(module) if self.only_finalizers => Arc::new(OnlyFinalizers(module)),
-            module => self.plugin(module),
-        };
-        Revision { bound: self.bound.clone(), plugin }
+        Revision { bound: self.bound.clone(), plugin: self.plugin(self.stable.clone()) }
     }
 
     pub fn split(&self) -> Option<Split> {
@@ -70,7 +64,7 @@ impl ActiveConfig {
     pub fn change_from(&self, old: Option<&Self>) -> Option<String> {
         let digest = |active: &Self| active.stable.as_ref().map(|module| module.digest().to_owned());
         let rollout = |active: &Self| active.split().map(|split| (split.id, split.progress));
-        Some(match (old, old.filter(|old| !old.only_finalizers).and_then(digest), digest(self)) {
+        Some(match (old, old.and_then(digest), digest(self)) {
             (_, None, Some(new)) => format!("running plugin {new}"),
             (_, Some(old), Some(new)) if old != new => format!("swapped plugin {old} for {new}"),
             (None, ..) if self.candidate.is_some() => String::new(),

@@ -14,7 +14,6 @@ pub fn assess(driver: &RolloutDriver, name_in_cluster: Option<&str>, missing: &[
     let RolloutDriver { status, fault, modules: Modules { outage, .. }, stalled, .. } = driver;
     let active = driver.active();
     let runs_on = match &active {
-        Some(ActiveConfig { only_finalizers: true, .. }) => "; only finalizers run",
         Some(ActiveConfig { stable: Some(_), .. }) => "; the last good one runs on",
         _ => "",
     };

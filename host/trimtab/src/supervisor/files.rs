@@ -56,9 +56,7 @@ impl Files {
                 continue;
             };
             let state = state.wait_for(Option::is_some).await?.clone();
-            let winds_down =
-                supervisor.active_config(reconciler.name()).flatten().is_some_and(|active| active.only_finalizers);
-            if let Some(refusal) = state.filter(|state| state.reason.is_refusal() && !winds_down) {
+            if let Some(refusal) = state.filter(|state| state.reason.is_refusal()) {
                 bail!("{}: Reconciler {}: {}: {}", path.display(), reconciler.name(), refusal.reason, refusal.message);
             }
         }

@@ -4,7 +4,10 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use tracing::{error, info};
-use trimtab_controller::{Baseline, BindError, BoundSpec, Controller, Metrics, Revision, Trust, Uncalled, trial};
+use trimtab_cluster::Cached;
+use trimtab_controller::{
+    Baseline, BindError, BoundSpec, Controller, Metrics, Plugin, Revision, Trust, Uncalled, trial,
+};
 use trimtab_plugins::Module;
 use trimtab_spec::{Action, PROMOTE, Phase, Reconciler, Record, Request, Spec, Status, TrialResult, dependents_fault};
 
@@ -195,16 +198,10 @@ impl RolloutDriver {
                 "spec.resource cannot change from {old}; give the Reconciler another name"
             )));
         }
-        if spec.external.is_none() && accepted.is_some_and(|old| old.external.is_some()) {
-            return Err(NotReady::invalid("spec.external cannot be taken out, which would abandon the resources; give the Reconciler another name".into()));
-        }
-        if let Err(message) = self.shared.options.gates.check(&wanted, accepted) {
-            if spec.external.is_some() && accepted.is_none() {
-                self.wind_down(wanted).await;
-            }
-            return Err(NotReady { reason: ReadyReason::PreviewRequired, message });
-        }
+        let gated = self.shared.options.gates.check(&wanted, accepted);
+        gated.map_err(|message| NotReady { reason: ReadyReason::PreviewRequired, message })?;
         self.shared.loader.check(&spec.plugin).map_err(|error| NotReady::invalid(error.to_string()))?;
+        let may_have_resources = accepted.into_iter().chain([spec]).any(Spec::suits_external_resource);
         let (running, cluster) = (accepted == Some(spec), self.shared.cluster.clone());
         let (offered, bound) = tokio::join!(
             self.modules.offered(&spec.plugin, &self.status),
@@ -212,6 +209,14 @@ impl RolloutDriver {
         );
         let ((record, module), bound) = (offered?, bound?);
 
+        let has_resource = |parent: &Arc<Cached>| {
+            parent.claim.is_some() && parent.value_or_cut().is_some_and(|parent| bound.policy.holds(&parent))
+        };
+        if may_have_resources && module.external().is_none() && bound.parents.list(None).iter().any(has_resource) {
+            return Err(NotReady::invalid(
+                "the plugin manages no resource outside the cluster, so it would abandon those that the parents have; give the Reconciler another name".into(),
+            ));
+        }
         let module = module.fitted_to(&bound).map_err(NotReady::invalid)?;
         let is_restart = self.status.plugin.is_none()
             && self.last_run.as_ref().is_some_and(|last_run| last_run.was(&record.approval_under(spec)));
@@ -277,27 +282,6 @@ impl RolloutDriver {
         Ok(!matches!(self.run_trial(&uncalled, false).await?, TrialResult::Held { .. }))
     }
 
-    /// Finalizes the parents that still have external resources from when the preview gate was on.
-    async fn wind_down(&mut self, wanted: Arc<Reconciler>) -> Option<()> {
-        let bound = BoundSpec::bind(wanted, &self.shared.cluster, false).await.ok()?;
-        bound
-            .parents
-            .list(None)
-            .iter()
-            .filter_map(|parent| parent.value_or_cut())
-            .find(|parent| bound.policy.holds(parent))?;
-        self.shared.loader.check(&bound.spec().plugin).ok()?;
-        let module = self.modules.offered(&bound.spec().plugin, &self.status).await.ok()?.1.fitted_to(&bound).ok()?;
-        self.activate(Some(ActiveConfig {
-            bound,
-            stable: Some(module),
-            candidate: None,
-            finalizes: true,
-            only_finalizers: true,
-        }));
-        Some(())
-    }
-
     async fn run_trial(&mut self, new: &Revision, is_new_module: bool) -> Result<TrialResult, NotReady> {
         let (cluster, mut old) = (self.shared.cluster.clone(), None);
         let new = for_all_shards(new, &cluster).await?;
@@ -306,7 +290,7 @@ impl RolloutDriver {
             self.awaiting_watches = Some(new.bound);
             return Err(BindError::Api(error).into());
         }
-        if let Some(active) = self.active().filter(|active| !active.only_finalizers && self.status.plugin.is_some()) {
+        if let Some(active) = self.active().filter(|_| self.status.plugin.is_some()) {
             old = Some(for_all_shards(&active.stable_revision(), &cluster).await?);
         }
         Ok(trial(&new, Baseline { old: old.as_ref(), is_new_module }).await)
@@ -361,7 +345,6 @@ impl RolloutDriver {
             stable: stable.clone().unwrap_or_default(),
             candidate,
             finalizes: record.is_none_or(|record| record.finalizes),
-            only_finalizers: false,
         };
         self.modules.loaded = active.modules().cloned().collect();
         self.is_behind_status = false;

@@ -30,8 +30,8 @@ pub enum Search {
 /// `None` if the Reconciler has no resources outside the cluster.
 pub fn external_scope(reconciler: &Reconciler) -> Option<ExternalScope> {
     let spec = &reconciler.spec;
-    let urls = spec.external.as_ref()?.endpoints.iter().filter_map(|endpoint| endpoint.url().ok());
-    Some(ExternalScope {
+    let urls = spec.endpoints().iter().filter_map(|endpoint| endpoint.url().ok());
+    spec.suits_external_resource().then(|| ExternalScope {
         reconciler: reconciler.name().to_owned(),
         api_version: spec.resource.api_version.clone(),
         kind: spec.resource.kind.clone(),

@@ -54,7 +54,7 @@ impl<'a> Hooks<'a> {
     /// The claim, with where the last observation looked.
     pub fn located(&self, claim: OwnershipRecord) -> OwnershipRecord {
         let bound = &self.context.bound;
-        let auths = bound.spec().external.iter().flat_map(|external| &external.endpoints).map(|one| &one.auth);
+        let auths = bound.spec().endpoints().iter().map(|one| &one.auth);
         // The spec does not say whose AWS credentials a host has, so they count as this Reconciler's alone.
         let credentials = auths.filter_map(|auth| match &auth.bearer_token {
             Some(token) => Some(json!([token.namespace, token.name, token.key])),
