@@ -2,7 +2,6 @@ apiVersion: trimtab.dev/v1
 kind: Reconciler
 metadata:
   name: rest-api
-  annotations: {trimtab.dev/preview-allowed: "true"}
 spec:
   resource: {apiVersion: examples.trimtab.dev/v1, kind: Monitor, ignorable: ["*"]}
   plugin:

@@ -78,8 +78,8 @@ fn the_host_refuses_a_bad_reconciler() {
         "did you mean `spec.replicas`",
     );
     world.expect_denial(
-        &reconciler("{dependents: [], external.endpoints: [{name: api, url: 'http://127.0.0.1:1'}]}"),
-        "--preview=ExternalResources",
+        &reconciler("external.endpoints: [{name: shell, commands: [{name: date, command: [date]}]}]"),
+        "--preview=PodExec",
     );
     let (applied, told) = world.kubectl_apply(&reconciler("resource.kind: NotYet"), &[]);
     assert!(applied, "{told}");

@@ -37,7 +37,7 @@ fn the_crd_validates_explains_and_prints() {
     }
     let kubectl =
         |arguments: &[&str]| String::from_utf8(world.api.plane.kubectl().args(arguments).finish().stdout).unwrap();
-    assert!(kubectl(&["explain", "reconciler.spec.external"]).contains("--preview=ExternalResources"));
+    assert!(kubectl(&["explain", "reconciler.spec.external.endpoints.commands"]).contains("--preview=PodExec"));
     let table = kubectl(&["get", "reconciler", &world.namespace]);
     assert_eq!(table.split_whitespace().skip(6).take(3).collect::<Vec<_>>(), ["Probe", "True", "Running"]);
 

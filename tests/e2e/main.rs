@@ -32,6 +32,7 @@ mod patches;
 mod plugins;
 mod pods;
 mod random_edits;
+mod requests;
 mod restores;
 mod rivals;
 mod rollout;

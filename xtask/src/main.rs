@@ -11,6 +11,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use trimtab_testbed::{
     build_plugins, cargo, helm, kwok, language_path, moto_server, programs, promtool, registry_tool, run,
+    valkey_server, vault,
 };
 
 const USAGE: &str = "\
@@ -68,6 +69,8 @@ fn test(arguments: &[&str]) -> Result<()> {
     registry_tool("cosign")?;
     language_path()?;
     moto_server()?;
+    vault()?;
+    valkey_server()?;
     build_plugins()?;
     run(cargo()?.args(["test", "--locked", "--no-fail-fast"]).args(arguments))
 }

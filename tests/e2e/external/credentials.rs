@@ -45,7 +45,7 @@ fn a_pod_whose_own_role_fails_never_acts_with_the_nodes() {
         world.write("token", "of the pod\n");
 
         // Nothing is inherited, and each service that the host could ask has an address on loopback.
-        let mut command = world.command(&["run", "-f", "reconciler.yaml", "--preview=ExternalResources"]);
+        let mut command = world.command(&["run", "-f", "reconciler.yaml"]);
         let own =
             Vec::from_iter(command.get_envs().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned()))));
         command.env_clear().envs(own).env("HOME", world.path(""));

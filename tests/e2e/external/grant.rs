@@ -10,11 +10,11 @@ use crate::harness::{Finish, Server, World, edited, reply};
 #[test]
 fn with_its_gate_off_a_file_is_refused() {
     let world = World::new();
-    world
-        .configure(&[world
-            .reconciler("rest-api", "{dependents: [], external.endpoints: [{name: api, url: 'http://127.0.0.1:1'}]}")]);
+    world.configure(&[
+        world.reconciler("probe", "external.endpoints: [{name: shell, commands: [{name: date, command: [date]}]}]")
+    ]);
     let refused = world.trimtab(&["run", "-f", "reconciler.yaml"]);
-    let names = ["PreviewRequired", "spec.external", "--preview=ExternalResources", "trimtab.dev/preview-allowed"];
+    let names = ["PreviewRequired", "endpoints[*].commands", "--preview=PodExec", "trimtab.dev/preview-allowed"];
     assert!(refused.code == 1 && names.iter().all(|name| refused.stderr.contains(name)), "{}", refused.stderr);
     let refused =
         world.command(&["run", "-f", "reconciler.yaml"]).env("TRIMTAB_PREVIEW", "IgnoreFieldDrift,ALL").finish();
@@ -69,8 +69,8 @@ fn no_request_leaves_the_grant_and_the_token_stays_with_the_host() {
     world.add("Secret/s", "stringData.token: \"open-sesame\\n\"");
     let external = json!({"plugin": {"file": crate::harness::plugin("caller"), "config": requests}, "dependents": null, "external.endpoints": [endpoint("api", "s"), endpoint("locked", "missing")]});
     let reconciler = world.reconciler("probe", &external.to_string());
-    world.configure(&[edited(&reconciler, &json!({"metadata.annotations": {"trimtab.dev/preview-allowed": "true"}}))]);
-    world.spawn(&mut world.command(&["run", "-f", "reconciler.yaml", "--preview=ExternalResources"]));
+    world.configure(std::slice::from_ref(&reconciler));
+    world.start();
     world.add("Probe/p", "{metadata.annotations: {trimtab.dev/read-only: 'true'}, spec: {}}");
     world.expect_reason("Probe/p", "Synced", &[]);
     assert_eq!(world.get("Probe/p")["status"]["seen"], json!(wanted));

@@ -244,16 +244,15 @@ fn a_kill_between_any_two_steps_leaves_no_duplicate_and_no_leak() {
 }
 
 #[test]
-fn with_the_gate_off_only_deletion_works() {
+fn a_plugin_that_would_abandon_the_resources_is_refused() {
     let roles = Roles::start("{}", false);
     roles.declare("r", json!({}), &[]);
     roles.settles("r", "Synced", &[]);
-    roles.spawn(&mut roles.with_keys(&["run"]));
-    roles.await_log("needs --preview=ExternalResources on the host; only finalizers run", 1);
-    roles.declare("new", json!({}), &[]);
-    roles.delete("IamRole/r");
-    roles.expect("IamRole/r", "null");
-    assert!(!roles.exists("r") && !roles.exists("new"));
-    roles.spawn(&mut roles.with_keys(&["run"]));
+    let edits = json!({"plugin.file": crate::harness::plugin("bundle"), "resource.additiveMembers": null});
+    roles.configure(&[super::example(&roles, "iam-role", &roles.iam.url(), &edits.to_string())]);
+    roles.await_log("it would abandon those that the parents have", 1);
+    // A flag that names the gate still parses.
+    roles.spawn(&mut roles.with_keys(&["run", "--preview=ExternalResources"]));
     assert_eq!(roles.exit_code(), Some(1));
+    roles.await_log("it would abandon those that the parents have", 2);
 }

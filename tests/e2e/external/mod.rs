@@ -56,7 +56,7 @@ impl Roles {
     }
 
     fn restart(&self) {
-        self.spawn(&mut self.with_keys(&["run", "--preview=ExternalResources"]));
+        self.spawn(&mut self.with_keys(&["run"]));
     }
 
     fn role(&self, name: &str) -> String {
@@ -94,7 +94,7 @@ impl Roles {
     /// Restarts the host, and waits until it has reconciled every parent.
     fn look_again(&self) {
         self.kill();
-        self.spawn(&mut self.with_keys(&["run", "--preview=ExternalResources", "--listen=127.0.0.1:0"]));
+        self.spawn(&mut self.with_keys(&["run", "--listen=127.0.0.1:0"]));
         let parents = self.get("IamRole/")["items"].as_array().unwrap().len() as f64;
         self.until(|| {
             crate::harness::require(self.metric("reconciles_total", "") >= parents, || "not all are reconciled".into())

@@ -33,7 +33,18 @@ impl Server {
     where
         F: Future<Output = Reply> + Send,
     {
-        let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        Self::start_at("127.0.0.1:0", tls, answer)
+    }
+
+    pub fn start_at<F>(
+        address: &str,
+        tls: Option<TlsAcceptor>,
+        answer: impl Fn(Request<Bytes>) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Reply> + Send,
+    {
+        let listener = RUNTIME.block_on(TcpListener::bind(address)).unwrap();
         let port = listener.local_addr().unwrap().port();
         let serve = async move {
             let mut connections = JoinSet::new();

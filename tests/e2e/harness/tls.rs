@@ -17,7 +17,15 @@ pub(super) fn cryptography() -> rustls::crypto::CryptoProvider {
 
 impl Identity {
     pub fn new() -> Self {
-        Self(rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap())
+        Self::named("127.0.0.1")
+    }
+
+    pub fn named(name: &str) -> Self {
+        Self(rcgen::generate_simple_self_signed([name.to_owned()]).unwrap())
+    }
+
+    pub fn key(&self) -> String {
+        self.0.signing_key.serialize_pem()
     }
 
     pub fn pem(&self) -> String {
@@ -27,7 +35,7 @@ impl Identity {
     /// Writes `<stem>.crt` and `<stem>.key`.
     pub fn save(self, world: &World, stem: &str) -> Self {
         world.write(&format!("{stem}.crt"), self.pem());
-        world.write(&format!("{stem}.key"), self.0.signing_key.serialize_pem());
+        world.write(&format!("{stem}.key"), self.key());
         self
     }
 

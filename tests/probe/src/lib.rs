@@ -1,5 +1,7 @@
 //! Does what its parent's `spec` says, good or bad, and reports what it saw in `status.seen`.
 
+mod requests;
+
 use std::hint::black_box;
 use std::time::Duration;
 
@@ -64,6 +66,12 @@ enum Step {
     Needs(String),
     /// The same, for any that this selector finds.
     NeedsAny(String),
+    /// Reports the answer, or the reason for which there is none.
+    Send(requests::Request),
+    /// Reports the answer, and fails without one.
+    Require(requests::Request),
+    /// Fails with the answer in the message.
+    Quote(requests::Request),
     ListFolders,
     ListEnvironment,
     /// To this port on loopback.
@@ -186,6 +194,9 @@ fn perform(cx: &Context, step: Step) -> Result<Option<Value>> {
         Step::Find(version, kind, namespace, selector) => {
             names(cx.find((&version, &kind), namespace.as_deref(), &selector))
         }
+        Step::Send(request) => json!(request.send(cx).unwrap_or_else(|error| error.reason().into())),
+        Step::Require(request) => json!(request.send(cx)?),
+        Step::Quote(request) => return Err(Error::new("Quoted", request.send(cx)?)),
         Step::ListFolders => json!(wasip2::filesystem::preopens::get_directories().len()),
         Step::ListEnvironment => json!(wasip2::cli::environment::get_environment().len()),
         Step::Connect(port) => json!(connect(port).map_or_else(|error| error.name(), |()| "connected")),

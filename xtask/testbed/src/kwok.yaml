@@ -63,5 +63,7 @@ spec:
   selector:
     matchExpressions:
     - {key: .metadata.deletionTimestamp, operator: Exists}
+    # A pod with a real process goes once that has ended.
+    - {key: '.metadata.annotations["testbed.trimtab.dev/process"]', operator: DoesNotExist}
   next:
     delete: true

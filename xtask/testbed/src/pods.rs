@@ -5,11 +5,14 @@ use std::fs;
 use anyhow::{Context, Result};
 use trimtab_local::{ControlPlane, find_program, wait_for};
 
+use crate::kubelet;
 use crate::tools::{kubernetes_folder, kwok, programs};
 
 const SERVER_FLAGS: &[&str] = &[
     // With it and etcd 3.4, kwok's watches fail.
     "--feature-gates=WatchList=false",
+    // The Node's name is not one to look up.
+    "--kubelet-preferred-address-types=InternalIP",
     // No controller is here to lift the `not-ready` taint.
     "--disable-admission-plugins=TaintNodesByCondition",
 ];
@@ -23,13 +26,6 @@ const CLIENT_FLAGS: &[&str] = &[
 /// Without `endpointslice`, because the server refuses loopback addresses there.
 const CONTROLLERS: &str = "--controllers=deployment,replicaset,statefulset,daemonset,job,disruption,\
     persistentvolume-binder,pv-protection,pvc-protection";
-const KWOK_FLAGS: &[&str] = &[
-    "--kubeconfig=kubeconfig",
-    "--config=kwok.yaml",
-    "--manage-all-nodes",
-    "--cidr=127.1.0.1/16",
-    "--node-ip=127.0.0.1",
-];
 const NODE: &str = "\
 apiVersion: v1
 kind: Node
@@ -45,11 +41,10 @@ pub fn control_plane_with_pods() -> Result<ControlPlane> {
     let (folders, kwok) = ([kubernetes_folder()?], kwok()?);
     let find = |name| find_program(name, &folders).with_context(|| format!("{name} is not installed"));
     let plane = ControlPlane::start(&programs()?, SERVER_FLAGS)?;
-    fs::write(plane.path("kwok.yaml"), include_str!("kwok.yaml"))?;
     fs::write(plane.path("node.yaml"), NODE)?;
     plane.ask(&["create", "--validate=false", "-f", &plane.path("node.yaml").display().to_string()])?;
 
-    plane.add(&kwok, KWOK_FLAGS)?;
+    kubelet::start(&plane, &kwok)?;
     plane.add(&find("kube-scheduler")?, CLIENT_FLAGS)?;
     plane.add(&find("kube-controller-manager")?, &[CLIENT_FLAGS, &[CONTROLLERS]].concat())?;
     wait_for("the Node", || {

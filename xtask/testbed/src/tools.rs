@@ -23,6 +23,8 @@ const HELM: &[&str] = &["kubernetes-helm=4.2.0"];
 const PROMETHEUS: &str = "v0.313.5";
 const KWOK: &str = "v0.7.0";
 const MOTO: &[&str] = &["moto=5.1.22", "flask", "flask-cors"];
+const VAULT: &[&str] = &["vault=2.0.1"];
+const VALKEY: &[&str] = &["valkey-server=9.1.0"];
 const WASM_TOOLCHAIN: &[&str] = &["rust=1.96.0", "rust-std-wasm32-unknown-unknown=1.96.0"];
 
 pub fn programs() -> Result<Programs> {
@@ -94,6 +96,14 @@ pub fn registry_tool(name: &str) -> Result<PathBuf> {
 /// A stand-in for AWS.
 pub fn moto_server() -> Result<PathBuf> {
     Ok(installed(MOTO)?.join("moto_server"))
+}
+
+pub fn vault() -> Result<PathBuf> {
+    Ok(installed(VAULT)?.join("vault"))
+}
+
+pub fn valkey_server() -> Result<PathBuf> {
+    Ok(installed(VALKEY)?.join("valkey-server"))
 }
 
 /// A `PATH` that starts with the toolchains and linters of the other languages.

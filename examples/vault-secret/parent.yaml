@@ -1,0 +1,6 @@
+apiVersion: examples.trimtab.dev/v1
+kind: VaultSecret
+metadata:
+  name: database
+spec:
+  path: shop/database
