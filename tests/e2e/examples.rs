@@ -69,3 +69,11 @@ fn the_demo_holds_and_leaves_nothing_behind_when_killed() {
     eventually(|| require(TcpStream::connect(address).is_err(), || "the API server still runs".into()));
     eventually(|| require(!std::path::Path::new(kubeconfig).exists(), || "the folder is still there".into()));
 }
+
+#[test]
+fn valkey_loses_no_confirmed_write() {
+    let world = World::new();
+    plugin("valkey");
+    world.spawn(cargo().unwrap().args(["xtask", "demo", "valkey", "--host", env!("CARGO_BIN_EXE_trimtab")]));
+    world.await_log_patiently("Every step held.", 1);
+}

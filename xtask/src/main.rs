@@ -18,6 +18,7 @@ const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
   demo [--keep] [--host BINARY]   Show trimtab at work on a throw-away cluster; --keep leaves it running
+  demo valkey [--host BINARY]     Show failovers and an upgrade of real Valkey servers
   test [ARGUMENTS]                Run every test; the arguments go to cargo test
   soak [--faults N] [--seed N]    Change 200 parents through 200 faults, and check that nothing was lost
   bench [PART]                    Measure trimtab beside native operators, and rewrite docs/performance.md
@@ -31,12 +32,17 @@ fn main() -> ExitCode {
     let words: Vec<&str> = arguments.iter().map(String::as_str).collect();
     let value = |flag: &str| words.iter().skip_while(|word| **word != flag).nth(1).copied();
     let takes = |flags: &[&str]| {
-        let rest = Vec::from_iter(words[1..].iter().filter(|word| !(words[0] == "demo" && **word == "--keep")));
+        let rest = Vec::from_iter(
+            words[1..].iter().filter(|word| !(words[0] == "demo" && ["--keep", "valkey"].contains(word))),
+        );
         rest.chunks(2).all(|pair| pair.len() == 2 && flags.contains(pair[0]))
     };
-    let host = value("--host").map(Path::new);
+    let (host, keep) = (value("--host").map(Path::new), words.contains(&"--keep"));
     let result = match &words[..] {
-        ["demo", ..] if takes(&["--host"]) => demo::run(host, words.contains(&"--keep")),
+        ["demo", "valkey", ..] if takes(&["--host"]) && !keep => demo::run(demo::Example::Valkey, host),
+        ["demo", ..] if takes(&["--host"]) && !words.contains(&"valkey") => {
+            demo::run(demo::Example::WebApp { keep }, host)
+        }
         ["dist", ..] if takes(&["--host", "--to"]) => {
             dist::build(host, value("--to").map(Path::new)).map(|archive| println!("{}", archive.display()))
         }

@@ -9,6 +9,7 @@ use std::{env, io};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use kube::api::AttachParams;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream, ReadBuf};
 use tokio::net::TcpStream;
@@ -62,13 +63,7 @@ impl Api {
             Ok(()) = feed => Default::default(),
         };
         let status = status.await.context("the connection ended before the command did")?;
-        let causes = status.details.and_then(|details| details.causes).unwrap_or_default();
-        let code = causes.into_iter().find(|cause| cause.reason.as_deref() == Some("ExitCode"));
-        let code = match code.and_then(|cause| cause.message?.parse().ok()) {
-            None if status.status.as_deref() == Some("Success") => 0,
-            code => code.ok_or_else(|| anyhow!("{}", status.message.unwrap_or_default()))?,
-        };
-        Ok(Exit { code, stdout, stderr })
+        Ok(Exit { code: exit_code(status)?, stdout, stderr })
     }
 
     fn pods(&self, pod: &Key) -> Result<kube::Api<Pod>> {
@@ -100,6 +95,16 @@ fn may_be_a_pods(address: IpAddr, server: IpAddr) -> bool {
     };
     !(is_link_local || address.is_unspecified() || address.is_multicast() || address == server)
         && address.is_loopback() == server.is_loopback()
+}
+
+/// Fails if the command could not be run.
+fn exit_code(status: Status) -> Result<i32> {
+    let causes = status.details.and_then(|details| details.causes).unwrap_or_default();
+    let code = causes.into_iter().find(|cause| cause.reason.as_deref() == Some("ExitCode"));
+    match code.and_then(|cause| cause.message?.parse().ok()) {
+        None if status.status.as_deref() == Some("Success") => Ok(0),
+        code => code.ok_or_else(|| anyhow!("{}", status.message.unwrap_or_default())),
+    }
 }
 
 async fn collect(pipe: Option<impl AsyncRead + Unpin>, limit: u64) -> Result<Vec<u8>> {
@@ -167,6 +172,17 @@ impl Drop for Forwarded {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_exit_code_is_an_answer_and_a_failure_to_run_is_not() {
+        let code = |json| exit_code(serde_json::from_str(json).unwrap()).map_err(|error| error.to_string());
+        assert_eq!(code(r#"{"status": "Success"}"#), Ok(0));
+        assert_eq!(
+            code(r#"{"status": "Failure", "details": {"causes": [{"reason": "ExitCode", "message": "3"}]}}"#),
+            Ok(3)
+        );
+        assert_eq!(code(r#"{"status": "Failure", "message": "no such file"}"#), Err("no such file".into()));
+    }
 
     #[test]
     fn no_pod_has_the_address_of_the_host_the_server_or_a_link() {

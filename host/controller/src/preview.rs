@@ -8,8 +8,8 @@ use serde_json::Value;
 use trimtab_contract::{Cause, Event, Level};
 use trimtab_plan::text::Redactor;
 use trimtab_plan::{
-    DeletionPolicy, FieldAction, Finding, Gauges, GroupKind, Need, Object, ObjectId, Patch, Problem, Reason, ReferenceKind,
-    Summary, has_drawn_on_secrets, is_orphaned, is_removable, marks,
+    DeletionPolicy, FieldAction, Finding, Gauges, GroupKind, Need, Object, ObjectId, Patch, Problem, Reason,
+    ReferenceKind, Summary, has_drawn_on_secrets, is_orphaned, is_removable, marks,
 };
 
 use crate::bound_spec::BoundSpec;

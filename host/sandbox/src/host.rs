@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use trimtab_contract::{
-    Effects, Event, Gauge, HttpRequest, Inputs, Level, Limits, MAX_CAPTURED_BYTES, MAX_EVENTS, MAX_LOG_LINES, Outside, Query,
+    Effects, Event, Gauge, HttpRequest, Inputs, Level, Limits, MAX_CAPTURED_BYTES, MAX_EVENTS, MAX_LOG_LINES, Outside,
+    Query,
 };
 use wasmtime::Result;
 use wasmtime::component::{Resource, ResourceTable};

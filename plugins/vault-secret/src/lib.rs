@@ -29,7 +29,7 @@ fn reconcile(cx: &Context, parent: Object<Spec>) -> Result<Output> {
         entry["data"].as_object().ok_or_else(|| Error::new("NoData", "the answer is no KV version 2 entry"))?;
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
     let data = BTreeMap::from_iter(values.iter().map(|(key, value)| (key, text(value))));
-    cx.set_status(json!({"version": entry["metadata"]["version"]}))?;
+    cx.set_status_on_success(json!({"version": entry["metadata"]["version"]}))?;
     Output::new().with(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data}))
 }
 

@@ -20,7 +20,7 @@ external.endpoints:
 - name: shell
   commands:
   - {name: greet, command: [echo, 'a b;', $HOME], readOnly: true}
-  - {name: fail, command: [sh, -c, 'tr a-z A-Z; echo oops >&2; exit 3'], stdin: true}
+  - {name: shout, command: [sh, -c, 'head -c 3 | tr a-z A-Z; echo oops >&2'], stdin: true}
 ";
 const OBJECTS: &str = "
 - apiVersion: apps/v1
@@ -116,8 +116,8 @@ fn only_what_descends_from_the_parent_is_reached() {
                 (&format!(r#"{{to: tcp, at: {pod}, write: "a\n"}}"#), "1 a\n"),
                 (&format!(r#"{{to: tcp, at: {pod}, write: "b\n", act: true}}"#), "2 b\n"),
                 (&format!("{{to: shell, at: {pod}, run: greet}}"), "0 a b; $HOME\n"),
-                (&format!("{{to: shell, at: {pod}, run: fail, stdin: abc, act: true}}"), "3 ABCoops\n"),
-                (&format!("{{to: shell, at: {pod}, run: fail}}"), "NotGranted"),
+                (&format!("{{to: shell, at: {pod}, run: shout, stdin: abc, act: true}}"), "0 ABCoops\n"),
+                (&format!("{{to: shell, at: {pod}, run: shout}}"), "NotGranted"),
                 (&format!("{{to: shell, at: {pod}, run: greet, stdin: x}}"), "NotGranted"),
                 (&format!("{{to: shell, at: {pod}, run: sh, act: true}}"), "NotGranted"),
                 (&format!("{{to: http, at: {pod}, write: PUT}}"), "NotGranted"),

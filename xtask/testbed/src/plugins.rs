@@ -22,6 +22,7 @@ const PLUGINS: &[&str] = &[
     "service-per-pod",
     "database",
     "vault-secret",
+    "valkey",
     "rest-api",
     "probe",
     "command",

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 use tokio::runtime::Handle;
-use trimtab_contract::{Call, CallError, Cause, Hook, Inputs, Kind, Outcome, Query, ReadErrorReason, Reading, Reply, Answering, Request, no_requests};
+use trimtab_contract::{
+    Answering, Call, CallError, Cause, Hook, Inputs, Kind, Outcome, Query, ReadErrorReason, Reading, Reply, Request,
+    no_requests,
+};
 use trimtab_controller::{Context, Evaluation, Followup, Output, ParentChange, admit_with_references, read};
 use trimtab_plan::{
     Problem, Reason, admit_annotation_removals, admit_gauges, admit_parent_fields, admit_status_on_success,

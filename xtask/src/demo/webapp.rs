@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Result, bail, ensure};
-use trimtab_testbed::{ControlPlane, Process, Scratch, build_host, build_plugins, wait_for, workspace_root};
+use trimtab_testbed::{ControlPlane, Process, Scratch, wait_for, workspace_root};
+
+use super::{change, start_cluster, start_host, step};
 
 const IMAGE: &str = "{.spec.template.spec.containers[0].image}";
 const PROBE: &str = "{.spec.template.spec.containers[0].readinessProbe.tcpSocket.port}";
@@ -20,11 +21,9 @@ struct Demo {
     folder: Scratch,
 }
 
-pub fn run(host: Option<&Path>, keep: bool) -> Result<()> {
-    let host = host.map_or_else(|| build_host("dev"), |host| Ok(host.to_owned()))?;
-    let plugins = build_plugins()?;
+pub fn run(host: &Path, plugins: &Path, keep: bool) -> Result<()> {
     let example = workspace_root()?.join("examples/webapp");
-    let mut demo = Demo::start(&host, &plugins, &example)?;
+    let mut demo = Demo::start(host, plugins, &example)?;
     let parent = example.join("parent.yaml").display().to_string();
 
     step("Create a WebApp. The plugin returns a Deployment and a Service, and the host applies them.");
@@ -82,36 +81,22 @@ pub fn run(host: Option<&Path>, keep: bool) -> Result<()> {
     demo.expect("deployment/shop", "{.metadata.name}", "")?;
     demo.expect("service/shop", "{.metadata.name}", "")?;
     println!("\nEvery step held.");
-    if keep { demo.keep(&plugins) } else { Ok(()) }
-}
-
-fn step(story: &str) {
-    println!("\n{story}");
+    if keep { demo.keep(plugins) } else { Ok(()) }
 }
 
 impl Demo {
     fn start(host: &Path, plugins: &Path, example: &Path) -> Result<Self> {
-        println!("Starting a control plane with simulated pods, and trimtab, on loopback.");
-        let (plane, folder) = (trimtab_testbed::control_plane_with_pods()?, Scratch::new()?);
-        plane.ask(&["apply", "-f", &example.join("crd.yaml").display().to_string()])?;
-        wait_for("the CRD", || Ok(plane.ask(&["get", "webapps"]).ok()))?;
-        // Started after the CRD, the garbage collector knows WebApps at once.
-        let plane = plane.with_controllers()?;
-
+        let (plane, folder) = (start_cluster(example, "webapps")?, Scratch::new()?);
         // The demo swaps the plugin, so it works on a copy.
         fs::copy(plugins.join("webapp.wasm"), folder.join("webapp.wasm"))?;
         let reconciler = fs::read_to_string(example.join("reconciler.yaml"))?.replace("../../target/plugins/", "");
         let reconciler = format!("{reconciler}  rollout: {{deadline: {DEADLINE}}}\n");
         fs::write(folder.join("reconciler.yaml"), reconciler)?;
-        let mut command = Command::new(host);
-        command.args(["run", "-f"]).arg(folder.join("reconciler.yaml")).arg("--kubeconfig").arg(plane.kubeconfig());
-        command.env("TRIMTAB_CACHE_DIR", folder.join("cache")).env("NO_PROXY", "127.0.0.1");
-        Ok(Self { host: Process::spawn(&mut command, &folder.join("trimtab.log"))?, plane, folder })
+        Ok(Self { host: start_host(host, &plane, &folder)?, plane, folder })
     }
 
     fn change(&self, arguments: &[&str]) -> Result<()> {
-        println!("  $ kubectl {}", arguments.join(" "));
-        self.plane.ask(arguments).map(drop)
+        change(&self.plane, arguments)
     }
 
     fn roll_out(&mut self, image: &str) -> Result<()> {
