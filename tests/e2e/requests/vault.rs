@@ -74,6 +74,7 @@ fn a_secret_follows_its_entry_and_outlasts_every_failure() {
     let kept = format!("{{data: {{password: c2Vjb25kLXZhbHVl}}, metadata.uid: {uid}}}");
     world.expect("Secret/database", &kept);
     world.expect("VaultSecret/database", "status.version: 2");
+    world.expect_reason("VaultSecret/database", "Synced", &[]);
     world.relay.take_writes();
     let reconciles = world.metric("reconciles_total", "");
     world.until(|| require(world.metric("reconciles_total", "") >= reconciles + 2.0, || "no resync".into()));
