@@ -22,6 +22,12 @@ metadata:
 {{- $verbs := list "create" "delete" "get" "list" "patch" }}
 {{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" $verbs }}
 {{- $rules := dict .Release.Namespace (list $leases) }}
+{{- /* Hosts that are kept out of default meet in the namespaces of their parents. */}}
+{{- range .Values.reconcilers }}
+{{- range dig "spec" "resource" "namespaces" list . }}
+{{- $_ := set $rules . (list $leases) }}
+{{- end }}
+{{- end }}
 {{- if not .Values.reconcilers }}
 {{- /* The Events of a cluster-scoped object go to default. Hosts also find each other through Leases there. */}}
 {{- $events := dict "apiGroups" (list "") "resources" (list "events") "verbs" (list "create") }}

@@ -15,6 +15,11 @@ impl ApiError {
         if let Self::Refused(status) = self { Some(status.code) } else { None }
     }
 
+    /// Asking again at once would not help.
+    pub fn is_final(&self) -> bool {
+        matches!(self.code(), Some(400 | 403 | 404 | 422))
+    }
+
     pub fn is_conflict(&self) -> bool {
         matches!(self, Self::Refused(status) if status.is_conflict())
     }

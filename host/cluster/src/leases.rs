@@ -37,7 +37,7 @@ impl Leases {
     }
 
     /// With no name, the collection.
-    pub(crate) fn url(namespace: &str, name: &str) -> Url {
+    pub fn url(namespace: &str, name: &str) -> Url {
         Url::group("coordination.k8s.io/v1").segment("namespaces").segment(namespace).segment("leases").segment(name)
     }
 

@@ -10,11 +10,12 @@ use tokio_util::task::AbortOnDropHandle;
 use trimtab_cluster::{Listener, Term};
 use trimtab_spec::HeldDeletions;
 
-use crate::brake::Trust;
+use crate::brake::{LossStore, RecentLosses, Trust};
 use crate::config::ControllerConfig;
 use crate::memory::ParentMemory;
 use crate::metrics::Metrics;
 use crate::queue::Trigger;
+use crate::rollout::Outcomes;
 use crate::worker::{Shared, work};
 
 pub struct Controller {
@@ -26,8 +27,9 @@ pub struct Controller {
 
 impl Controller {
     /// It does nothing until it has a config and a term. `summarizes` is as in [`Audience::Users`].
-    pub fn start(metrics: Arc<Metrics>, summarizes: bool) -> Self {
-        let (shared, stop) = (Arc::new(Shared { metrics, summarizes, ..Shared::default() }), CancellationToken::new());
+    pub fn start(metrics: Arc<Metrics>, summarizes: bool, losses: Arc<dyn LossStore>) -> Self {
+        let shared = Shared { metrics, summarizes, losses: Some(losses).into(), ..Shared::default() };
+        let (shared, stop) = (Arc::new(shared), CancellationToken::new());
         let dispatcher = AbortOnDropHandle::new(tokio::spawn(dispatch(shared.clone(), stop.clone())));
         Self { shared, listeners: Vec::new(), stop, dispatcher }
     }
@@ -38,6 +40,7 @@ impl Controller {
         {
             let mut installed = self.shared.config.lock();
             trust.inspect(|trust| self.shared.brake.lock().set_trust(*trust));
+            self.shared.outcomes.follow(config.as_ref().and_then(|config| config.split.as_ref()));
             *installed = config;
         }
         self.requeue_all();
@@ -62,6 +65,10 @@ impl Controller {
         self.shared.router.wake.notify_one();
     }
 
+    pub fn outcomes(&self) -> &Outcomes {
+        &self.shared.outcomes
+    }
+
     /// What the brake holds. `None` until all parents have been heard.
     pub fn held_deletions(&self) -> Option<Option<HeldDeletions>> {
         self.shared.brake.lock().held()
@@ -74,10 +81,11 @@ impl Controller {
     }
 
     /// With no term it stands by. It forgets what it knew of its parents, since another host may have changed them.
-    pub fn work_during(&mut self, term: Option<Term>) {
-        *self.shared.term.lock() = term;
+    pub fn work_during(&mut self, term: Option<Term>, losses: RecentLosses) {
         self.shared.memories.lock().clear();
-        self.shared.brake.lock().reset();
+        self.shared.outcomes.clear();
+        self.shared.brake.lock().reset(losses);
+        *self.shared.term.lock() = term;
         self.requeue_all();
     }
 

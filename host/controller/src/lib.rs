@@ -35,7 +35,7 @@ mod write_errors;
 mod writer;
 
 pub use bound_spec::{BindError, BoundSpec, bind_policy};
-pub use brake::{Braking, Trust};
+pub use brake::{Braking, LossStore, RecentLosses, Trust};
 pub use census::census;
 pub use conditions::{condition, is_outdated};
 pub use config::ControllerConfig;
@@ -49,7 +49,7 @@ pub use reconcile::{Reconciling, external_scope, reconcile};
 pub use release::{held_parents, release};
 pub use report::Report;
 pub use reporter::{Audience, EventReason};
-pub use rollout::{Baseline, Revision, Side, Split, Step, Waves, trial};
+pub use rollout::{Baseline, Outcomes, Revision, Side, Split, Step, Waves, abandoned, abandonment, trial};
 pub use slow_lane::Ticket;
 pub use stand_ins::{NoPlugin, SkipFinalize, Uncalled};
 pub use writer::{DryRun, Live, ObjectWrite, RecordedWrite, Verb, Writer};

@@ -11,7 +11,7 @@ use trimtab_cluster::{Key, Term};
 use trimtab_contract::Cause;
 use trimtab_plan::{Need, Object, ObjectId, Reason, need};
 
-use crate::brake::{Brake, Braking, Step, Trust};
+use crate::brake::{Brake, Braking, LossStore, Postponement, Step, Trust};
 use crate::config::ControllerConfig;
 use crate::departed::Departed;
 use crate::memory::ParentMemory;
@@ -20,7 +20,7 @@ use crate::queue::{LONGEST_RETRY, Requeue, Trigger};
 use crate::reconcile::{Reconciling, reconcile};
 use crate::report::Report;
 use crate::reporter::Audience;
-use crate::rollout::Side;
+use crate::rollout::{Outcomes, Side};
 use crate::routing::Router;
 use crate::slow_lane::{SlowLane, Ticket};
 use crate::writer::Live;
@@ -41,6 +41,9 @@ pub struct Shared {
     pub memories: Mutex<HashMap<Key, ParentMemory>>,
     pub brake: Mutex<Brake>,
     pub slow_lane: SlowLane,
+    /// The lock lets one worker write for all that wait.
+    pub losses: tokio::sync::Mutex<Option<Arc<dyn LossStore>>>,
+    pub outcomes: Outcomes,
     pub metrics: Arc<Metrics>,
     pub summarizes: bool,
 }
@@ -48,6 +51,21 @@ pub struct Shared {
 impl Shared {
     pub fn requeue(&self, parents: &[Key]) {
         parents.iter().for_each(|key| self.router.trigger(key, Trigger::Routine));
+    }
+
+    /// Returns whether a later run would know of the deletions that the brake has just let this parent make.
+    async fn store_losses(&self, parent: &Key) -> bool {
+        let unstored = || self.brake.lock().unstored_for(parent);
+        if unstored().is_none() {
+            return true;
+        }
+        let store = self.losses.lock().await;
+        let Some((store, losses)) = store.as_ref().zip(unstored()) else { return true };
+        let is_stored = store.store(losses.clone()).await;
+        if is_stored {
+            self.brake.lock().stored(&losses);
+        }
+        is_stored
     }
 }
 
@@ -79,6 +97,7 @@ async fn reconcile_key(
     key: &Key,
     ticket: &Ticket<'_>,
 ) -> (Requeue, bool) {
+    let is_stored = shared.store_losses(key).await;
     let interests = &shared.router.interests;
     let mut missed = shared.router.missed.lock().remove(key).unwrap_or_default();
     let remembered = shared.memories.lock().remove(key);
@@ -92,7 +111,8 @@ async fn reconcile_key(
         side = Some((split.id.clone(), Box::pin(split.side(&config.stable, &parent, known)).await));
     }
     let is_on = |wanted: Side| side.as_ref().is_some_and(|(_, side)| *side == wanted);
-    let revision = config.split.as_ref().filter(|_| is_on(Side::New)).map_or(&config.stable, |split| &split.new);
+    let is_new = is_on(Side::New);
+    let revision = config.split.as_ref().filter(|_| is_new).map_or(&config.stable, |split| &split.new);
     let (bound, policy, is_left_alone) = (&revision.bound, &revision.bound.policy, is_on(Side::Neither));
     let (parents_version, cached) = (bound.parents.version(), bound.parents.get(key));
     let with = Reconciling {
@@ -131,7 +151,13 @@ async fn reconcile_key(
     let (need, suspicion) =
         (if is_left_alone { Need::Nothing } else { need }, memory.edits.observe(&parent, trust, Instant::now()));
     let is_synced = matches!(need, Need::Sync | Need::Paused);
-    let braking = config.brakes.then_some(Braking { brake: &shared.brake, suspicion });
+    let untried = config.split.as_ref().filter(|split| split.new.has_effects());
+    let postponement = match untried {
+        Some(_) if is_new => Some(Postponement::Waves),
+        Some(split) if split.covers(&cached) => Some(Postponement::Return),
+        _ => (!is_stored).then_some(Postponement::Unstored),
+    };
+    let braking = config.brakes.then_some(Braking { brake: &shared.brake, suspicion, postponement });
 
     let report = reconcile(Reconciling { braking, ..with }, parent, need, &mut memory).await;
     memory.was_slow = ticket.is_slow();
@@ -139,9 +165,12 @@ async fn reconcile_key(
     if report.progress.summary.drift_is_known {
         memory.edits.had_output(trust.1, || step_of(&report), Instant::now());
     }
+    if let Some(split) = untried.filter(|_| is_new) {
+        shared.outcomes.note(split, key, &report);
+    }
     let mut requeue = report.requeue;
     let Some(reason) = report.reason else { return (requeue, false) };
-    if !memory.unwatched.is_empty() {
+    if !memory.unwatched.is_empty() || !is_stored {
         requeue.retry = Some(LONGEST_UNWATCHED);
     }
     // A service that has refused for good is not asked the same again.

@@ -169,6 +169,12 @@ fn with_its_reconcilers_in_the_values_it_needs_no_right_outside_its_namespace() 
     run_as_pod(&world);
     world.expect_reason("WebApp/shop", "Synced", &[]);
     assert_eq!(world.times_logged("ERROR"), 0);
+
+    // Another release would meet it wherever both have parents.
+    let wider = edited(&reconciler, &world.yaml("spec.resource.namespaces: [$ns, $ns-other]"));
+    world.write("values.yaml", json!({"reconcilers": [wider]}).to_string());
+    succeed(helm(&world, "upgrade").args(["-f", "values.yaml"]));
+    assert_eq!(world.get("Role/$ns-other/$ns:trimtab-host")["rules"][0]["resources"], json!(["leases"]));
 }
 
 #[test]

@@ -192,7 +192,9 @@ fn one_renewal_covers_all_the_reconcilers_of_a_host() {
     let mut renewed = std::collections::BTreeSet::new();
     world.until(|| {
         let requests = world.relay.take_requests().into_iter();
-        renewed.extend(requests.filter(|request| request.starts_with("PATCH") && request.contains("/leases/")));
+        renewed.extend(
+            requests.filter(|request| request.starts_with("PATCH") && request.contains("/leases/trimtab-host")),
+        );
         require(!renewed.is_empty(), || "no renewal".into())
     });
     assert_eq!(renewed.len(), 1, "{renewed:?}");
@@ -218,4 +220,28 @@ fn a_host_that_is_confined_to_a_namespace_is_found_there_and_given_way_to() {
     free.relay.take_writes();
     converge(&confined, "a", "2");
     assert_eq!((free.relay.take_writes(), claims(&free, &free.namespace).len()), (vec![], 1));
+}
+
+#[test]
+fn hosts_that_are_confined_to_different_namespaces_meet_in_the_one_that_both_watch() {
+    let first = World::new();
+    first.configure(&[first.reconciler("bundle", "{}")]);
+    let second = first.twin();
+    for (host, user) in [(&first, "first"), (&second, "second")] {
+        let home = format!("{}-{user}", first.namespace);
+        first.api.create_namespace(&home);
+        first.add(&format!("Role/{home}/own"), "rules: [{apiGroups: ['*'], resources: [leases], verbs: ['*']}]");
+        let binding = format!("{{roleRef: {{kind: Role, name: own}}, subjects: [{{kind: User, name: {home}}}]}}");
+        first.add(&format!("RoleBinding/{home}/own"), &binding);
+        confine(host, user, "bundles, bundles/status, configmaps, events, leases");
+    }
+    start_with(&first, &["--host-namespace=$ns-first", LONG]);
+    converge(&first, "a", "1");
+    start_with(&second, &["--host-namespace=$ns-second"]);
+    second.await_log("with the Lease $ns/", 1);
+    converge(&first, "a", "2");
+    assert_eq!((second.relay.take_writes(), first.times_logged("standing by")), (vec![], 0));
+    first.configure(&[first.renamed(first.reconciler("bundle", "observe: true"), "renamed")]);
+    second.await_log("taking over", 1);
+    converge(&second, "a", "3");
 }

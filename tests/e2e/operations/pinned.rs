@@ -10,7 +10,7 @@ use crate::harness::{Server, World, reply, repository, require};
 #[test]
 fn the_fixtures_of_every_release_run_and_rewrite_no_dependent() {
     let releases = std::fs::read_dir(repository("tests/fixtures")).unwrap().map(|entry| entry.unwrap().path());
-    for release in releases.filter(|path| path.is_dir()) {
+    for release in releases.filter(|path| path.join("objects.jsonl").exists()) {
         let world = World::new();
         let monitor = std::fs::read_to_string(release.join("service.json")).unwrap();
         let service = Server::start(None, move |request| {

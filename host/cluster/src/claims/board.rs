@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::future::join_all;
 use serde_json::{Value, json};
 use tracing::{info, warn};
 use trimtab_plan::{Object, text};
@@ -16,8 +17,8 @@ use crate::{ApiError, Leases, Shard, WriteRequest};
 pub const COMMON_NAMESPACE: &str = "default";
 const LABEL: &str = "trimtab.dev/host";
 const NOTICE: &str = "state.trimtab.dev/claims-v1";
-/// How many of the namespaces that the claims name are searched for hosts that are confined to them.
-const MAX_NAMED_NAMESPACES: usize = 8;
+/// How many of the namespaces that the claims name are places to meet hosts that are confined to them.
+const MAX_NAMED_NAMESPACES: usize = 64;
 const MAX_REMOVALS_AT_ONCE: usize = 8;
 
 struct Posting {
@@ -34,8 +35,10 @@ pub(super) struct Board {
     leases: Arc<Leases>,
     shard: Shard,
     name: String,
-    /// Where this host's Lease may go, best first.
+    /// The common namespace, and the host's own.
     homes: Vec<String>,
+    /// Where the last look went. A Lease goes nowhere else, since a host must see those who see it.
+    searched: BTreeSet<String>,
     /// By namespace and name.
     postings: BTreeMap<(String, String), Posting>,
     /// The namespaces in which the server has refused to list Leases, and those in which to write them.
@@ -43,12 +46,8 @@ pub(super) struct Board {
     unwritable: HashMap<String, ApiError>,
     refusals_forgotten: Instant,
     /// Where the Lease last went, which is nowhere without the right to it.
-    home: Option<String>,
-}
-
-/// Asking again at once would not help.
-fn is_refusal(error: &ApiError) -> bool {
-    matches!(error.code(), Some(400 | 403 | 404 | 422))
+    places: Vec<String>,
+    told: (Option<String>, String),
 }
 
 impl Board {
@@ -64,7 +63,9 @@ impl Board {
             unreadable: HashMap::new(),
             unwritable: HashMap::new(),
             refusals_forgotten: Instant::now(),
-            home: Some(COMMON_NAMESPACE.into()),
+            searched: BTreeSet::new(),
+            places: Vec::new(),
+            told: (Some(COMMON_NAMESPACE.into()), String::new()),
         }
     }
 
@@ -74,12 +75,16 @@ impl Board {
             self.refusals_forgotten = Instant::now();
         }
         let (started, mut found) = (Instant::now(), Vec::new());
-        for namespace in BTreeSet::from_iter(self.homes.iter().chain(named.iter().take(MAX_NAMED_NAMESPACES))) {
-            if self.unreadable.contains_key(namespace) {
-                continue;
-            }
-            match self.leases.api.list(&Leases::url(namespace, "").query("labelSelector", LABEL), false, Some).await {
-                Err(error) if is_refusal(&error) => drop(self.unreadable.insert(namespace.clone(), error)),
+        let named = named.iter().take(MAX_NAMED_NAMESPACES);
+        self.searched = self.homes.iter().chain(&self.places).chain(named).cloned().collect();
+        let readable =
+            Vec::from_iter(self.searched.iter().filter(|namespace| !self.unreadable.contains_key(*namespace)));
+        let urls =
+            Vec::from_iter(readable.iter().map(|namespace| Leases::url(namespace, "").query("labelSelector", LABEL)));
+        let lists = join_all(urls.iter().map(|url| self.leases.api.list(url, false, Some))).await;
+        for (namespace, listed) in readable.into_iter().zip(lists) {
+            match listed {
+                Err(error) if error.is_final() => drop(self.unreadable.insert(namespace.clone(), error)),
                 listed => found.extend(listed?),
             }
         }
@@ -106,17 +111,24 @@ impl Board {
 
     /// What others can see of this host.
     pub fn posted(&self) -> &[Territory] {
-        self.home.as_ref().and_then(|home| self.own(home)).map_or(&[], |posting| &posting.notice.claims)
+        self.places.first().and_then(|place| self.own(place)).map_or(&[], |posting| &posting.notice.claims)
     }
 
-    /// Describes a live host whose claims exclude this one. With `only_elsewhere`, one whose Lease is in another
-    /// namespace than ours, and which may therefore not see us.
+    fn live_others(&self) -> impl Iterator<Item = (&(String, String), &Posting)> {
+        self.postings.iter().filter(|((_, name), posting)| posting.is_live && *name != self.name)
+    }
+
+    pub fn others(&self) -> Vec<Territory> {
+        self.live_others().flat_map(|(_, posting)| posting.notice.claims.clone()).collect()
+    }
+
+    /// Describes a live host whose claims exclude this one. With `only_elsewhere`, one that has no Lease in a namespace
+    /// with ours, and which may therefore not see us.
     pub fn rival(&self, territory: &Territory, only_elsewhere: bool) -> Option<String> {
-        let ((namespace, name), posting) = self.postings.iter().find(|((namespace, name), posting)| {
-            posting.is_live
-                && *name != self.name
-                && !(only_elsewhere && self.home.as_ref() == Some(namespace))
-                && posting.notice.excludes(self.shard, territory)
+        let is_beside =
+            |name: &String| self.places.iter().any(|place| self.postings.contains_key(&(place.clone(), name.clone())));
+        let ((namespace, name), posting) = self.live_others().find(|((_, name), posting)| {
+            !(only_elsewhere && is_beside(name)) && posting.notice.excludes(self.shard, territory)
         })?;
         let shard = posting.notice.shard.parse().ok().filter(|shard| *shard != Shard::WHOLE);
         let shard = shard.map(|shard: Shard| format!(" as shard {}", shard.as_flag())).unwrap_or_default();
@@ -125,50 +137,82 @@ impl Board {
     }
 
     /// Renews the Lease with these claims. It is no error if the host has no right to.
+    ///
+    /// Two hosts that are kept out of the common namespace meet in any namespace that both claim.
     pub async fn post(&mut self, claims: Vec<Territory>) -> Result<(), ApiError> {
+        let named = BTreeSet::from_iter(claims.iter().flat_map(|claim| claim.namespaces.clone()));
         let notice = json!(Notice { shard: self.shard.as_flag(), claims }).to_string();
         let metadata = json!({"labels": {LABEL: ""}, "annotations": {NOTICE: notice}});
-        let (body, mut home) = (json!({"metadata": metadata, "spec": self.leases.renewal()}), None);
-        for namespace in self.homes.clone() {
-            if self.refusal(&namespace).is_some() {
-                continue;
-            }
-            let seen = self.own(&namespace).map(|posting| &posting.lease);
-            match self.leases.write((&namespace, &self.name), seen, body.clone()).await {
+        let body = json!({"metadata": metadata, "spec": self.leases.renewal()});
+        let mut places = self.post_in(vec![COMMON_NAMESPACE.into()], &body).await?;
+        if places.is_empty() {
+            // Where it no longer claims anything, the Lease is written once more, so that others need not wait.
+            let has_claimed = |place: &String| {
+                self.own(place)
+                    .is_some_and(|own| own.notice.claims.iter().any(|claim| claim.namespaces.contains(place)))
+            };
+            let wanted = |place: &&String| self.homes.contains(place) || named.contains(*place) || has_claimed(place);
+            places = self.post_in(self.searched.iter().filter(wanted).cloned().collect(), &body).await?;
+            let unseen = named.iter().filter(|namespace| !places.contains(namespace)).cloned();
+            self.tell(&places, text::first_few(unseen, ", "));
+        } else {
+            self.tell(&places, String::new());
+        }
+        self.places = places;
+        Ok(())
+    }
+
+    /// Returns the namespaces that took it.
+    async fn post_in(&mut self, mut namespaces: Vec<String>, body: &Value) -> Result<Vec<String>, ApiError> {
+        namespaces.retain(|namespace| self.refusal(namespace).is_none());
+        let write = |namespace| {
+            self.leases.write((namespace, &self.name), self.own(namespace).map(|posting| &posting.lease), body.clone())
+        };
+        let (answers, mut places) = (join_all(namespaces.iter().map(String::as_str).map(write)).await, Vec::new());
+        for (namespace, answer) in namespaces.into_iter().zip(answers) {
+            match answer {
                 // It was deleted a moment ago, and the next round makes it again.
-                Err(error) if error.is_not_found() && seen.is_some() => return Err(error),
-                Err(error) if is_refusal(&error) => drop(self.unwritable.insert(namespace, error)),
+                Err(error) if error.is_not_found() && self.own(&namespace).is_some() => return Err(error),
+                Err(error) if error.is_final() => drop(self.unwritable.insert(namespace, error)),
                 written => {
                     self.note(written?);
-                    home = Some(namespace);
-                    break;
+                    places.push(namespace);
                 }
             }
         }
-        if std::mem::replace(&mut self.home, home) != self.home {
-            self.tell_of_home();
-        }
-        Ok(())
+        Ok(places)
     }
 
     fn refusal(&self, namespace: &str) -> Option<&ApiError> {
         self.unreadable.get(namespace).or(self.unwritable.get(namespace))
     }
 
-    fn tell_of_home(&self) {
-        match (self.refusal(COMMON_NAMESPACE), &self.home) {
+    /// `unseen` names the claimed namespaces that have no Lease of this host's.
+    fn tell(&mut self, places: &[String], unseen: String) {
+        let told = (places.first().cloned(), unseen);
+        if std::mem::replace(&mut self.told, told.clone()) == told {
+            return;
+        }
+        match (self.refusal(COMMON_NAMESPACE), told) {
             (None, _) => info!("its Lease is in {COMMON_NAMESPACE} now, where every host sees it"),
-            (Some(error), Some(home)) => {
-                info!("its Lease is in {home}, and only hosts that look there see it: {error}")
+            (Some(error), (None, _)) => {
+                warn!("running without a Lease, so a second host would not stand by: {error}")
             }
-            (Some(error), None) => warn!("running without a Lease, so a second host would not stand by: {error}"),
+            (Some(error), (_, unseen)) if unseen.is_empty() => {
+                let places = text::first_few(places.iter().cloned(), ", ");
+                info!("its Lease is in {places}, and only hosts that look there see it: {error}")
+            }
+            (Some(_), (_, unseen)) => warn!(
+                "it can keep no Lease in {COMMON_NAMESPACE} nor in {unseen}, so a second host there may not stand by"
+            ),
         }
     }
 
     /// Whoever comes next removes what a host has left.
     pub async fn remove_dead(&self) {
         let dead = self.postings.iter().filter(|((namespace, _), posting)| {
-            !posting.is_live && self.homes.contains(namespace) && self.refusal(namespace).is_none()
+            let is_ours = self.homes.contains(namespace) || self.places.contains(namespace);
+            !posting.is_live && is_ours && self.refusal(namespace).is_none()
         });
         let remove = async {
             for ((namespace, name), posting) in dead.take(MAX_REMOVALS_AT_ONCE) {

@@ -20,10 +20,13 @@ use crate::leases::RELEASE_DEADLINE;
 use crate::{Cluster, Leadership, Leases};
 
 pub struct Claims {
+    pub host_namespace: String,
     leases: Arc<Leases>,
     /// The host's. It claims nothing while it is not elected.
     elected: Leadership,
     seats: Mutex<Seats>,
+    /// What other live hosts claimed at the last look.
+    others: Mutex<Vec<Territory>>,
     changed: Notify,
     /// Whether the Lease may still list a claim.
     has_posted: watch::Sender<bool>,
@@ -54,13 +57,15 @@ impl Seat {
 }
 
 impl Claims {
-    /// The Lease goes into `host_namespace` only if the host has no right to the common one.
+    /// Without the right to the common namespace, the Lease goes into `host_namespace` and those that it claims.
     pub fn start(leases: Arc<Leases>, cluster: &Cluster, host_namespace: &str) -> Arc<Self> {
         let board = Board::new(leases.clone(), cluster.shard, host_namespace);
         let claims = Arc::new(Self {
+            host_namespace: host_namespace.into(),
             leases,
             elected: cluster.leadership.clone(),
             seats: Mutex::default(),
+            others: Mutex::default(),
             changed: Notify::new(),
             has_posted: watch::Sender::new(false),
         });
@@ -87,6 +92,12 @@ impl Claims {
     pub fn leads(&self) -> bool {
         let seats = &self.seats.lock().by_id;
         self.elected.term().is_some() && (seats.is_empty() || seats.values().any(Seat::is_held))
+    }
+
+    /// What other hosts run under the same name, and with no parent in common.
+    pub fn neighbours(&self, own: &Territory) -> Vec<Territory> {
+        let others = self.others.lock();
+        others.iter().filter(|other| other.reconciler == own.reconciler && !other.overlaps(own)).cloned().collect()
     }
 
     /// Gives the Lease a moment to show that every claim has been dropped, so that a standby need not wait.

@@ -50,6 +50,7 @@ impl Claims {
         let named =
             BTreeSet::from_iter(self.seats.lock().by_id.values().flat_map(|seat| seat.wanted.namespaces.clone()));
         self.leases.in_time(board.read(&named)).await?;
+        *self.others.lock() = board.others();
         let (bids, until) = (self.bids(board), self.leases.end_of_term(Instant::now()));
         if !bids.is_empty() || !board.posted().is_empty() {
             self.has_posted.send_replace(true);

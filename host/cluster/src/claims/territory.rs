@@ -36,7 +36,13 @@ impl Territory {
         self.reconciler == other.reconciler && *self == self.clone().join(other.clone())
     }
 
-    fn overlaps(&self, other: &Self) -> bool {
+    /// Whether it has the parents of this kind in this namespace.
+    pub fn has(&self, kind: &str, namespace: &str) -> bool {
+        (self.kind.is_empty() || self.kind == kind)
+            && (self.namespaces.is_empty() || self.namespaces.contains(namespace))
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.namespaces, &other.namespaces);
         self.reconciler == other.reconciler
             && (self.kind.is_empty() || other.kind.is_empty() || self.kind == other.kind)

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::time::Instant;
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_cluster::Key;
@@ -11,6 +12,7 @@ use trimtab_spec::HeldDeletions;
 
 use super::edits::{Suspicion, Trust};
 use super::ledger::{Cause, Counts, Ledger, State};
+use super::losses::RecentLosses;
 use super::rounds::Rounds;
 use crate::bound_spec::BoundSpec;
 use crate::census::census;
@@ -27,6 +29,30 @@ pub struct Brake {
     is_own_round: bool,
     /// All parents have been heard and judged since the last start or change, so `held` can be believed.
     is_informed: bool,
+    /// What an earlier run has stored, until there is a census to compare it with.
+    inherited: RecentLosses,
+    /// It is stored before the deletions that it counts are sent.
+    unstored: Option<RecentLosses>,
+}
+
+/// Why a reconcile deletes only what its parent's edit has asked for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Postponement {
+    /// No trial has counted a handler's deletions, so they are judged together once every parent has it.
+    Waves,
+    /// The parent is back from a handler, and no dry run can tell what that has made.
+    Return,
+    Unstored,
+}
+
+impl Postponement {
+    pub(crate) fn message(self) -> &'static str {
+        match self {
+            Self::Waves => "what has left the output stays until all parents have the new handler",
+            Self::Return => "what has left the output stays, since the handler that was rolled back may have made it",
+            Self::Unstored => "what has left the output stays until the brake has stored its count",
+        }
+    }
 }
 
 fn bound_of(bound: &BoundSpec) -> Bound {
@@ -35,10 +61,10 @@ fn bound_of(bound: &BoundSpec) -> Bound {
 
 impl Brake {
     /// Forgets the parents, since another host may have changed them.
-    pub fn reset(&mut self) {
+    pub fn reset(&mut self, inherited: RecentLosses) {
         // A promotion is spent once every parent has run under it.
         let trust = if self.is_informed { (Trust::Tried, self.trust.1) } else { self.trust };
-        *self = Self { approvals: std::mem::take(&mut self.approvals), trust, ..Self::default() };
+        *self = Self { approvals: std::mem::take(&mut self.approvals), trust, inherited, ..Self::default() };
     }
 
     pub fn trust(&self) -> (Trust, u64) {
@@ -49,14 +75,50 @@ impl Brake {
     pub fn set_trust(&mut self, trust: Trust) {
         (self.trust, self.is_informed) = ((trust, self.trust.1 + 1), false);
         if trust == Trust::Promoted {
-            self.ledger.approve_untried(Instant::now());
+            let released = self.ledger.approve_untried(Instant::now());
+            self.note_release(&released);
         }
     }
 
     /// Returns the parents to reconcile.
     pub fn approve(&mut self, approvals: Vec<String>) -> Vec<Key> {
         self.approvals = approvals;
-        self.ledger.approve(&self.approvals, Instant::now())
+        let released = self.ledger.approve(&self.approvals, Instant::now());
+        self.note_release(&released);
+        released
+    }
+
+    /// An approval starts the count afresh.
+    fn note_release(&mut self, released: &[Key]) {
+        if !released.is_empty() && !self.ledger.has_waiting() {
+            self.unstored = Some(RecentLosses::new());
+        }
+    }
+
+    /// What must be stored before this parent's deletions go.
+    pub fn unstored_for(&self, parent: &Key) -> Option<RecentLosses> {
+        self.unstored.as_ref().filter(|_| self.ledger.has_cleared(parent)).cloned()
+    }
+
+    pub fn stored(&mut self, losses: &RecentLosses) {
+        self.unstored.take_if(|unstored| unstored == losses);
+    }
+
+    /// Deletions that needed no round are not stored, since the bound would hold even if every object went.
+    fn judge(&mut self, bound: &BoundSpec, now: Instant) -> Vec<Key> {
+        let mut counts = if self.ledger.has_waiting() { census(bound) } else { Counts::new() };
+        self.ledger.forget_old_losses(now);
+        let before = self.ledger.lost_counts();
+        let changed = self.ledger.judge(&counts, bound_of(bound), now);
+        let after = self.ledger.lost_counts();
+        if after != before {
+            for (kind, live) in &mut counts {
+                let lost = |counts: &Counts| counts.get(kind).copied().unwrap_or(0);
+                *live = (*live + lost(&before)).saturating_sub(lost(&after));
+            }
+            self.unstored = Some(self.ledger.recent_losses(&counts, now, Timestamp::now()));
+        }
+        changed
     }
 
     /// `None` until that is known.
@@ -85,10 +147,12 @@ impl Brake {
     /// Ends and begins rounds. Returns the parents to reconcile, and when to call again.
     pub fn tick(&mut self, bound: &BoundSpec) -> (Vec<Key>, Option<Instant>) {
         let (now, mut due) = (Instant::now(), Vec::new());
+        if !self.inherited.is_empty() {
+            self.ledger.restore(&std::mem::take(&mut self.inherited), &census(bound), now, Timestamp::now());
+        }
         if self.rounds.end(self.is_own_round, now) {
-            let counts = if self.ledger.has_waiting() { census(bound) } else { Counts::new() };
-            due = self.ledger.judge(&counts, bound_of(bound), now);
-            due.extend(self.ledger.approve(&self.approvals, now));
+            due = self.judge(bound, now);
+            due.extend(self.approve(self.approvals.clone()));
             self.is_informed |= !self.rounds.is_wanted() || self.is_own_round;
         }
         if self.rounds.next().is_some_and(|at| at <= now) {
@@ -107,6 +171,7 @@ impl Brake {
 pub struct Braking<'a> {
     pub(crate) brake: &'a Mutex<Brake>,
     pub(crate) suspicion: Suspicion,
+    pub(crate) postponement: Option<Postponement>,
 }
 
 impl Braking<'_> {
@@ -124,7 +189,7 @@ impl Braking<'_> {
             *created.entry(desired.id.kind.clone()).or_default() += usize::from(outcome.problem.is_none());
         }
         let doomed = pruning.due.iter().chain(&pruning.held_up).map(|live| (live.uid().to_owned(), ObjectId::of(live)));
-        let doomed = Vec::from_iter(doomed);
+        let mut doomed = Vec::from_iter(doomed);
         // Those that take another's place do not make up for an earlier loss too.
         for (_, id) in &doomed {
             created.entry(id.kind.clone()).and_modify(|count| *count = count.saturating_sub(1));
@@ -133,6 +198,10 @@ impl Braking<'_> {
             true => Cause::Asked,
             false => self.suspicion.cause(context.reads.references()),
         };
+        if let Some(postponement) = self.postponement.filter(|_| cause != Cause::Asked) {
+            pruning.due.clear();
+            doomed.retain(|_| postponement == Postponement::Unstored);
+        }
 
         let Brake { ledger, rounds, .. } = &mut *self.brake.lock();
         created.iter().for_each(|(kind, count)| ledger.created(kind, *count));

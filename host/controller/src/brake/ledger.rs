@@ -3,13 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use trimtab_cluster::Key;
 use trimtab_contract::digest;
 use trimtab_plan::{Bound, GroupKind, Loss, ObjectId, text};
 use trimtab_spec::HeldDeletions;
 
+use super::losses::{KindLosses, RecentLosses};
+
 /// Deletions within this time count together.
 const WINDOW: Duration = Duration::from_secs(600);
+/// Stored times are rounded up to this many seconds, which bounds their number.
+const STORED_STEP: i64 = 10;
+/// Of one kind. A larger number in the stored form is taken for this one.
+const MAX_RESTORED: usize = 1 << 20;
 
 pub type Counts = BTreeMap<GroupKind, usize>;
 
@@ -88,6 +95,43 @@ impl Ledger {
         if let Some(lost) = self.lost.get_mut(kind) {
             lost.drain(..count.min(lost.len()));
         }
+    }
+
+    pub fn lost_counts(&self) -> Counts {
+        self.lost.iter().map(|(kind, lost)| (kind.clone(), lost.len())).collect()
+    }
+
+    /// `left` is how many objects will remain, and `clock` the time of day at `now`.
+    pub fn recent_losses(&self, left: &Counts, now: Instant, clock: Timestamp) -> RecentLosses {
+        let of_kind = |(kind, lost): (&GroupKind, &VecDeque<Instant>)| {
+            let mut deleted = BTreeMap::<i64, usize>::new();
+            for age in lost.iter().map(|at| now - *at).filter(|age| *age < WINDOW) {
+                let second = clock.as_second() - age.as_secs().cast_signed();
+                *deleted.entry((second / STORED_STEP + 1) * STORED_STEP).or_default() += 1;
+            }
+            let losses = KindLosses { left: *left.get(kind)?, deleted: deleted.into_iter().collect() };
+            (!losses.deleted.is_empty()).then(|| (kind.to_string(), losses))
+        };
+        self.lost.iter().filter_map(of_kind).collect()
+    }
+
+    /// Takes over what an earlier run has counted.
+    pub fn restore(&mut self, stored: &RecentLosses, census: &Counts, now: Instant, clock: Timestamp) {
+        for (kind, live) in census {
+            let Some(KindLosses { left, deleted }) = stored.get(&kind.to_string()) else { continue };
+            // Another host's clock may be ahead.
+            let age =
+                |second: i64| Duration::from_secs(clock.as_second().saturating_sub(second).max(0).cast_unsigned());
+            let ages = deleted.iter().flat_map(|(second, count)| std::iter::repeat_n(age(*second), *count));
+            let ages = ages.take(MAX_RESTORED).skip(live.saturating_sub(*left)).filter(|age| *age < WINDOW);
+            self.lost.insert(kind.clone(), ages.map(|age| now.checked_sub(age).unwrap_or(now)).collect());
+        }
+    }
+
+    /// Whether the parent is about to delete something that the ledger has counted.
+    pub fn has_cleared(&self, parent: &Key) -> bool {
+        let mut entries = self.parents.get(parent).into_iter().flat_map(|wishes| wishes.entries.values());
+        entries.any(|entry| entry.state == State::Cleared && entry.cause != Cause::Asked)
     }
 
     /// What an earlier run held counts as held until it is judged, so that the parent's condition stays.
@@ -214,7 +258,7 @@ impl Ledger {
     }
 
     /// Time alone lifts no hold.
-    fn forget_old_losses(&mut self, now: Instant) {
+    pub fn forget_old_losses(&mut self, now: Instant) {
         if self.held.is_none() {
             self.lost.values_mut().for_each(|lost| lost.retain(|at| now - *at < WINDOW));
         }
@@ -315,6 +359,30 @@ mod tests {
         }
         fleet.now += WINDOW * 2;
         assert_eq!(fleet.round(20), 5);
+    }
+
+    #[test]
+    fn a_restart_keeps_the_losses_that_are_recent_and_not_made_up_for() {
+        let (mut before, clock) = (Fleet::new(), Timestamp::from_second(1_000_000).unwrap());
+        before.drop_from(0..15, 0, Cause::Unasked);
+        assert_eq!(before.round(40), 0);
+        let stored = before.ledger.recent_losses(&counts(25), before.now, clock);
+        assert_eq!(serde_json::to_string(&stored).unwrap(), r#"{"Job":{"left":25,"deleted":[[1000010,15]]}}"#);
+        for (case, live, seconds_later, dropped, wanted) in [
+            ("they count", 25, 60, 6, 6),
+            ("up to half", 25, 60, 5, 0),
+            ("the clock is behind", 25, -9000, 6, 6),
+            ("they are old", 25, 611, 6, 0),
+            ("it was killed before it deleted", 40, 60, 15, 0),
+            ("some were made again", 30, 60, 10, 0),
+            ("but not enough", 30, 60, 11, 11),
+        ] {
+            let mut fleet = Fleet::new();
+            let clock = Timestamp::from_second(clock.as_second() + seconds_later).unwrap();
+            fleet.ledger.restore(&stored, &counts(live), fleet.now, clock);
+            fleet.drop_from(0..dropped, 0, Cause::Unasked);
+            assert_eq!(fleet.round(live), wanted, "{case}");
+        }
     }
 
     #[test]

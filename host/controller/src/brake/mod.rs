@@ -6,7 +6,9 @@
 mod braking;
 mod edits;
 mod ledger;
+mod losses;
 mod rounds;
 
-pub use braking::{Brake, Braking};
+pub use braking::{Brake, Braking, Postponement};
 pub use edits::{Edits, Step, Trust, intent};
+pub use losses::{LossStore, RecentLosses};

@@ -133,6 +133,8 @@ impl DependentWriter<'_> {
                 }
             }
         }
+        let postponement = self.braking.and_then(|braking| braking.postponement).filter(|_| progress.is_braked);
+        progress.summary.deferred.extend(postponement.map(|why| why.message().to_owned()));
         if !pruning.due.is_empty() {
             let deletion = self.delete_in_order(pruning.due, leaving, &in_the_way, DeletionPolicy::Delete);
             let (problems, deferred) = Box::pin(deletion).await;

@@ -4,43 +4,51 @@ use std::collections::BTreeSet;
 
 use trimtab_cluster::{Cached, WatchSet};
 use trimtab_plan::external::retains;
-use trimtab_plan::{DeletionPolicy, Object, ObjectId, Parent, is_removable, marks};
+use trimtab_plan::{DeletionPolicy, Object, ObjectId, Parent, is_removable, marks, text};
 
 use crate::bound_spec::BoundSpec;
 use crate::census::parent_of;
 use crate::reconcile::resource_id;
 
-/// Retained objects do not count, since they are meant to stay.
-pub fn abandoned(old: &BoundSpec, new: &BoundSpec) -> BTreeSet<ObjectId> {
+/// Retained objects do not count, since they are meant to stay. Nor do those whose parent's namespace `is_anothers`.
+pub fn abandoned(old: &BoundSpec, new: &BoundSpec, is_anothers: impl Fn(&str) -> bool) -> BTreeSet<ObjectId> {
     let mut found = BTreeSet::new();
-    let keeps_parents = old.spec().resource.namespaces == new.spec().resource.namespaces;
+    let keeps_kind = old.parents.info.kind == new.parents.info.kind;
+    let keeps_parents = keeps_kind && old.spec().resource.namespaces == new.spec().resource.namespaces;
+    let is_ours = |object: &Cached| parent_of(object).is_some_and(|parent| !is_anothers(&parent.namespace));
     for watches in &old.dependents {
         let globs = |bound: &BoundSpec| Some(bound.policy.dependent(&watches.info.kind)?.options.namespaces.clone());
         if !(keeps_parents && globs(old) == globs(new)) {
-            let objects = watches.list(None).into_iter().filter(|object| is_abandoned(old, new, watches, object));
-            found.extend(objects.map(|object| object.key.id(&watches.info)));
+            let mut objects = watches.list(None);
+            objects.retain(|object| is_ours(object) && is_abandoned(old, new, watches, object));
+            found.extend(objects.iter().map(|object| object.key.id(&watches.info)));
         }
     }
     if old.policy.external.is_some() {
-        let dropped =
-            old.parents.list(None).into_iter().filter(|parent| !new.spec().resource.watches(&parent.key.namespace));
+        let is_kept = |namespace: &str| {
+            is_anothers(namespace)
+                || (keeps_kind && new.policy.external.is_some() && new.spec().resource.watches(namespace))
+        };
+        let dropped = old.parents.list(None).into_iter().filter(|parent| !is_kept(&parent.key.namespace));
         let claiming =
             dropped.filter(|parent| parent.claim.is_some() && parent.value_or_cut().is_some_and(|one| !retains(&one)));
         found.extend(claiming.map(|parent| resource_id(&parent.key.id(&old.parents.info))));
     }
-    found.extend(patched_beyond(old, new));
+    found.extend(patched_beyond(old, new, is_anothers));
     found
 }
 
 /// The objects with a patch that the new spec could not withdraw.
-fn patched_beyond(old: &BoundSpec, new: &BoundSpec) -> Vec<ObjectId> {
+fn patched_beyond(old: &BoundSpec, new: &BoundSpec, is_anothers: impl Fn(&str) -> bool) -> Vec<ObjectId> {
     let mut found = Vec::new();
     for watches in writable(old) {
         for parent in old.parents.list(None).iter().map(|parent| parent.key.id(&old.parents.info)) {
             let is_reached = |id: &ObjectId| {
                 let covers = |kept: &WatchSet| kept.parts(Some(&id.namespace)).next().is_some();
-                new.spec().resource.watches(&parent.namespace)
-                    && writable(new).any(|kept| kept.info.kind == id.kind && covers(kept))
+                is_anothers(&parent.namespace)
+                    || (new.parents.info.kind == parent.kind
+                        && new.spec().resource.watches(&parent.namespace)
+                        && writable(new).any(|kept| kept.info.kind == id.kind && covers(kept)))
             };
             let patched = watches.of_parent(&marks::parents_manager(old.name(), &parent));
             found.extend(patched.iter().map(|object| object.key.id(&watches.info)).filter(|id| !is_reached(id)));
@@ -54,13 +62,23 @@ fn writable(bound: &BoundSpec) -> impl Iterator<Item = &WatchSet> {
     kinds.filter_map(|kind| bound.references.get(kind.index)?.as_ref())
 }
 
+/// Why a change that leaves these behind is held.
+pub fn abandonment(left: &BTreeSet<ObjectId>) -> Option<String> {
+    let shown =
+        |id: &ObjectId| if id.namespace.is_empty() { id.to_string() } else { format!("{id} in {}", id.namespace) };
+    let named = text::first_few(left.iter().map(shown), ", ");
+    (!left.is_empty())
+        .then(|| format!("it would abandon {} objects of a kind or namespace that it drops: {named}", left.len()))
+}
+
 fn is_abandoned(old: &BoundSpec, new: &BoundSpec, watches: &WatchSet, object: &Cached) -> bool {
     let parent = parent_of(object).filter(|_| object.reconciler() == Some(old.name()));
     let parent = parent.and_then(|parent| old.parents.get(&parent)?.value_or_cut()).map(Parent::new);
     let Some((parent, live)) = parent.zip(object.value_or_cut()) else { return false };
     let namespace = &*object.key.namespace;
     let is_reached = |bound: &BoundSpec| {
-        bound.spec().resource.watches(&parent.id.namespace)
+        bound.parents.info.kind == parent.id.kind
+            && bound.spec().resource.watches(&parent.id.namespace)
             && bound.policy.dependent(&watches.info.kind).is_some_and(|kind| {
                 namespace.is_empty() || parent.reaches(kind.options.namespaces.as_deref(), namespace)
             })

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use serde_json::Value;
 use trimtab_contract::Cause;
 use trimtab_plan::external::{OwnershipRecord, retains};
-use trimtab_plan::{Need, Object, ObjectId, Problem, Reason, marks, need, stash};
+use trimtab_plan::{Need, Object, ObjectId, Problem, Reason, Summary, marks, need, stash};
 
+use super::outcomes::shows_ready;
 use crate::bound_spec::BoundSpec;
 use crate::conditions::{condition, is_outdated};
 use crate::fingerprint::fingerprint;
@@ -56,6 +57,8 @@ pub struct Forecast {
     pub is_paused: bool,
     /// The plugin waits or fails, so the dependents stay as they are.
     pub is_stopped: bool,
+    /// Only for a plugin that was not called, so that its output is unknown: whether the parent is ready as it is.
+    pub shows_ready: Option<bool>,
 }
 
 impl Revision {
@@ -63,6 +66,11 @@ impl Revision {
     pub fn can_be_tried(&self) -> bool {
         let abilities = self.plugin.abilities();
         abilities.reconciles && !abilities.has_effects
+    }
+
+    /// Whether only real reconciles can show what the plugin does.
+    pub fn has_effects(&self) -> bool {
+        self.plugin.abilities().has_effects
     }
 
     pub(super) async fn forecast(&self, parent: &Value) -> Forecast {
@@ -88,6 +96,7 @@ impl Revision {
             is_synced: matches!(actual, Need::Sync | Need::Paused),
             is_paused: actual == Need::Paused,
             is_stopped: preview.stopped_by.is_some(),
+            shows_ready: self.has_effects().then(|| shows_ready(bound, parent)),
             ..Forecast::of(&preview)
         };
         match preview.stopped_by {
@@ -113,7 +122,7 @@ impl Revision {
 impl Forecast {
     /// Whether this shows the revision at work on dependents that exist.
     pub fn is_telling(&self) -> bool {
-        self.is_synced && !self.is_paused && !self.is_stopped && !self.is_new()
+        self.is_synced && !self.is_paused && !self.is_stopped && (self.shows_ready.is_some() || !self.is_new())
     }
 
     /// Whether it concerns no object that exists.
@@ -148,21 +157,25 @@ impl Forecast {
             }
             forecast.references.push(fingerprint((&object.id, hash(object))));
         }
-        // A plugin may set `Ready` itself.
-        let own = preview.parent.body.as_ref().map_or(&Value::Null, |fields| condition(fields, "Ready"));
-        let why = match own["status"].as_str() {
-            Some("True") if preview.summary.problems.is_empty() => None,
-            Some("False" | "Unknown") => {
-                Some(format!("its plugin says {} {}", own["reason"].text(), own["message"].text()))
-            }
-            _ => preview.summary.why_unready(),
-        };
+        let why = why_unready(&preview.summary, preview.parent.body.as_ref());
         // What the dry run took to be written may well look ready.
         forecast.unready = match unwritten {
             Some(why) => Some(Reason::Waiting.because(why)),
             None => why.map(|why| preview.summary.reason().because(why)),
         };
         forecast
+    }
+}
+
+/// `fields` are what the plugin sets on the parent, which may include `Ready`.
+pub fn why_unready(summary: &Summary, fields: Option<&Value>) -> Option<String> {
+    let own = fields.map_or(&Value::Null, |fields| condition(fields, "Ready"));
+    match own["status"].as_str() {
+        Some("True") if summary.problems.is_empty() => None,
+        Some("False" | "Unknown") => {
+            Some(format!("its plugin says {} {}", own["reason"].text(), own["message"].text()))
+        }
+        _ => summary.why_unready(),
     }
 }
 
@@ -190,6 +203,11 @@ pub struct Change {
 
 /// `None` if the parent need not wait for a wave. `new` is its forecast under the new revision.
 pub async fn change(parent: &Value, new: &Forecast, old: Option<&Revision>) -> Option<Change> {
+    if let Some(shows_ready) = new.shows_ready {
+        // Any parent may change. With no old revision to run it meanwhile, only one that has something to lose waits.
+        let waits = new.is_synced && (shows_ready || old.is_some_and(|old| old.plugin.abilities().reconciles));
+        return waits.then_some(Change { was_ready: shows_ready && !new.is_paused, is_deferred: new.is_paused });
+    }
     if !new.is_pending && new.failure.is_none() {
         return None;
     }

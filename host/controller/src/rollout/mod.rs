@@ -2,11 +2,14 @@
 
 mod abandoned;
 mod forecast;
+mod outcomes;
 mod side;
 mod trial;
 mod waves;
 
+pub use abandoned::{abandoned, abandonment};
 pub use forecast::Revision;
+pub use outcomes::Outcomes;
 pub use side::{Side, Split};
 pub use trial::{Baseline, trial};
 pub use waves::{Step, Waves};

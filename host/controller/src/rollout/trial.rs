@@ -12,7 +12,7 @@ use trimtab_plan::{
 };
 use trimtab_spec::{MAX_WAVE, Progress, TrialResult};
 
-use super::abandoned::abandoned;
+use super::abandoned::{abandoned, abandonment};
 use super::forecast::{Change, Deletion, Forecast, Revision, change};
 use crate::census::census;
 use crate::conditions::condition;
@@ -26,6 +26,8 @@ pub struct Baseline<'a> {
     pub old: Option<&'a Revision>,
     /// The module or its settings are new. A spec alone may make the plugin fail, as when it takes a grant away.
     pub is_new_module: bool,
+    /// For a plugin that may not be called: it, or the rules for its dependents, are known to have changed.
+    pub is_new_handler: bool,
 }
 
 /// What only the new revision does for one parent.
@@ -59,20 +61,17 @@ pub fn trial<'a>(new: &'a Revision, baseline: Baseline<'a>) -> BoxFuture<'a, Tri
                 Err(held) => return held,
             };
             is_blind &= !difference.is_telling;
-            changed.extend(difference.change.map(|change| (parent, change)));
+            let change = difference.change.filter(|_| baseline.is_new_handler || !new.has_effects());
+            changed.extend(change.map(|change| (parent, change)));
             differences.extend(Some(difference).filter(|one| one.deletions.len() + one.creations.len() > 0));
         }
         let waves = plan_waves(new, baseline, &changed, is_blind);
         // With no old revision and no sign of a change, the cause may be outside. That is for the brake.
         let is_change = baseline.old.is_some() || waves.is_some();
         let deleted = BTreeSet::from_iter(differences.iter().flat_map(|one| one.deletions.keys()));
-        let left = baseline.old.map(|old| abandoned(&old.bound, bound)).unwrap_or_default();
-        let left = Vec::from_iter(left.iter().filter(|id| !deleted.contains(id)));
-        let abandonment = (!left.is_empty()).then(|| {
-            let named = text::first_few(left.iter().map(ToString::to_string), ", ");
-            format!("it would abandon {} objects of a kind or namespace that it drops: {named}", left.len())
-        });
-        match too_many(&differences, &counts, bound.spec().rollout.max_deletions, is_change).or(abandonment) {
+        let mut left = baseline.old.map(|old| abandoned(&old.bound, bound, |_| false)).unwrap_or_default();
+        left.retain(|id| !deleted.contains(id));
+        match too_many(&differences, &counts, bound.spec().rollout.max_deletions, is_change).or(abandonment(&left)) {
             Some(why) => TrialResult::Held { why, may_pass: false },
             None => waves.map_or(TrialResult::AtOnce, |progress| TrialResult::InWaves(progress.into())),
         }

@@ -1,7 +1,7 @@
 //! Picks the parents of each wave, and watches them until they are ready again.
 //!
 //! Both are read from dry runs and not from conditions. So they work for parents that have none or that another shard
-//! has, and a parent that has not been written yet never looks ready.
+//! has, and a parent that has not been written yet never looks ready. For a handler, real reconciles take their place.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use trimtab_plan::{Object, Problem, Reason, text};
 use trimtab_spec::{Phase, Progress};
 
 use super::forecast::{Change, Revision, change};
+use super::outcomes::{Outcomes, shown_problem, shows_ready};
 use super::side::Split;
 use super::trial::PARALLEL_CALLS;
 use crate::conditions::{condition, is_outdated};
@@ -26,6 +27,8 @@ const GRACE: Duration = Duration::from_secs(30);
 const MAX_UNREADY: usize = 16;
 /// A look at all parents that finds none to begin with is followed by a pause of this many times its length.
 const PAUSE_FACTOR: u32 = 10;
+/// How long another shard has to call a handler, before its parents' conditions are taken to speak of that one.
+const SHARD_LAG: Duration = Duration::from_secs(5);
 const DEFERRED: &str = "it waits for a parent that is not paused, and for which the plugin has an output";
 
 pub enum Step {
@@ -69,12 +72,12 @@ impl Waves {
     }
 
     /// It may be dropped at any point.
-    pub fn step<'a>(&'a mut self, split: &'a Split) -> BoxFuture<'a, Step> {
+    pub fn step<'a>(&'a mut self, split: &'a Split, outcomes: &'a Outcomes) -> BoxFuture<'a, Step> {
         Box::pin(async move {
             if let Some(error) = self.new.bound.watch_error() {
                 return Step::Wait(error.to_string());
             }
-            match self.check(split).await {
+            match self.check(split, outcomes).await {
                 Some(Step::Failed(why)) => Step::Failed(why + &self.stranded(split).await),
                 Some(step) => step,
                 None if split.phase == Phase::Canary => Step::Wait(String::new()),
@@ -94,7 +97,7 @@ impl Waves {
     }
 
     /// `None` once the wave has passed.
-    async fn check(&mut self, split: &Split) -> Option<Step> {
+    async fn check(&mut self, split: &Split, outcomes: &Outcomes) -> Option<Step> {
         let progress = &split.progress;
         if progress.awaited.is_empty() {
             return None;
@@ -114,7 +117,11 @@ impl Waves {
         while let Some(key) =
             watch.unready.front().filter(|_| found.len() < MAX_UNREADY.min(watch.unready.len())).cloned()
         {
-            match health(new, &key).await {
+            let health = match new.has_effects() {
+                true => live_health(new, &key, outcomes, now - watch.since).await,
+                false => health(new, &key).await,
+            };
+            match health {
                 Ok(is_ready) => {
                     watch.has_witness |= is_ready;
                     watch.unready.pop_front();
@@ -141,7 +148,8 @@ impl Waves {
             return matches!(watch.soak, Soak::Until(_))
                 .then(|| Step::Wait(format!("it soaks for {:?}", rollout.soak())));
         };
-        let deadline = rollout.deadline();
+        let is_heard_late = new.has_effects() && new.bound.cluster.shard.count() > 1;
+        let deadline = rollout.deadline().max(if is_heard_late { SHARD_LAG * 2 } else { Duration::ZERO });
         let is_late = match (watch.soak, progress.started_at.parse::<Timestamp>()) {
             (Soak::Over(since), _) => now - since > deadline,
             (_, started) => {
@@ -170,6 +178,16 @@ impl Waves {
         let mut rest =
             Vec::from_iter(self.new.bound.parents.list(None).into_iter().filter(|one| !split.covers(one)).map(place));
         rest.sort_by(|one, other| one.0.cmp(&other.0));
+        // This host sees only its own calls of a handler, so its own parents make the better first wave.
+        let (bound, is_own) = (&self.new.bound, |parent: &Cached| self.new.bound.cluster.shard.has(&parent.key));
+        let is_witness = |parent: &Cached| is_own(parent) && parent.value().is_some_and(|one| shows_ready(bound, &one));
+        if is_first && self.new.has_effects() {
+            let first_rank = rest.first().map(|(_, parent)| rollout.rank(|key| parent.label(key)));
+            let is_early = |parent: &Cached| Some(rollout.rank(|key| parent.label(key))) == first_rank;
+            if rest.iter().any(|(_, parent)| is_early(parent) && is_witness(parent)) {
+                rest.retain(|(_, parent)| is_own(parent));
+            }
+        }
         let looks =
             stream::iter(rest).map(|(place, parent)| async move { (self.change_of(&parent).await, place, parent) });
         let mut looks = looks.buffered(PARALLEL_CALLS);
@@ -261,8 +279,25 @@ async fn health(new: &Revision, key: &Key) -> Result<bool, Problem> {
     if is_refused && !is_outdated(&parent, synced) {
         return Err(Reason::ApplyFailed.because(synced["message"].text()).retried());
     }
-    let may_pass = matches!(unready.reason, Reason::PluginError | Reason::LimitExceeded | Reason::ApplyFailed);
-    Err(Problem { retry: may_pass || forecast.passing_error.is_some(), ..unready })
+    Err(Problem { retry: may_pass(unready.reason) || forecast.passing_error.is_some(), ..unready })
+}
+
+/// The same for a handler, in a wave that this host has watched for so long.
+async fn live_health(new: &Revision, key: &Key, outcomes: &Outcomes, watched: Duration) -> Result<bool, Problem> {
+    let Some(parent) = new.bound.parents.get(key).and_then(|parent| parent.value()) else { return Ok(false) };
+    if !new.forecast(&parent).await.is_synced {
+        return Ok(false);
+    }
+    let unready = match new.bound.cluster.shard.has(key) {
+        true => outcomes.of(key),
+        false if watched < SHARD_LAG => Some(Reason::Waiting.because("another shard has it")),
+        false => shown_problem(&new.bound, &parent),
+    };
+    unready.map_or(Ok(true), |unready| Err(Problem { retry: may_pass(unready.reason), ..unready }))
+}
+
+fn may_pass(reason: Reason) -> bool {
+    matches!(reason, Reason::PluginError | Reason::LimitExceeded | Reason::ApplyFailed)
 }
 
 fn has_become_unready(parent: &serde_json::Value) -> bool {

@@ -82,6 +82,9 @@ pub async fn host(
     }
     let is_confined = rights.0.iter().all(|right| !right.namespace.is_empty());
     rights.add_leases(if is_confined { &host.namespace } else { COMMON_NAMESPACE });
+    // Confined hosts meet in the namespaces of their parents.
+    let watched = config.reconcilers.iter().flat_map(|one| one.spec.resource.namespaces.iter().flatten());
+    watched.filter(|_| is_confined).for_each(|namespace| rights.add_leases(namespace));
     let mut objects = vec![host.service_account()];
     objects.extend(grant(host, &host.name, &rights, Through::Binding));
     objects.extend(retention_policy(host));

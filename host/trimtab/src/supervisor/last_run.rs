@@ -12,10 +12,15 @@ pub struct LastRun {
     noted: Option<String>,
 }
 
+/// In the cache, and with no extension yet.
+pub fn path(shared: &Shared, reconciler: &str) -> PathBuf {
+    let key = digest(format!("{} {} {reconciler}", shared.cluster.api.address(), shared.cluster.shard).as_bytes());
+    shared.loader.cache_folder().join(key.trim_start_matches("sha256:"))
+}
+
 impl LastRun {
     pub fn of(shared: &Shared, reconciler: &str) -> Self {
-        let key = digest(format!("{} {} {reconciler}", shared.cluster.api.address(), shared.cluster.shard).as_bytes());
-        let path = shared.loader.cache_folder().join(key.trim_start_matches("sha256:")).with_extension("ran");
+        let path = path(shared, reconciler).with_extension("ran");
         Self { noted: std::fs::read_to_string(&path).ok(), path }
     }
 

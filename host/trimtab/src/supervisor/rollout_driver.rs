@@ -3,8 +3,9 @@
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use serde_json::json;
 use tracing::{error, info};
-use trimtab_cluster::Cached;
+use trimtab_cluster::{Cached, Territory};
 use trimtab_controller::{
     Baseline, BindError, BoundSpec, Controller, Metrics, Plugin, Revision, Trust, Uncalled, trial,
 };
@@ -15,8 +16,11 @@ use super::active_config::{ActiveCandidate, ActiveConfig};
 use super::last_run::LastRun;
 use super::modules::Modules;
 use super::readiness::{NotReady, ReadyReason};
-use super::release::release_parents;
+use super::recorder::Recorder;
+use super::release::{release_parents, release_parents_of};
+use super::scope::{Scope, check_start};
 use super::shared::Shared;
+use super::wanted::Wanted;
 use super::wave_driver::{WaveDriver, for_all_shards};
 
 pub struct RolloutDriver {
@@ -42,6 +46,9 @@ pub struct RolloutDriver {
     is_behind_status: bool,
     /// Only for a Reconciler from a file.
     last_run: Option<LastRun>,
+    pub recorder: Arc<Recorder>,
+    /// The scopes of an earlier run, whose parents in other namespaces may still have the finalizer.
+    earlier: Vec<Scope>,
 }
 
 impl RolloutDriver {
@@ -50,9 +57,10 @@ impl RolloutDriver {
         metrics: Arc<Metrics>,
         (status, accepted): (Status, Option<Arc<Reconciler>>),
         last_run: Option<LastRun>,
+        recorder: Arc<Recorder>,
     ) -> Self {
         Self {
-            controller: Controller::start(metrics.clone(), shared.options.summarizes),
+            controller: Controller::start(metrics.clone(), shared.options.summarizes, recorder.clone()),
             modules: Modules::new(shared.loader.clone()),
             shared,
             metrics,
@@ -67,6 +75,8 @@ impl RolloutDriver {
             waves: WaveDriver::default(),
             is_behind_status: false,
             last_run,
+            recorder,
+            earlier: Vec::new(),
         }
     }
 
@@ -125,8 +135,8 @@ impl RolloutDriver {
     /// Takes the next step of a rollout. Parents follow only with `follow_status`, so that the step can be stored first.
     pub async fn step(&mut self) {
         let Some(active) = self.active().filter(|_| !self.is_behind_status) else { return };
-        let leads = self.controller.is_active();
-        if self.waves.step(&self.shared.cluster, &active, &mut self.status, leads).await {
+        self.update_record(&active).await;
+        if self.waves.step(&self.shared.cluster, &active, &mut self.status, &self.controller).await {
             self.follow_accepted_spec();
             self.is_behind_status = true;
         }
@@ -136,6 +146,64 @@ impl RolloutDriver {
         {
             last_run.note(running.approval_under(active.bound.spec()));
         }
+    }
+
+    fn territory(&self, wanted: &Arc<Reconciler>) -> Territory {
+        Wanted::FromFile(wanted.clone()).territory(wanted.name(), self.accepted.as_deref())
+    }
+
+    /// Notes what a file's host runs. One that is held at its start leaves the record as it was.
+    async fn update_record(&mut self, active: &ActiveConfig) {
+        let runs = self.status.plugin.is_some() || self.status.is_under_way();
+        if self.last_run.is_none() || !runs || !self.controller.is_active() {
+            return;
+        }
+        let newest = active.bounds().last().unwrap_or(&active.bound);
+        let (territory, mut scopes) =
+            (self.territory(&newest.reconciler), Vec::from_iter(active.bounds().map(|bound| Scope::of(bound))));
+        scopes.dedup();
+        if let Some(earlier) = self.earlier.last() {
+            let (name, mut kept) = (newest.name(), Vec::from_iter(territory.namespaces.iter().cloned()));
+            kept.extend(self.shared.claims.neighbours(&territory).into_iter().flat_map(|one| one.namespaces));
+            if let Err(error) = release_parents_of(&self.shared, name, &earlier.to_spec(), &kept).await {
+                error!(reconciler = name, "cannot release the parents that it no longer watches: {error:#}");
+            }
+            self.earlier.pop();
+        }
+        let plugin = self.status.plugin.as_ref().map(|running| plugin_digest(running, active.bound.spec()));
+        let change = |record: &mut super::record::Record| {
+            (record.territory, record.scopes) = (territory, scopes);
+            plugin.into_iter().for_each(|plugin| record.plugin = plugin);
+        };
+        self.recorder.update(change).await;
+    }
+
+    /// A standby cannot follow a handler's waves. The record shows whether the last leader has ended them.
+    pub async fn catch_up_with(&mut self, recorded: &str) {
+        let Some((candidate, progress)) = self.status.candidate.as_ref().zip(self.status.rollout.as_ref()) else {
+            return;
+        };
+        let is_done =
+            progress.spec.plugin.is_unconfined() && plugin_digest(&candidate.module, &progress.spec) == recorded;
+        if is_done && self.status.is_under_way() {
+            self.status.finish();
+            self.follow_accepted_spec();
+            let _ = self.keep_accepted().await;
+        }
+    }
+
+    /// Why a file's host may not start with this spec, since it would abandon what an earlier run made.
+    async fn check_start(&mut self, new: &Arc<BoundSpec>) -> Result<Option<String>, NotReady> {
+        if self.last_run.is_none() || self.status.plugin.is_some() {
+            return Ok(None);
+        }
+        let (cluster, territory) =
+            (&self.shared.cluster, Wanted::FromFile(new.reconciler.clone()).territory(new.name(), None));
+        let neighbours = self.shared.claims.neighbours(&territory);
+        let earlier = self.recorder.load(territory.clone()).await.map_err(BindError::Api)?.scopes;
+        let why = check_start(&earlier, new, cluster, &neighbours).await;
+        self.earlier = earlier.into_iter().filter(|scope| scope.is_narrowed_by(new.spec())).collect();
+        Ok(why)
     }
 
     pub async fn follow_status(&mut self) {
@@ -218,14 +286,24 @@ impl RolloutDriver {
             ));
         }
         let module = module.fitted_to(&bound).map_err(NotReady::invalid)?;
+        let abandonment = Box::pin(self.check_start(&bound)).await?;
         let is_restart = self.status.plugin.is_none()
+            && abandonment.is_none()
             && self.last_run.as_ref().is_some_and(|last_run| last_run.was(&record.approval_under(spec)));
-        let is_promoted = !is_restart && self.is_promoted(&bound, &record, &module).await?;
+        let is_promoted = !is_restart && self.is_promoted(&bound, &record, &module, abandonment.is_some()).await?;
         let mut status = self.status.clone();
         let new = Revision { bound: bound.clone(), plugin: Arc::new(module.clone()) };
         if status.offer(&record, spec, is_promoted || is_restart || self.shared.options.developing) {
             let is_new_module = !status.plugin.as_ref().is_some_and(|running| running.is_same(&record));
-            let result = self.run_trial(&new, is_new_module).await?;
+            let running = self.status.plugin.as_ref().zip(self.accepted.as_ref());
+            let before =
+                running.map_or_else(|| self.recorder.current().plugin, |(old, of)| plugin_digest(old, &of.spec));
+            let is_new_handler = !before.is_empty() && before != plugin_digest(&record, spec);
+            let result = match abandonment {
+                // The objects may go, or another host may take them on.
+                Some(why) => TrialResult::Held { why, may_pass: true },
+                None => self.run_trial(&new, Baseline { old: None, is_new_module, is_new_handler }).await?,
+            };
             let is_untried = self.status.plugin.is_none() || !new.can_be_tried();
             if is_untried && (self.status.plugin.is_none() || matches!(result, TrialResult::AtOnce)) {
                 self.trust = Some(Trust::Untried);
@@ -254,7 +332,9 @@ impl RolloutDriver {
     async fn try_spec_alone(&mut self, bound: &Arc<BoundSpec>, offered: &Record) -> Result<(), NotReady> {
         let Some(active) = self.active() else { return Ok(()) };
         let new = Revision { bound: bound.clone(), ..active.stable_revision() };
-        let TrialResult::Held { why, may_pass } = self.run_trial(&new, false).await? else { return Ok(()) };
+        let TrialResult::Held { why, may_pass } = self.run_trial(&new, Baseline::default()).await? else {
+            return Ok(());
+        };
         let approval = offered.approval_under(bound.spec());
         let message = format!("the new spec is held: {why}; the annotation {PROMOTE}: {approval} lets it take over");
         Err(NotReady { reason: if may_pass { ReadyReason::WatchFailed } else { ReadyReason::Held }, message })
@@ -265,6 +345,7 @@ impl RolloutDriver {
         bound: &Arc<BoundSpec>,
         record: &Record,
         module: &Module,
+        abandons: bool,
     ) -> Result<bool, NotReady> {
         let names = |reconciler: &Reconciler, digest: &str| reconciler.promoted().as_deref() == Some(digest);
         if self.promoted.as_ref() == Some(&record.digest)
@@ -274,15 +355,16 @@ impl RolloutDriver {
         }
         // A module's digest may stay in the annotation long after it took over, and says nothing of a later spec.
         let is_spent = self.status.runs(record) && self.accepted.as_ref().is_some_and(|old| names(old, &record.digest));
-        if is_spent || !names(&bound.reconciler, &record.digest) {
+        if is_spent || abandons || !names(&bound.reconciler, &record.digest) {
             return Ok(false);
         }
         // After a restart that cannot be told, so it never covers what the spec would delete by itself.
         let uncalled = Revision { bound: bound.clone(), plugin: Arc::new(Uncalled(module.clone())) };
-        Ok(!matches!(self.run_trial(&uncalled, false).await?, TrialResult::Held { .. }))
+        Ok(!matches!(self.run_trial(&uncalled, Baseline::default()).await?, TrialResult::Held { .. }))
     }
 
-    async fn run_trial(&mut self, new: &Revision, is_new_module: bool) -> Result<TrialResult, NotReady> {
+    /// The running revision is added to the baseline.
+    async fn run_trial(&mut self, new: &Revision, baseline: Baseline<'_>) -> Result<TrialResult, NotReady> {
         let (cluster, mut old) = (self.shared.cluster.clone(), None);
         let new = for_all_shards(new, &cluster).await?;
         // A trial would pass any module if its caches were empty for lack of rights.
@@ -293,7 +375,7 @@ impl RolloutDriver {
         if let Some(active) = self.active().filter(|_| self.status.plugin.is_some()) {
             old = Some(for_all_shards(&active.stable_revision(), &cluster).await?);
         }
-        Ok(trial(&new, Baseline { old: old.as_ref(), is_new_module }).await)
+        Ok(trial(&new, Baseline { old: old.as_ref(), ..baseline }).await)
     }
 
     /// Keeps running the accepted spec, bound again in case its kinds have changed.
@@ -350,8 +432,11 @@ impl RolloutDriver {
         self.is_behind_status = false;
 
         let old = self.active();
-        // A host that follows another's decisions learns only here that no trial has called this handler.
-        if old.as_ref().is_some_and(|old| old.stable != active.stable) && !active.stable_revision().can_be_tried() {
+        // At the end of its waves, or in a host that follows another's decisions, no trial has called this handler.
+        let has_changed = |old: &ActiveConfig| {
+            old.stable != active.stable || old.bound.spec().dependents != active.bound.spec().dependents
+        };
+        if old.as_ref().is_some_and(has_changed) && !active.stable_revision().can_be_tried() {
             self.trust.get_or_insert(Trust::Untried);
         }
         if let Some(change) = active.change_from(old.as_ref()).or(self.trust.map(|_| String::new())) {
@@ -372,6 +457,11 @@ impl RolloutDriver {
         }
         stable.and(loaded)
     }
+}
+
+/// Stands for all that decides what a handler's parents get, as far as the host can know.
+fn plugin_digest(module: &Record, spec: &Spec) -> String {
+    trimtab_contract::digest(json!([module.digest, spec.dependents]).to_string().as_bytes())
 }
 
 fn with_spec(reconciler: &Reconciler, spec: &Spec) -> Arc<Reconciler> {

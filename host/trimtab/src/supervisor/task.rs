@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tracing::{error, info, warn};
 use trimtab_cluster::{Claim, Term};
-use trimtab_controller::Metrics;
+use trimtab_controller::{Metrics, RecentLosses};
 use trimtab_plan::Object;
 use trimtab_plugins::SourceWatch;
 use trimtab_spec::{HeldDeletions, Reconciler, Status};
@@ -22,6 +22,7 @@ use super::last_run::LastRun;
 use super::module_keeper::ModuleKeeper;
 use super::permissions::Permissions;
 use super::readiness::{NotReady, ReadyReason, State};
+use super::recorder::Recorder;
 use super::rollout_driver::RolloutDriver;
 use super::shared::{RETRIES, Shared};
 use super::status_writer::StatusWriter;
@@ -73,7 +74,7 @@ impl ReconcilerTask {
             status_writer: in_cluster.map(|object| StatusWriter::new(shared, object)),
             keeper: in_cluster.and_then(|object| ModuleKeeper::new(shared, object)),
             object,
-            driver: RolloutDriver::new(shared.clone(), metrics, resumed, last_run),
+            driver: RolloutDriver::new(shared.clone(), metrics, resumed, last_run, Recorder::new(shared, name)),
             permissions: Permissions::new(),
             state,
             quiet_start,
@@ -95,12 +96,13 @@ impl ReconcilerTask {
             () = self.serve(&mut specs) => {}
         }
         let Self { shared, name, claim: _held_to_the_end, status_writer, keeper, driver, .. } = self;
+        let recorder = driver.recorder.clone();
         let (status, accepted) = driver.stop().await;
         // The handle also goes when the host exits, which is no reason to release the parents.
         if !specs.borrow().is_end() {
             return;
         }
-        let teardown = Teardown { shared: &shared, name: &name, status_writer, keeper, status, accepted };
+        let teardown = Teardown { shared: &shared, name: &name, status_writer, keeper, recorder, status, accepted };
         Box::pin(stop.run_until_cancelled(teardown.carry_out(specs))).await;
     }
 
@@ -112,11 +114,12 @@ impl ReconcilerTask {
         loop {
             let term = cluster.leadership.term();
             let serve = async {
-                self.driver.controller.work_during(None);
+                self.driver.controller.work_during(None, RecentLosses::new());
                 if let Some(term) = term.filter(|_| !is_fresh) {
                     Box::pin(self.catch_up(term)).await;
                 }
-                self.driver.controller.work_during(term);
+                let losses = if term.is_some() { Box::pin(self.load_record(specs)).await } else { RecentLosses::new() };
+                self.driver.controller.work_during(term, losses);
                 match self.status_writer.is_some() && !(term.is_some() && cluster.shard.is_first()) {
                     true => Box::pin(self.mirror()).await,
                     false => self.lead(specs).await,
@@ -124,6 +127,22 @@ impl ReconcilerTask {
             };
             cluster.leadership.during(term, serve).await;
             is_fresh = false;
+        }
+    }
+
+    /// Nothing is written before that, since the brake would count from zero.
+    async fn load_record(&mut self, specs: &watch::Receiver<Wanted>) -> RecentLosses {
+        let (territory, mut failures) = (specs.borrow().territory(&self.name, self.driver.accepted.as_deref()), 0);
+        loop {
+            match self.driver.recorder.load(territory.clone()).await {
+                Ok(record) => {
+                    self.driver.catch_up_with(&record.plugin).await;
+                    return record.losses;
+                }
+                Err(error) => warn!(reconciler = self.name, "waiting, since it cannot read its record: {error}"),
+            }
+            tokio::time::sleep(RETRIES.pause(failures)).await;
+            failures += 1;
         }
     }
 

@@ -7,6 +7,7 @@ use tracing::{error, info};
 use trimtab_spec::{Reconciler, Status};
 
 use super::module_keeper::ModuleKeeper;
+use super::recorder::Recorder;
 use super::release::release_parents;
 use super::shared::Shared;
 use super::status_writer::StatusWriter;
@@ -18,6 +19,7 @@ pub struct Teardown<'d> {
     pub name: &'d str,
     pub status_writer: Option<StatusWriter>,
     pub keeper: Option<ModuleKeeper>,
+    pub recorder: Arc<Recorder>,
     pub status: Status,
     pub accepted: Option<Arc<Reconciler>>,
 }
@@ -46,6 +48,7 @@ impl Teardown<'_> {
     }
 
     async fn release(&mut self, last: &Wanted) {
+        self.recorder.remove().await;
         match (last, self.status_writer.as_mut().filter(|_| self.shared.cluster.shard.is_first()), &self.accepted) {
             (Wanted::FromCluster(object), Some(status_writer), _) => {
                 if let Some(keeper) = &self.keeper {

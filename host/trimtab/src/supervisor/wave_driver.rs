@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use trimtab_cluster::Cluster;
-use trimtab_controller::{BindError, Revision, Step, Waves};
+use trimtab_controller::{BindError, Controller, Revision, Split, Step, Waves};
 use trimtab_spec::Status;
 
 use super::active_config::ActiveConfig;
@@ -31,17 +31,16 @@ impl WaveDriver {
         self.is_outdated = true;
     }
 
-    /// Returns whether other parents are now to run the candidate. A host that does not `lead` only notices the end.
+    /// Returns whether other parents are now to run the candidate. A standby only notices the end.
     pub async fn step(
         &mut self,
         cluster: &Arc<Cluster>,
         active: &ActiveConfig,
         status: &mut Status,
-        leads: bool,
+        controller: &Controller,
     ) -> bool {
-        let Some(split) = active.split().filter(|split| status.is_under_way() && split.new.can_be_tried()) else {
-            return false;
-        };
+        let can_run = |split: &Split| status.is_under_way() && split.new.plugin.abilities().reconciles;
+        let Some(split) = active.split().filter(can_run) else { return false };
         let old = active.stable_revision();
         if self.is_outdated {
             let (old, new) = (for_all_shards(&old, cluster).await, for_all_shards(&split.new, cluster).await);
@@ -53,12 +52,12 @@ impl WaveDriver {
             self.is_outdated = false;
         }
         let Some((_, waves)) = &mut self.waves else { return false };
-        let step = waves.step(&split).await;
+        let step = waves.step(&split, controller.outcomes()).await;
         self.is_halted = matches!(step, Step::Failed(_)) && active.stable.is_none();
         let mut tell = |message: String| status.candidate.iter_mut().for_each(|one| one.message.clone_from(&message));
         match step {
             Step::Done => status.finish(),
-            _ if !leads => return false,
+            _ if !controller.is_active() => return false,
             Step::Failed(why) if !self.is_halted => status.stop(why),
             Step::Wait(why) | Step::Failed(why) => {
                 tell(why);
