@@ -17,8 +17,10 @@ installCRD: true
 # The admission policy that makes trimtab.dev/deletion-policy: retain hold at once. Turn it off if you may create
 # nothing outside namespaces.
 retentionPolicy: true
-# Serve admission hooks. It needs cert-manager.
+# Serve admission and conversion hooks.
 webhooks: false
+# Get their certificate from cert-manager. By default the host makes and rotates its own.
+certManager: false
 # A PodMonitor and the alert rules. It needs the Prometheus Operator.
 monitoring: false
 resources:

@@ -2,9 +2,11 @@
 
 mod admission;
 mod authoring;
+mod authority;
 mod brake;
 mod cases;
 mod contract;
+mod conversion;
 mod deep_parents;
 mod diff;
 mod dry_runs;

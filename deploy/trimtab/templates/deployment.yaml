@@ -1,4 +1,5 @@
 {{- $values := .Values }}
+{{- $mountsTLS := and $values.webhooks $values.certManager }}
 {{- $shards := int $values.shards }}
 {{- /* The image names the user. OpenShift assigns a user and an fsGroup, and refuses a pod that asks for others. */}}
 {{- $security := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
@@ -73,8 +74,12 @@ spec:
         {{- end }}
         {{- if $values.webhooks }}
         - --webhook-listen=:9443
+        {{- if $mountsTLS }}
         - --webhook-cert=/etc/trimtab/tls/tls.crt
         - --webhook-key=/etc/trimtab/tls/tls.key
+        {{- else }}
+        - --webhook-service={{ $.Release.Name }}
+        {{- end }}
         {{- end }}
         - --listen=:8080
         {{- range $values.extraArgs }}
@@ -93,7 +98,7 @@ spec:
         securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
         volumeMounts:
         - {name: cache, mountPath: /var/cache/trimtab}
-        {{- if $values.webhooks }}
+        {{- if $mountsTLS }}
         - {name: tls-0, mountPath: /etc/trimtab/tls, readOnly: true}
         {{- end }}
         {{- if $values.reconcilers }}
@@ -104,7 +109,7 @@ spec:
         {{- end }}
       volumes:
       - {{ merge (dict "name" "cache") ($values.cacheVolume | default (dict "emptyDir" dict)) | toJson }}
-      {{- if $values.webhooks }}
+      {{- if $mountsTLS }}
       - name: tls-0
         secret: {secretName: {{ $.Release.Name }}-tls, items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]}
       {{- end }}

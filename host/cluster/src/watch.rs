@@ -37,6 +37,8 @@ pub struct WatchHealth {
     pub tried: Instant,
     /// Since when the server has been unreachable or failing. A 403, 404 or 410 does not count.
     pub cut_off: Option<Instant>,
+    /// The server answers, but cannot read the kind, perhaps because its conversion webhook is down.
+    pub is_unconverted: bool,
     /// When the last completed list began.
     pub(crate) listed: Instant,
 }
@@ -44,7 +46,7 @@ pub struct WatchHealth {
 impl Default for WatchHealth {
     fn default() -> Self {
         let now = Instant::now();
-        Self { alive: now, tried: now, cut_off: None, listed: now }
+        Self { alive: now, tried: now, cut_off: None, is_unconverted: false, listed: now }
     }
 }
 
@@ -101,6 +103,11 @@ impl Watcher {
             } else {
                 self.health.lock().cut_off = None;
             }
+            self.health.lock().is_unconverted = ended.as_ref().is_err_and(|error| {
+                ["conversion webhook", "storage is (re)initializing"]
+                    .iter()
+                    .any(|words| error.to_string().contains(words))
+            });
             match ended {
                 Ok(()) => {}
                 Err(error) if error.code() == Some(410) || error.to_string().contains("Too large resource version") => {

@@ -117,7 +117,7 @@ pub use shrinkage::{Bound, FEW_DELETIONS, Loss};
 pub use state::has_drawn_on_secrets;
 pub use summary::{DriftReason, RETAINED, Summary};
 pub use target::{Entry, Target, entries};
-pub use trimtab_object::{Object, Readiness, Selector, or_default, readiness};
+pub use trimtab_object::{Object, Readiness, Selector, converted_metadata, or_default, readiness};
 pub use user_rules::{UserRules, rules_on_dependent};
 pub use versions::{VersionFault, other_versions, versions_patch};
 pub use write::Write;

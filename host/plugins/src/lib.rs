@@ -17,4 +17,5 @@ pub use errors::call_problem;
 pub use http_client::cryptography;
 pub use loader::{Loader, Origin, load_file};
 pub use module::{Code, Module};
+pub use protocols::conversion::Converter;
 pub use sources::{FileWatch, Registry, SourceWatch, is_outage, kept, push, read_module};

@@ -13,6 +13,7 @@ wasmtime::component::bindgen!({
             import trimtab:plugin/requests@1.0.0;
             export trimtab:plugin/validator@1.0.0;
             export trimtab:plugin/mutator@1.0.0;
+            export trimtab:plugin/converter@1.0.0;
         }",
     world: "trimtab:sandbox/everything",
     imports: {

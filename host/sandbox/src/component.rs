@@ -9,7 +9,7 @@ use wasmtime::component::{Component, InstancePre, Linker, Resource};
 
 use crate::Determinism;
 use crate::bindings::exports::trimtab::plugin::finalizer::{self, Progress};
-use crate::bindings::exports::trimtab::plugin::{external, mutator, reconciler, validator};
+use crate::bindings::exports::trimtab::plugin::{converter, external, mutator, reconciler, validator};
 use crate::budget::Account;
 use crate::entry::Entry;
 use crate::host::State;
@@ -22,6 +22,7 @@ pub enum Export {
     Finalizer,
     Validator,
     Mutator,
+    Converter,
     External,
 }
 
@@ -32,6 +33,7 @@ impl Export {
             "finalizer" => Self::Finalizer,
             "validator" => Self::Validator,
             "mutator" => Self::Mutator,
+            "converter" => Self::Converter,
             "external" => Self::External,
             _ => return None,
         })
@@ -45,6 +47,7 @@ pub(crate) struct Hooks {
     finalizer: Option<finalizer::GuestIndices>,
     validator: Option<validator::GuestIndices>,
     mutator: Option<mutator::GuestIndices>,
+    converter: Option<converter::GuestIndices>,
     external: Option<external::GuestIndices>,
 }
 
@@ -74,6 +77,7 @@ impl Hooks {
             finalizer: has(Export::Finalizer).then(|| finalizer::GuestIndices::new(&linked)).transpose()?,
             validator: has(Export::Validator).then(|| validator::GuestIndices::new(&linked)).transpose()?,
             mutator: has(Export::Mutator).then(|| mutator::GuestIndices::new(&linked)).transpose()?,
+            converter: has(Export::Converter).then(|| converter::GuestIndices::new(&linked)).transpose()?,
             external: has(Export::External).then(|| external::GuestIndices::new(&linked)).transpose()?,
             exports,
             linked,
@@ -81,6 +85,7 @@ impl Hooks {
     }
 
     pub async fn call(&self, entry: Entry, limits: Limits, account: Arc<Account>, determinism: Determinism) -> Call {
+        let determinism = if matches!(entry, Entry::Convert(..)) { Determinism::Fixed } else { determinism };
         let mut store = store(self.linked.engine(), State::new(&limits, account.clone(), &entry, determinism), &limits);
         store.limiter_async(|state| &mut state.memory);
         let ended = account.within(limits.timeout, self.enter(&mut store, entry)).await;
@@ -110,7 +115,7 @@ impl Hooks {
         let context = Resource::new_borrow(0);
         let reply = match entry {
             Entry::Load => {
-                let _ = (load!(reconciler), load!(finalizer), load!(validator), load!(mutator));
+                let _ = (load!(reconciler), load!(finalizer), load!(validator), load!(mutator), load!(converter));
                 match load!(external) {
                     Some(guest) => Ok(Reply::Json(guest.call_describe(store).await?)),
                     None => Ok(Reply::Done),
@@ -146,6 +151,9 @@ impl Hooks {
             }
             Entry::Hook(Hook::Mutate(request), _) if let Some(guest) = load!(mutator) => {
                 guest.call_mutate(store, context, &request).await?.map(Reply::Json)
+            }
+            Entry::Convert(object, api_version) if let Some(guest) = load!(converter) => {
+                guest.call_convert(store, &object, &api_version).await?.map(Reply::Json)
             }
             _ => Ok(Reply::Done),
         };

@@ -53,7 +53,7 @@ struct Wasi {
 impl State {
     pub fn new(limits: &Limits, account: Arc<Account>, entry: &Entry, determinism: Determinism) -> Self {
         let (inputs, outside) = match entry {
-            Entry::Load => (None, None),
+            Entry::Load | Entry::Convert(..) => (None, None),
             Entry::Hook(_, inputs) => (Some(inputs.clone()), None),
             Entry::Operation(_, outside) => (None, Some(outside.clone())),
         };

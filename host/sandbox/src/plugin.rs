@@ -183,6 +183,11 @@ impl CompiledPlugin {
         self.enter(Caller::new((caller, admits)), Entry::Hook(hook, inputs), limits).await
     }
 
+    /// Reconciles may be waiting for a conversion, so it does not queue behind them.
+    pub async fn convert(self: &Arc<Self>, caller: Caller, object: String, api_version: &str, limits: Limits) -> Call {
+        self.enter(Caller::new((caller, "convert")), Entry::Convert(object, api_version.into()), limits).await
+    }
+
     /// The description of the external resource, from its `external` export.
     pub fn description(&self) -> Option<&str> {
         self.description.get().map(String::as_str)

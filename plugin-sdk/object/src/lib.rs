@@ -1,10 +1,12 @@
 //! What the host and the Rust SDK both know of Kubernetes objects, so that they never disagree.
 
 mod accessors;
+mod conversion;
 mod readiness;
 mod selector;
 
 pub use accessors::Object;
+pub use conversion::converted_metadata;
 pub use readiness::{Readiness, is_outdated, readiness, readiness_by};
 pub use selector::Selector;
 use serde::{Deserialize, Deserializer};

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 pub use types::Outcome;
 
 pub(crate) use self::acting::trimtab::plugin::requests;
+pub use self::converting::exports::trimtab::plugin::converter;
 pub use self::finalizing::exports::trimtab::plugin::finalizer;
 pub use self::mutating::exports::trimtab::plugin::mutator;
 pub(crate) use self::outside::trimtab::plugin::outbound;
@@ -73,6 +74,17 @@ mod acting {
             "trimtab:plugin/host@1.0.0": super::plain::trimtab::plugin::host,
         },
     });
+}
+
+pub mod converting {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        inline: "package trimtab:sdk; world converting { export trimtab:plugin/converter@1.0.0; }",
+        pub_export_macro: true,
+        export_macro_name: "export_converting",
+        with: { "trimtab:plugin/types@1.0.0": super::plain::trimtab::plugin::types },
+    });
+    pub use export_converting as export_world;
 }
 
 pub mod outside {
@@ -163,6 +175,15 @@ pub fn mutate<P: DeserializeOwned>(
     hook: fn(&crate::Context, Request<P>) -> Result<Value>,
 ) -> Reply<String> {
     call(cx, |cx, object| hook(cx, Request::read(object, request)?)).map(|patch| patch.to_string())
+}
+
+pub fn convert<P: DeserializeOwned, T: serde::Serialize>(
+    object: &str,
+    api_version: &str,
+    hook: fn(P, &str) -> Result<T>,
+) -> Reply<String> {
+    let converted = read_parent(object).and_then(|object| Ok(serde_json::to_string(&hook(object, api_version)?)?));
+    converted.map_err(|error| error.0)
 }
 
 fn call<P: DeserializeOwned, T>(cx: &Context, hook: impl FnOnce(&crate::Context, P) -> Result<T>) -> Reply<T> {

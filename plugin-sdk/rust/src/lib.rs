@@ -72,6 +72,9 @@ pub use write_error::WriteError;
 /// | `validate` | [`Request<P>`](Request) | `()`; an error denies the request |
 /// | `mutate` | [`Request<P>`](Request) | A [`Value`]: a JSON merge patch for the object |
 ///
+/// `convert` has no context. It takes a `P` and the API version that is wanted, as a `&str`, and returns a [`Result`] of
+/// the object in that version.
+///
 /// `export!(external = Type)` takes the place of the first, for a type that is [`External`](external::External).
 #[macro_export]
 macro_rules! export {
@@ -108,6 +111,20 @@ macro_rules! export_hook {
     };
     (mutate, $hook:expr) => {
         $crate::export_hook!(mutating, mutator, fn mutate(request) -> ::std::string::String = $hook);
+    };
+    (convert, $hook:expr) => {
+        #[allow(dead_code, unsafe_code)]
+        const _: () = {
+            use ::std::string::String;
+            struct __Plugin;
+            impl $crate::glue::converter::Guest for __Plugin {
+                fn convert(object: String, api_version: String) -> $crate::glue::Reply<String> {
+                    $crate::glue::convert(&object, &api_version, $hook)
+                }
+            }
+            #[cfg(target_arch = "wasm32")]
+            $crate::glue::converting::export_world!(__Plugin with_types_in $crate::glue::converting);
+        };
     };
     ($world:ident, $interface:ident, fn $name:ident($($argument:ident)?) -> $reply:ty = $hook:expr) => {
         // Native builds check the types and export nothing, so that `cargo test` links.

@@ -183,6 +183,19 @@ impl Scene {
     }
 }
 
+/// Calls `convert`, and holds its result to the host's rules for `apiVersion`, `kind` and `metadata`.
+pub fn convert<P: DeserializeOwned, T: Serialize>(
+    hook: fn(P, &str) -> Result<T>,
+    object: impl Serialize,
+    api_version: &str,
+) -> Result<Value> {
+    let object = serde_json::to_value(object)?;
+    let mut converted = serde_json::to_value(hook(read_parent(&object.to_string())?, api_version)?)?;
+    let metadata = trimtab_object::converted_metadata(&object, &converted, api_version);
+    converted["metadata"] = metadata.map_err(|fault| crate::Error::terminal("InvalidConversion", fault))?;
+    Ok(converted)
+}
+
 /// For tests; a plugin that is built for WebAssembly has none of these.
 impl Output {
     /// In their order, with their instructions as annotations.

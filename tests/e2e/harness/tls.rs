@@ -60,8 +60,13 @@ impl Identity {
 
     /// Posts to a server that must have this identity.
     pub fn post(&self, url: &str, body: impl Into<reqwest::Body>) -> reqwest::Result<(u16, Value)> {
+        Self::post_trusting(&self.pem(), url, body)
+    }
+
+    /// Posts to a server whose certificate must be from this authority.
+    pub fn post_trusting(pem: &str, url: &str, body: impl Into<reqwest::Body>) -> reqwest::Result<(u16, Value)> {
         let _ = cryptography().install_default();
-        let trusted = reqwest::Certificate::from_pem(self.pem().as_bytes())?;
+        let trusted = reqwest::Certificate::from_pem(pem.as_bytes())?;
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([trusted]).build()?;
         in_time(async {
             let request =

@@ -193,6 +193,7 @@ fn the_chart_and_the_plain_manifests_are_the_same() {
             vec!["--set=webhooks=true,preview=CanaryRollout,image=i:2"],
             vec!["--webhooks", "--preview=CanaryRollout", "--image=i:2"],
         ),
+        (vec!["--set=webhooks=true,certManager=true"], vec!["--webhooks", "--cert-manager", "--image=i:1"]),
     ];
     for (values, flags) in variants {
         let chart = sorted(serde_saphyr::from_str_multiple(&succeed(helm(&world, "template").args(values))).unwrap());

@@ -31,7 +31,7 @@ fn the_printed_rights_suffice_where_owner_references_are_enforced() {
     let world = World::on(cluster.0);
     let installed = world.manifests(&["--install", "--webhooks", "--image=i:1", "--name=$ns", "-n", "$ns"]);
     world.api.install(&installed[1]);
-    for object in installed.iter().filter(|object| object["apiVersion"] != "cert-manager.io/v1") {
+    for object in &installed {
         // In effect, the webhook would have the server call a cluster IP, which is not on this machine.
         let is_webhook = object["kind"] == "ValidatingWebhookConfiguration";
         apply_with(&world, object, if is_webhook { "&dryRun=All" } else { "" });

@@ -21,6 +21,7 @@ const PLUGINS: &[&str] = &[
     "secret-sync",
     "service-per-pod",
     "database",
+    "schedule",
     "vault-secret",
     "valkey",
     "rest-api",

@@ -1,5 +1,6 @@
 //! What goes into a call of each form of plugin, and what its result means.
 
 pub mod component;
+pub mod conversion;
 pub mod external;
 pub mod whitebox;

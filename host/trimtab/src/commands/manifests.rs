@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use trimtab_cluster::{Api, Cluster, Connection, Snapshot};
+use trimtab_cluster::{Api, Cluster, Connection, Snapshot, Url};
 use trimtab_controller::{Plugin, bind_policy};
-use trimtab_plan::GroupKind;
+use trimtab_plan::{GroupKind, Object};
 use trimtab_plugins::{Loader, Origin};
 use trimtab_sandbox::Export;
 use trimtab_spec::{Gates, Reconciler, Rights, crd, is_dns_label, read_objects};
@@ -16,8 +16,9 @@ use super::output::{Format, print};
 use crate::manifests::grants::{is_rbac, to_grant};
 use crate::manifests::rbac::{Through, grant};
 use crate::manifests::retention::{SHARED_POLICY, named_retention_policy};
-use crate::manifests::webhooks::{Address, Hook, rule};
+use crate::manifests::webhooks::{Address, Authority, Hook, rule};
 use crate::manifests::{Installation, install, retention_policy, whitebox};
+use crate::server::authority::Target;
 use crate::server::webhooks::plugin_path;
 use crate::supervisor::Files;
 use crate::whitebox::Config;
@@ -42,7 +43,7 @@ pub struct Arguments {
     /// The host's image
     #[arg(long)]
     image: Option<String>,
-    /// CRDs, for the scope and plural of their kinds, which are otherwise guessed
+    /// CRDs, for the scope and plural of their kinds, which are otherwise guessed, and to wire up a conversion
     #[arg(long = "crd", value_name = "FILE")]
     crds: Vec<PathBuf>,
     /// Ask the cluster for those instead
@@ -54,10 +55,13 @@ pub struct Arguments {
     /// Also print webhook configurations for the host's Service
     #[arg(long)]
     webhooks: bool,
+    /// Leave the certificate to cert-manager, in place of the host's own authority
+    #[arg(long, requires = "webhooks", conflicts_with = "webhook_url")]
+    cert_manager: bool,
     /// Also print webhook configurations for a host at this address
     #[arg(long, value_name = "URL")]
     webhook_url: Option<String>,
-    /// The authority of that host's certificate, in PEM
+    /// The authority of that host's certificate, in PEM [default: the host's own, which it fills in]
     #[arg(long, value_name = "FILE", requires = "webhook_url")]
     webhook_ca: Option<PathBuf>,
     /// The format
@@ -76,22 +80,23 @@ pub async fn manifests(arguments: Arguments, gates: &Gates) -> Result<()> {
     for (flag, name) in [("--name", &host.name), ("--namespace", &host.namespace)] {
         ensure!(is_dns_label(name), "{flag} must be at most 63 lower-case letters, digits and dashes");
     }
-    let address = match &arguments.webhook_url {
-        Some(url) => Address::Url {
-            url: url.clone(),
-            authority: arguments.webhook_ca.as_deref().map(trimtab_plugins::pem::read).transpose()?,
-        },
-        None => Address::Service(host.clone()),
+    // A Whitebox configuration names the files of its certificate.
+    let authority = match (&arguments.webhook_ca, arguments.config.is_some()) {
+        (Some(file), _) => Authority::Given(trimtab_plugins::pem::read(file)?),
+        (None, true) if arguments.webhook_url.is_some() => Authority::Public,
+        (None, has_files) if has_files || arguments.cert_manager => Authority::CertManager,
+        _ => Authority::Host,
     };
+    let address = Address { host: host.clone(), url: arguments.webhook_url.clone(), authority };
     let hooked = (arguments.webhooks || arguments.webhook_url.is_some()).then_some(&address);
     let objects = if let Some(path) = &arguments.config {
         arguments.for_whitebox(&Config::read(path)?, &host, &address).await?
     } else if arguments.install {
-        install(&host, arguments.image.as_deref().unwrap_or_default(), &gates.to_string(), arguments.webhooks)
+        install(&host, arguments.image.as_deref().unwrap_or_default(), &gates.to_string(), hooked)
     } else if !arguments.files.is_empty() {
         arguments.for_reconcilers(&host, hooked).await?
     } else {
-        let checks = hooked.iter().flat_map(|address| address.configurations(&host.name, &[Hook::check_reconcilers()]));
+        let checks = hooked.into_iter().flat_map(Address::own_webhook);
         [crd()].into_iter().chain(retention_policy(&host)).chain(checks).collect()
     };
     print(&arguments.output.render_objects(&objects)?)
@@ -137,16 +142,20 @@ impl Arguments {
     async fn for_reconcilers(&self, host: &Installation, address: Option<&Address>) -> Result<Vec<Value>> {
         let reconcilers = Files::read(&self.files, None)?.reconcilers();
         let wanted: Vec<_> = reconcilers.iter().flat_map(|reconciler| reconciler.spec.kinds()).collect();
-        let cluster = match self.defined().await? {
-            (_, Some(cluster)) => cluster,
-            (crds, None) => Cluster::new(Api::offline(Snapshot::new(crds, &wanted)?)),
+        let (crds, cluster) = self.defined().await?;
+        let cluster = match cluster {
+            Some(cluster) => cluster,
+            None => Cluster::new(Api::offline(Snapshot::new(crds.clone(), &wanted)?)),
         };
         let loader = Loader::new(cluster.clone(), Origin::File)?;
         let (mut objects, grants) = (Vec::new(), read_objects(&self.grants)?);
         for reconciler in &reconcilers {
             let (name, spec) = (reconciler.name(), &reconciler.spec);
             let unknown = |error: &_| {
-                tracing::warn!(reconciler = name, "{error:#}; it is taken to have finalize, and no admission hook")
+                tracing::warn!(
+                    reconciler = name,
+                    "{error:#}; it is taken to have finalize, and no admission or conversion hook"
+                )
             };
             let module = loader.offered(&spec.plugin).await.inspect_err(unknown).ok().map(|(_, module)| module);
             let finalizes = module.as_ref().is_none_or(|module| module.abilities().finalizes);
@@ -174,13 +183,23 @@ impl Arguments {
                 rest: json!({"objectSelector": spec.resource.selector}),
             };
             let mut hooks: Vec<_> = exported.map(hook).map(|hook| hook.sparing(host)).collect();
-            if address.is_none() && !hooks.is_empty() {
-                tracing::warn!(reconciler = name, "its plugin has admission hooks, which only --webhooks puts to use");
-            }
+            let converts = module.as_ref().is_some_and(|module| module.exports(Export::Converter));
+            let Some(address) = address else {
+                if converts || !hooks.is_empty() {
+                    let kind = if converts { "a conversion hook" } else { "admission hooks" };
+                    tracing::warn!(reconciler = name, "its plugin has {kind}, which only --webhooks puts to use");
+                }
+                continue;
+            };
             hooks.push(Hook::check_paths(rules));
-            objects.extend(
-                address.iter().flat_map(|address| address.configurations(&format!("{}.{name}", host.name), &hooks)),
-            );
+            let mut wired = address.configurations(&format!("{}.{name}", host.name), &hooks);
+            if converts {
+                let crd = parents_crd(&cluster, reconciler, &crds).await?;
+                wired.push(address.converting(&crd, &plugin_path(name, "convert")));
+            }
+            // The rights come first, so that the host can fill in each object as it appears.
+            objects.extend(address.rights(&format!("{role}:webhooks"), &wired, false));
+            objects.extend(wired);
         }
         // Whoever applies Roles alone may have no right to more.
         if objects.iter().any(|object| object["kind"] == "ClusterRole") {
@@ -188,6 +207,25 @@ impl Arguments {
         }
         Ok(objects)
     }
+}
+
+/// From the files, or else from the cluster.
+async fn parents_crd(cluster: &Cluster, reconciler: &Reconciler, given: &[Value]) -> Result<Value> {
+    let (resource, kind) = (&reconciler.spec.resource, reconciler.spec.resource.group_kind());
+    let defines = |crd: &&Value| crd["spec"]["group"] == kind.group && crd["spec"]["names"]["kind"] == kind.kind;
+    let mut found = given.iter().find(defines).cloned();
+    if !cluster.api.is_offline()
+        && let Some(info) = cluster.discovery.kind_if_served(&resource.api_version, &resource.kind).await?
+    {
+        found =
+            cluster.api.get(&Url::object(&Target::Crd.info(), "", &format!("{}.{}", info.plural, kind.group))).await?;
+    }
+    found.filter(|crd| crd.metadata()["name"].is_string()).with_context(|| {
+        format!(
+            "Reconciler {}: its plugin converts {kind}, so give that CRD with --crd or --discover",
+            reconciler.name()
+        )
+    })
 }
 
 /// The Reconciler's RBAC rights, and the webhook rules for its parents and for its dependents.

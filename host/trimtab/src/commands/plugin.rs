@@ -82,6 +82,7 @@ async fn inspect(file: &Path, output: Option<Format>) -> Result<()> {
         (Export::Finalizer, "finalize"),
         (Export::Validator, "validate"),
         (Export::Mutator, "mutate"),
+        (Export::Converter, "convert"),
         (Export::External, "external"),
     ];
     let hooks = Vec::from_iter(known.into_iter().filter(|(export, _)| plugin.has(*export)).map(|(_, hook)| hook));

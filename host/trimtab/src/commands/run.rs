@@ -16,8 +16,8 @@ use trimtab_spec::{Gates, is_dns_label};
 use super::reconcilers::Reconcilers;
 use super::retention_policy::RetentionPolicy;
 use super::signals::StopSignals;
-use crate::server::serve_probes;
-use crate::server::webhooks::Webhooks;
+use crate::server::webhooks::{Serving, Webhooks};
+use crate::server::{authority, serve_probes};
 use crate::supervisor::{Options, Supervisor, run_in_cluster};
 use crate::whitebox::Config;
 
@@ -35,7 +35,7 @@ pub struct Arguments {
     #[arg(long)]
     leader_elect: bool,
     /// The start of that Lease's name. The selector and the shard add to it
-    #[arg(long, value_name = "NAME", default_value = "trimtab", requires = "leader_elect", value_parser = lease_name)]
+    #[arg(long, value_name = "NAME", default_value = "trimtab", requires = "leader_elect", value_parser = dns_label)]
     lease_name: String,
     /// How long a standby waits for a host that has gone silent
     #[arg(long, value_name = "PERIOD", default_value = "15s", value_parser = lease_duration)]
@@ -46,23 +46,35 @@ pub struct Arguments {
     /// Run only this share of the parents, from 0/N to N-1/N. Shard 0 also decides rollouts
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
-    /// Serve admission hooks here, such as :9443
-    #[arg(long, value_name = "ADDR", requires_all = ["webhook_cert", "webhook_key"])]
+    /// Serve admission and conversion hooks here, such as :9443
+    #[arg(long, value_name = "ADDR")]
     webhook_listen: Option<String>,
-    /// Their certificate, in PEM. It is read again when it changes
-    #[arg(long, value_name = "FILE", requires = "webhook_listen")]
+    /// Their certificate, in PEM. It is read again when it changes [default: one from the host's own authority]
+    #[arg(long, value_name = "FILE", requires_all = ["webhook_listen", "webhook_key"])]
     webhook_cert: Option<PathBuf>,
     /// Its key
-    #[arg(long, value_name = "FILE", requires = "webhook_listen")]
+    #[arg(long, value_name = "FILE", requires = "webhook_cert")]
     webhook_key: Option<PathBuf>,
+    /// For the host's own certificate: its Service, which is the --name of `manifests`
+    #[arg(long, value_name = "NAME", default_value = "trimtab", value_parser = dns_label)]
+    #[arg(requires = "webhook_listen", conflicts_with = "webhook_cert")]
+    webhook_service: String,
+    /// For the host's own certificate: its address outside the cluster, as given to `manifests`
+    #[arg(long, value_name = "URL", requires = "webhook_listen", conflicts_with = "webhook_cert", value_parser = https_url)]
+    webhook_url: Option<http::Uri>,
     #[command(flatten)]
     retention_policy: RetentionPolicy,
     #[command(flatten)]
     connection: Connection,
 }
 
-fn lease_name(text: &str) -> Result<String, &'static str> {
+fn dns_label(text: &str) -> Result<String, &'static str> {
     is_dns_label(text).then(|| text.into()).ok_or("expected at most 63 lower-case letters, digits and dashes")
+}
+
+fn https_url(text: &str) -> Result<http::Uri, &'static str> {
+    let url = text.parse().ok().filter(|url: &http::Uri| url.scheme_str() == Some("https"));
+    url.ok_or("expected a URL such as https://host.example:9443")
 }
 
 fn lease_duration(text: &str) -> Result<Duration, &'static str> {
@@ -170,11 +182,21 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
 
 /// The flags take precedence over a configuration's `webhook`.
 async fn serve_webhooks(supervisor: &Arc<Supervisor>, arguments: &Arguments, config: Config) -> Result<()> {
-    let flags = arguments.webhook_listen.clone().zip(arguments.webhook_cert.clone().zip(arguments.webhook_key.clone()));
-    let configured =
-        config.server.map(|server| (format!("{}:{}", server.host, server.port), (server.cert_file, server.key_file)));
-    let Some((address, (certificate, key))) = flags.or(configured) else { return Ok(()) };
-    let webhooks = Webhooks::new(supervisor, &config.hooks, certificate, key).await?;
+    let files = arguments.webhook_cert.clone().zip(arguments.webhook_key.clone());
+    let flags = arguments.webhook_listen.clone().map(|address| (address, files));
+    let configured = config
+        .server
+        .map(|server| (format!("{}:{}", server.host, server.port), Some((server.cert_file, server.key_file))));
+    let Some((address, files)) = flags.or(configured) else { return Ok(()) };
+    let serving = match files {
+        Some((certificate, key)) => Serving::from_files(certificate, key)?,
+        None => {
+            let namespace = arguments.reconcilers.host_namespace(&supervisor.shared.cluster).to_owned();
+            let (service, url) = (arguments.webhook_service.clone(), arguments.webhook_url.clone());
+            authority::start(supervisor, authority::Name { service, namespace, url }).await?
+        }
+    };
+    let webhooks = Webhooks::new(supervisor, &config.hooks, serving).await?;
     let listener = bind(&address).await?;
     info!("serving webhooks on {}", listener.local_addr()?);
     tokio::spawn(webhooks.serve(listener));

@@ -7,13 +7,13 @@ use trimtab_spec::{Rights, crd};
 use super::installation::{Installation, object};
 use super::rbac::{Through, aggregation_label, grant, role_and_binding};
 use super::retention_policy;
-use super::webhooks::{Address, Hook, serving};
+use super::webhooks::{Address, Authority, certificate, service};
 use super::workload::{self, METRICS_PORT, Mount, Workload};
 
 const WEBHOOK_PORT: u16 = 9443;
 const TLS: &str = "/etc/trimtab/tls";
 
-pub fn install(host: &Installation, image: &str, preview: &str, webhooks: bool) -> Vec<Value> {
+pub fn install(host: &Installation, image: &str, preview: &str, webhooks: Option<&Address>) -> Vec<Value> {
     let restricted = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
     let mut objects = vec![object(("v1", "Namespace"), "", &host.namespace, restricted), crd(), host.service_account()];
     let role = format!("{}:{}", host.namespace, host.name);
@@ -30,9 +30,10 @@ pub fn install(host: &Installation, image: &str, preview: &str, webhooks: bool) 
         "maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow", "selector": {"matchLabels": host.labels()},
     });
     objects.push(host.object(("policy/v1", "PodDisruptionBudget"), "", json!({"spec": budget})));
-    if webhooks {
-        objects.extend(serving(host));
-        objects.extend(Address::Service(host.clone()).configurations(&host.name, &[Hook::check_reconcilers()]));
+    if let Some(address) = webhooks {
+        objects.extend(certificate(host).into_iter().filter(|_| address.authority == Authority::CertManager));
+        objects.push(service(host));
+        objects.extend(address.own_webhook());
     }
     objects
 }
@@ -50,7 +51,7 @@ fn own_rights(host: &Installation) -> Rights {
     rights
 }
 
-fn replicas(host: &Installation, image: &str, preview: &str, webhooks: bool) -> Value {
+fn replicas(host: &Installation, image: &str, preview: &str, webhooks: Option<&Address>) -> Value {
     let (name, namespace) = (&host.name, &host.namespace);
     let mut arguments = format!(
         "run --leader-elect --lease-name={name} --host-namespace={namespace} --log-format=text \
@@ -59,18 +60,23 @@ fn replicas(host: &Installation, image: &str, preview: &str, webhooks: bool) -> 
     if !preview.is_empty() {
         arguments += &format!(" --preview={preview}");
     }
-    if webhooks {
-        arguments +=
-            &format!(" --webhook-listen=:{WEBHOOK_PORT} --webhook-cert={TLS}/tls.crt --webhook-key={TLS}/tls.key");
+    let mut mounts = Vec::new();
+    if let Some(address) = webhooks {
+        arguments += &format!(" --webhook-listen=:{WEBHOOK_PORT}");
+        if address.authority == Authority::CertManager {
+            arguments += &format!(" --webhook-cert={TLS}/tls.crt --webhook-key={TLS}/tls.key");
+            mounts.push(Mount(TLS.into(), ["tls.crt", "tls.key"].map(|key| (key, key.into())).into()));
+        } else {
+            arguments += &format!(" --webhook-service={name}");
+        }
     }
-    let mount = Mount(TLS.into(), ["tls.crt", "tls.key"].map(|key| (key, key.into())).into());
     let mut deployment = workload::deployment(
         host,
         Workload {
             image,
             arguments: arguments.split(' ').map(String::from).collect(),
             metrics_port: METRICS_PORT,
-            webhooks: webhooks.then(|| (WEBHOOK_PORT, vec![mount])),
+            webhooks: webhooks.map(|_| (WEBHOOK_PORT, mounts)),
         },
     );
     let apart = json!({

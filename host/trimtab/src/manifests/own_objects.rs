@@ -24,7 +24,7 @@ pub fn sparing(host: &Installation, rule: &Value) -> Option<Value> {
         | ("apps", "deployments")
         | ("cert-manager.io", "certificaterequests" | "certificates" | "issuers") => within(format!(
             "object.metadata.?generateName.orValue(object.metadata.?name.orValue(''))\
-             .matches('^{name}(-(ca|tls|self-signed|reconcilers)-?)?(-[0-9]+)?$')"
+             .matches('^{name}(-(authority|ca|tls|self-signed|reconcilers)-?)?(-[0-9]+)?$')"
         )),
         _ => return None,
     };

@@ -3,16 +3,32 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
-use trimtab_plan::{KindInfo, marks};
+use trimtab_plan::{KindInfo, Object, marks};
+use trimtab_spec::Rights;
 
 use super::installation::{Installation, object};
 use super::own_objects::sparing;
+use super::rbac::{Through, grant};
+use crate::server::authority::{CERT_MANAGER, Name, Target};
 use crate::server::webhooks::CHECK_PATH;
 
 /// How the API server reaches the host.
-pub enum Address {
-    Service(Installation),
-    Url { url: String, authority: Option<Vec<u8>> },
+pub struct Address {
+    pub host: Installation,
+    /// In place of its Service.
+    pub url: Option<String>,
+    pub authority: Authority,
+}
+
+/// Who signs the host's certificate, and fills in `caBundle`.
+#[derive(Clone, PartialEq)]
+pub enum Authority {
+    Host,
+    CertManager,
+    /// In PEM.
+    Given(Vec<u8>),
+    /// One that the API server trusts anyway.
+    Public,
 }
 
 pub struct Hook {
@@ -66,10 +82,7 @@ impl Address {
             let webhooks: Vec<_> =
                 hooks.iter().filter(|hook| hook.mutates == mutates).map(|hook| self.webhook(hook)).collect();
             let mut body = json!({"webhooks": webhooks});
-            if let Self::Service(Installation { name, namespace }) = self {
-                body["metadata"] =
-                    json!({"annotations": {"cert-manager.io/inject-ca-from": format!("{namespace}/{name}-tls")}});
-            }
+            self.annotate(&mut body);
             (!webhooks.is_empty()).then(|| object(("admissionregistration.k8s.io/v1", kind), "", name, body))
         };
         [(true, "MutatingWebhookConfiguration"), (false, "ValidatingWebhookConfiguration")]
@@ -78,21 +91,75 @@ impl Address {
             .collect()
     }
 
-    fn webhook(&self, hook: &Hook) -> Value {
-        let client = match self {
-            Self::Service(Installation { name, namespace }) => {
-                json!({"service": {"namespace": namespace, "name": name, "path": hook.path}})
+    /// The whole CRD, since `kubectl apply` would remove what a part lacks.
+    pub fn converting(&self, crd: &Value, path: &str) -> Value {
+        let (metadata, mut spec) = (crd.metadata(), crd["spec"].clone());
+        let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": self.client(path)});
+        spec["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
+        let mut body = json!({"spec": spec});
+        for map in ["labels", "annotations"] {
+            let is_kept =
+                |key: &str| ![CERT_MANAGER, "kubectl.kubernetes.io/last-applied-configuration"].contains(&key);
+            let kept = metadata[map].members().filter(|(key, _)| is_kept(key));
+            kept.for_each(|(key, value)| body["metadata"][map][key] = value.clone());
+        }
+        self.annotate(&mut body);
+        object(("apiextensions.k8s.io/v1", "CustomResourceDefinition"), "", metadata["name"].text(), body)
+    }
+
+    /// What the host needs to fill in the `caBundle` of these objects, and `with_secret` to keep its authority.
+    pub fn rights(&self, role: &str, objects: &[Value], with_secret: bool) -> Vec<Value> {
+        let mut rights = Rights::default();
+        for info in [Target::Mutating, Target::Validating, Target::Crd].map(Target::info) {
+            for object in objects.iter().filter(|object| object["kind"] == info.kind.kind) {
+                let name = object.metadata()["name"].text();
+                rights.add("", (&info.kind.group, &info.plural), name, &["get", "list", "watch", "patch"]);
             }
-            Self::Url { url, authority } => {
-                let mut client = json!({"url": format!("{}{}", url.trim_end_matches('/'), hook.path)});
-                authority.iter().for_each(|pem| client["caBundle"] = STANDARD.encode(pem).into());
-                client
-            }
+        }
+        if with_secret {
+            rights.add(
+                &self.host.namespace,
+                ("", "secrets"),
+                &Name::secret(&self.host.name),
+                &["get", "create", "patch"],
+            );
+        }
+        match self.authority {
+            Authority::Host => grant(&self.host, role, &rights, Through::Binding),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The check on Reconcilers, and the host's rights for its certificate.
+    pub fn own_webhook(&self) -> Vec<Value> {
+        let Installation { name, namespace } = &self.host;
+        let check = self.configurations(name, &[Hook::check_reconcilers()]);
+        [self.rights(&format!("{namespace}:{name}-webhooks"), &check, true), check].concat()
+    }
+
+    fn annotate(&self, object: &mut Value) {
+        if self.authority == Authority::CertManager {
+            object["metadata"]["annotations"][CERT_MANAGER] =
+                format!("{}/{}-tls", self.host.namespace, self.host.name).into();
+        }
+    }
+
+    fn client(&self, path: &str) -> Value {
+        let mut client = match &self.url {
+            None => json!({"service": {"namespace": self.host.namespace, "name": self.host.name, "path": path}}),
+            Some(url) => json!({"url": format!("{}{path}", url.trim_end_matches('/'))}),
         };
+        if let Authority::Given(pem) = &self.authority {
+            client["caBundle"] = STANDARD.encode(pem).into();
+        }
+        client
+    }
+
+    fn webhook(&self, hook: &Hook) -> Value {
         let mut webhook = json!({
             "name": format!("{}.trimtab.dev", Vec::from_iter(hook.path.rsplit('/').filter(|part| !part.is_empty())).join(".")),
             "admissionReviewVersions": ["v1"], "sideEffects": "None", "failurePolicy": "Fail",
-            "clientConfig": client, "rules": hook.rules,
+            "clientConfig": self.client(&hook.path), "rules": hook.rules,
         });
         if let Some(names) = &hook.namespaces {
             webhook["namespaceSelector"] = json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": names}]});
@@ -102,9 +169,14 @@ impl Address {
     }
 }
 
-/// The Service, and a certificate in the Secret `<name>-tls`. The certificate has its own CA, so that a
+pub fn service(host: &Installation) -> Value {
+    let ports = json!([{"name": "webhooks", "port": 443, "targetPort": "webhooks"}]);
+    host.object(("v1", "Service"), "", json!({"spec": {"selector": host.labels(), "ports": ports}}))
+}
+
+/// Has cert-manager put a certificate into the Secret `<name>-tls`. The certificate has its own CA, so that a
 /// renewal does not change what the API server trusts.
-pub fn serving(host: &Installation) -> Vec<Value> {
+pub fn certificate(host: &Installation) -> Vec<Value> {
     let (name, namespace) = (&host.name, &host.namespace);
     let (issuer, certificate) = (("cert-manager.io/v1", "Issuer"), ("cert-manager.io/v1", "Certificate"));
     let authority = json!({
@@ -115,13 +187,10 @@ pub fn serving(host: &Installation) -> Vec<Value> {
         "dnsNames": [format!("{name}.{namespace}.svc")], "secretName": format!("{name}-tls"),
         "issuerRef": {"name": format!("{name}-ca")},
     });
-    let service =
-        json!({"selector": host.labels(), "ports": [{"name": "webhooks", "port": 443, "targetPort": "webhooks"}]});
     vec![
         host.object(issuer, "-self-signed", json!({"spec": {"selfSigned": {}}})),
         host.object(certificate, "-ca", json!({"spec": authority})),
         host.object(issuer, "-ca", json!({"spec": {"ca": {"secretName": format!("{name}-ca")}}})),
         host.object(certificate, "-tls", json!({"spec": serving})),
-        host.object(("v1", "Service"), "", json!({"spec": service})),
     ]
 }

@@ -12,7 +12,7 @@ use trimtab_spec::Rights;
 use super::installation::{Installation, object};
 use super::rbac::{Through, grant};
 use super::retention_policy;
-use super::webhooks::{Address, Hook, rule, serving};
+use super::webhooks::{Address, Hook, certificate, rule, service};
 use super::workload::{self, METRICS_PORT, Mount, Workload};
 use crate::whitebox::{Config, Purpose, Server};
 
@@ -89,7 +89,7 @@ pub async fn host(
     objects.extend(grant(host, &host.name, &rights, Through::Binding));
     objects.extend(retention_policy(host));
     let server = config.server.as_ref();
-    objects.extend(server.iter().flat_map(|_| serving(host)));
+    objects.extend(server.iter().flat_map(|_| certificate(host).into_iter().chain([service(host)])));
     let mut deployment = workload::deployment(
         host,
         Workload {

@@ -1,5 +1,6 @@
-//! What the host serves: probes, metrics and admission hooks.
+//! What the host serves: probes, metrics and webhooks.
 
+pub mod authority;
 mod listen;
 mod metrics;
 mod probes;

@@ -60,7 +60,9 @@ fn why_unready(supervisor: &Supervisor) -> Option<String> {
         supervisor.shared.options.election.as_ref().and_then(|election| election.trouble.lock().clone());
     Some(match (untried, lease_trouble) {
         _ if supervisor.shared.stop.is_cancelled() => "stopping".into(),
+        // The conversion may be this host's, which gets no requests while it is not ready.
         _ if !watch_healths.is_empty()
+            && !watch_healths.iter().any(|health| health.is_unconverted)
             && watch_healths.iter().all(|health| health.cut_off.is_some_and(|since| since.elapsed() > OUTAGE)) =>
         {
             "no watch reaches the API server".into()

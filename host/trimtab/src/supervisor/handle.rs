@@ -8,6 +8,7 @@ use tokio::sync::watch;
 use trimtab_controller::Metrics;
 
 use super::active_config::ActiveConfig;
+use super::converters::Loaded;
 use super::readiness::State;
 use super::shared::Shared;
 use super::task::ReconcilerTask;
@@ -20,6 +21,7 @@ pub struct ReconcilerHandle {
     /// The whole object in the cluster, for a host that follows another host's rollout decisions.
     pub object: watch::Sender<Arc<Value>>,
     pub metrics: Arc<Metrics>,
+    pub converter: Loaded,
     active: Weak<Mutex<Option<ActiveConfig>>>,
 }
 
@@ -48,7 +50,7 @@ impl ReconcilerHandle {
         );
         let active = task.share_active();
         shared.tasks.spawn(task.run(specs));
-        Self { wanted, state: states, object, metrics, active }
+        Self { wanted, state: states, object, metrics, converter: Loaded::default(), active }
     }
 
     pub fn active(&self) -> Option<ActiveConfig> {

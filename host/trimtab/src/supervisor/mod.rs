@@ -2,6 +2,8 @@
 
 mod active_config;
 mod assess;
+mod conversion_trial;
+mod converters;
 mod files;
 mod handle;
 mod in_cluster;

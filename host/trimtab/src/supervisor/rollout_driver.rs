@@ -13,6 +13,7 @@ use trimtab_plugins::Module;
 use trimtab_spec::{Action, PROMOTE, Phase, Reconciler, Record, Request, Spec, Status, TrialResult, dependents_fault};
 
 use super::active_config::{ActiveCandidate, ActiveConfig};
+use super::conversion_trial::try_conversion;
 use super::last_run::LastRun;
 use super::modules::Modules;
 use super::readiness::{NotReady, ReadyReason};
@@ -299,9 +300,14 @@ impl RolloutDriver {
             let before =
                 running.map_or_else(|| self.recorder.current().plugin, |(old, of)| plugin_digest(old, &of.spec));
             let is_new_handler = !before.is_empty() && before != plugin_digest(&record, spec);
-            let result = match abandonment {
+            let held = match (abandonment, self.active()) {
                 // The objects may go, or another host may take them on.
-                Some(why) => TrialResult::Held { why, may_pass: true },
+                (Some(why), _) => Some(TrialResult::Held { why, may_pass: true }),
+                (None, Some(active)) => Box::pin(try_conversion(&active, &module, &bound)).await,
+                (None, None) => None,
+            };
+            let result = match held {
+                Some(held) => held,
                 None => self.run_trial(&new, Baseline { old: None, is_new_module, is_new_handler }).await?,
             };
             let is_untried = self.status.plugin.is_none() || !new.can_be_tried();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use trimtab_cluster::Territory;
-use trimtab_plan::Object;
+use trimtab_plan::{GroupKind, Object};
 use trimtab_spec::{Reconciler, scope};
 
 #[derive(Clone, PartialEq)]
@@ -29,6 +29,24 @@ impl Wanted {
             Self::FromFile(wanted) => accepted.map(of).into_iter().fold(of(wanted), Territory::join),
             // There is only one status, whatever the spec says.
             _ => Territory { reconciler: name.into(), ..Territory::default() },
+        }
+    }
+
+    /// `None` if it has ended or is not valid.
+    pub fn reconciler(&self) -> Option<Arc<Reconciler>> {
+        match self {
+            Self::FromFile(reconciler) => Some(reconciler.clone()),
+            Self::FromCluster(object) => Reconciler::from_object(object, &object["spec"]).ok().map(Arc::new),
+            Self::Removed | Self::Elsewhere => None,
+        }
+    }
+
+    /// Even if the rest is not valid.
+    pub fn parent_kind(&self) -> Option<GroupKind> {
+        match self {
+            Self::FromFile(reconciler) => Some(reconciler.spec.resource.group_kind()),
+            Self::FromCluster(object) => Some(GroupKind::of(&object["spec"]["resource"])),
+            Self::Removed | Self::Elsewhere => None,
         }
     }
 

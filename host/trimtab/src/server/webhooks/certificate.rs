@@ -1,4 +1,4 @@
-//! The serving certificate, read again whenever its files change.
+//! The serving certificate, which may change while the host runs.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,35 +15,49 @@ use tokio_rustls::TlsAcceptor;
 use trimtab_plugins::{FileWatch, cryptography, pem};
 
 #[derive(Debug)]
-struct Current(RwLock<Arc<CertifiedKey>>);
+pub struct Serving(RwLock<Arc<CertifiedKey>>);
 
-impl ResolvesServerCert for Current {
+impl ResolvesServerCert for Serving {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         Some(self.0.read().clone())
     }
 }
 
-pub fn acceptor(certificate: PathBuf, key: PathBuf) -> Result<TlsAcceptor> {
-    let provider = Arc::new(cryptography());
-    let config = ServerConfig::builder_with_provider(provider.clone())
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth();
-    let mut files = FileWatch::new([certificate.clone(), key.clone()]);
-    let current = Arc::new(Current(RwLock::new(load(&certificate, &key, &provider)?)));
-    let config = config.with_cert_resolver(current.clone());
-    tokio::spawn(async move {
-        loop {
-            files.changed().await;
-            match load(&certificate, &key, &provider) {
-                Ok(loaded) => {
-                    *current.0.write() = loaded;
-                    tracing::info!("serving the new certificate in {}", certificate.display());
+impl Serving {
+    pub fn new(first: Arc<CertifiedKey>) -> Arc<Self> {
+        Arc::new(Self(RwLock::new(first)))
+    }
+
+    /// Open connections go on.
+    pub fn replace(&self, next: Arc<CertifiedKey>) {
+        *self.0.write() = next;
+    }
+
+    /// Reads the files again whenever they change.
+    pub fn from_files(certificate: PathBuf, key: PathBuf) -> Result<Arc<Self>> {
+        let (provider, mut files) = (cryptography(), FileWatch::new([certificate.clone(), key.clone()]));
+        let serving = Self::new(load(&certificate, &key, &provider)?);
+        let current = serving.clone();
+        tokio::spawn(async move {
+            loop {
+                files.changed().await;
+                match load(&certificate, &key, &provider) {
+                    Ok(loaded) => {
+                        current.replace(loaded);
+                        tracing::info!("serving the new certificate in {}", certificate.display());
+                    }
+                    Err(error) => tracing::warn!("{error:#}; the last good certificate stays"),
                 }
-                Err(error) => tracing::warn!("{error:#}; the last good certificate stays"),
             }
-        }
-    });
-    Ok(Arc::new(config).into())
+        });
+        Ok(serving)
+    }
+
+    pub(super) fn acceptor(self: Arc<Self>) -> Result<TlsAcceptor> {
+        let config =
+            ServerConfig::builder_with_provider(cryptography().into()).with_safe_default_protocol_versions()?;
+        Ok(Arc::new(config.with_no_client_auth().with_cert_resolver(self)).into())
+    }
 }
 
 fn load(certificate: &Path, key: &Path, provider: &CryptoProvider) -> Result<Arc<CertifiedKey>> {

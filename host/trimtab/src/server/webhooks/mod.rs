@@ -1,16 +1,16 @@
-//! The HTTPS server for admission hooks and injectors.
+//! The HTTPS server for admission hooks, conversions and injectors.
 
 mod admission;
 mod certificate;
 mod check;
 mod configured;
+mod conversion;
 mod injector;
 mod token;
 mod token_crypto;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,6 +28,7 @@ use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 
 use self::admission::{Review, Step};
+pub use self::certificate::Serving;
 use self::configured::Configured;
 use super::listen::accept;
 use super::responses::{plain, respond};
@@ -52,21 +53,18 @@ pub struct Webhooks {
     tls: TlsAcceptor,
     configured: HashMap<String, Arc<Configured>>,
     turns: Semaphore,
+    conversions: Semaphore,
 }
 
 impl Webhooks {
     /// Fails if any hook cannot work, so that none is left unserved.
-    pub async fn new(
-        supervisor: &Arc<Supervisor>,
-        hooks: &[Webhook],
-        certificate: PathBuf,
-        key: PathBuf,
-    ) -> Result<Arc<Self>> {
-        let (tls, mut configured) = (certificate::acceptor(certificate, key)?, HashMap::new());
+    pub async fn new(supervisor: &Arc<Supervisor>, hooks: &[Webhook], serving: Arc<Serving>) -> Result<Arc<Self>> {
+        let (tls, mut configured) = (serving.acceptor()?, HashMap::new());
         for hook in hooks {
             configured.insert(hook.path(), Configured::load(supervisor, hook).await?);
         }
-        Ok(Arc::new(Self { supervisor: supervisor.clone(), tls, configured, turns: Semaphore::new(MAX_REQUESTS) }))
+        let (turns, conversions) = (Semaphore::new(MAX_REQUESTS), Semaphore::new(conversion::BUDGET_MIB));
+        Ok(Arc::new(Self { supervisor: supervisor.clone(), tls, configured, turns, conversions }))
     }
 
     pub async fn serve(self: Arc<Self>, listener: TcpListener) {
@@ -87,6 +85,9 @@ impl Webhooks {
     async fn route(&self, request: Request<Incoming>) -> Response<String> {
         let path = request.uri().path().to_owned();
         let of_plugin = path.strip_prefix("/reconcilers/").and_then(|rest| rest.split_once('/'));
+        if let Some((reconciler, "convert")) = of_plugin {
+            return conversion::serve(&self.supervisor, &self.conversions, reconciler, request).await;
+        }
         let of_plugin =
             of_plugin.and_then(|(name, verb)| Some((self.supervisor.active_config(name)?, Step::named(verb)?)));
         let configured = self.configured.get(&path);
@@ -101,14 +102,9 @@ impl Webhooks {
         let Ok(_turn) = tokio::time::timeout(PATIENCE, self.turns.acquire()).await else {
             return plain(StatusCode::TOO_MANY_REQUESTS, "too many requests");
         };
-        let request = match read_body(request).await {
+        let request = match read_body(request, MAX_BODY_BYTES).await {
             Ok(request) => request,
-            Err(status) => {
-                return plain(
-                    status,
-                    &format!("the body must arrive in {PATIENCE:?}, and fit {}Mi", MAX_BODY_BYTES >> 20),
-                );
-            }
+            Err(refusal) => return refusal,
         };
         if let Some((hook, namespace)) = configured.zip(namespace) {
             return injector::inject(&self.supervisor, hook, &namespace, &request).await;
@@ -124,12 +120,15 @@ impl Webhooks {
     }
 }
 
-async fn read_body(request: Request<Incoming>) -> Result<Request<Bytes>, StatusCode> {
+async fn read_body(request: Request<Incoming>, most: usize) -> Result<Request<Bytes>, Response<String>> {
+    let refusal = |status| plain(status, &format!("the body must arrive in {PATIENCE:?}, and fit {}Mi", most >> 20));
     let (head, body) = request.into_parts();
-    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
-        return Err(StatusCode::PAYLOAD_TOO_LARGE);
+    if body.size_hint().lower() > most as u64 {
+        return Err(refusal(StatusCode::PAYLOAD_TOO_LARGE));
     }
-    let body = tokio::time::timeout(PATIENCE, Limited::new(body, MAX_BODY_BYTES).collect()).await;
-    let body = body.or(Err(StatusCode::REQUEST_TIMEOUT))?.or(Err(StatusCode::PAYLOAD_TOO_LARGE))?;
-    Ok(Request::from_parts(head, body.to_bytes()))
+    match tokio::time::timeout(PATIENCE, Limited::new(body, most).collect()).await {
+        Ok(Ok(body)) => Ok(Request::from_parts(head, body.to_bytes())),
+        Ok(Err(_)) => Err(refusal(StatusCode::PAYLOAD_TOO_LARGE)),
+        Err(_) => Err(refusal(StatusCode::REQUEST_TIMEOUT)),
+    }
 }

@@ -1,0 +1,44 @@
+//! Tries a new module's `convert` before it takes over. A broken one would make the kind unreadable for everyone.
+
+use serde_json::Value;
+use serde_json::value::to_raw_value;
+use trimtab_cluster::Url;
+use trimtab_controller::BoundSpec;
+use trimtab_plan::Object;
+use trimtab_plugins::{Converter, Module};
+use trimtab_spec::TrialResult;
+
+use super::active_config::ActiveConfig;
+
+const MAX_PARENTS: usize = 100;
+
+/// Holds the new module if it cannot make a conversion of a live parent that the running one can.
+pub async fn try_conversion(running: &ActiveConfig, new: &Module, bound: &BoundSpec) -> Option<TrialResult> {
+    let module = running.stable.as_ref().filter(|running| running.digest() != new.digest())?;
+    let old = Converter::new(module, &running.bound.reconciler)?;
+    let held = |why: String, may_pass| Some(TrialResult::Held { why, may_pass });
+    let Some(new) = Converter::new(new, &bound.reconciler) else {
+        return held("it does not export convert, and the running one does".into(), false);
+    };
+    let (parents, host) = (&running.bound.parents, bound.cluster.host());
+    let group = match host.api.get::<Value>(&Url::fixed("/apis").segment(&parents.info.kind.group)).await {
+        Ok(group) => group.unwrap_or_default(),
+        Err(error) => return held(format!("its trial of convert met an error: {error}"), true),
+    };
+    let versions = Vec::from_iter(group["versions"].items().iter().map(|version| version["groupVersion"].text()));
+    let all = parents.list(None);
+    for parent in all.iter().step_by(all.len().div_ceil(MAX_PARENTS).max(1)) {
+        let Some(object) = parent.value().and_then(|object| to_raw_value(&object).ok()) else { continue };
+        for version in &versions {
+            let Ok(there) = old.convert(&object, version).await else { continue };
+            for (object, version) in [(&object, *version), (&there, &parents.info.api_version)] {
+                if let Err(why) = new.convert(object, version).await
+                    && old.convert(object, version).await.is_ok()
+                {
+                    return held(format!("unlike the running one, it {why}"), false);
+                }
+            }
+        }
+    }
+    None
+}
