@@ -41,6 +41,7 @@ mod restores;
 mod rivals;
 mod rollout;
 mod sandbox;
+mod shared;
 mod soak;
 mod sources;
 mod swap;

@@ -340,3 +340,44 @@ fn a_withdrawal_takes_its_own_items_out_of_a_workload_and_leaves_an_ignored_fiel
     world.delete("Probe/p");
     expect_unpatched(&world, "Deployment/web", &json!({"$pod": before, "spec.minReadySeconds": 5}).to_string());
 }
+
+#[test]
+fn a_reconciler_with_a_grant_that_cannot_work_is_refused() {
+    let world = World::new();
+    let map = "apiVersion: v1, kind: ConfigMap";
+    for (edits, words) in [
+        (format!("references: [{{{map}, evictable: true}}]"), "only Pods are evictable"),
+        (format!("references: [{{{map}, onConflict: Force}}]"), "need writable"),
+        (format!("references: [{{{map}, writable: [dta]}}]"), "spec.references[0] (ConfigMap): writable"),
+        (format!("references: [{{{map}, writable: [data]}}, {{{map}, writable: [data], yieldTo: [a]}}]"), "the same"),
+        (format!("dependents: [{{{map}, shared: true, onImmutable: Recreate}}]"), "shared goes with neither"),
+    ] {
+        world.configure(&[world.reconciler("probe", &edits)]);
+        let output = world.trimtab(&["diff", "-f", "reconciler.yaml"]);
+        assert!(output.code == 2 && output.stderr.contains(words), "{edits}: {}", output.stderr);
+    }
+}
+
+#[test]
+fn a_patch_waits_for_what_it_comes_after_and_holds_up_pruning() {
+    let world = World::new();
+    world.run("probe", MAPS);
+    world.add("ConfigMap/theirs", "{}");
+    let output = |name: &str| {
+        let annotations =
+            json!({"output.trimtab.dev/patch": "true", "output.trimtab.dev/after": format!("ConfigMap/{name}")});
+        let patch = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "theirs", "annotations": annotations}, "data": {"uses": name}});
+        json!({"spec.objects": [patch, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}}]})
+            .to_string()
+    };
+    world.add("Probe/p", &output("old"));
+    world.expect("ConfigMap/theirs", "data.uses: old");
+    world.set("Probe/p", &output("Refused"));
+    world.expect_reason("Probe/p", "ApplyFailed", &["ConfigMap/theirs waits for ConfigMap/Refused"]);
+    world.relay.inject(Fault::Fail, "/configmaps/theirs?", 1000);
+    world.set("Probe/p", &output("new"));
+    world.expect_reason("Probe/p", "ApplyFailed", &["ConfigMap/theirs", "not pruned meanwhile: ConfigMap/old"]);
+    world.relay.disarm();
+    world.expect("ConfigMap/old", "null");
+    world.expect("ConfigMap/theirs", "data.uses: new");
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use trimtab_cluster::{Cached, Key};
-use trimtab_plan::{GroupKind, ObjectId, stash};
+use trimtab_plan::{GroupKind, ObjectId, marks, stash};
 
 use crate::bound_spec::BoundSpec;
 use crate::reconcile::resource_id;
@@ -13,7 +13,8 @@ pub fn census(bound: &BoundSpec) -> BTreeMap<GroupKind, usize> {
     let is_managed = |object: &Cached| {
         object.reconciler() == Some(bound.name())
             && !stash::is_named(&object.key.name)
-            && parent_of(object).is_some_and(|parent| bound.parents.get(&parent).is_some())
+            && (parent_of(object).is_some_and(|parent| bound.parents.get(&parent).is_some())
+                || object.parents_managers.iter().any(|one| marks::sharing_reconciler(one) == Some(bound.name())))
     };
     let mut counts = BTreeMap::from_iter(bound.dependents.iter().map(|watches| {
         (watches.info.kind.clone(), watches.list(None).iter().filter(|object| is_managed(object)).count())

@@ -1,7 +1,8 @@
 //! Lets a deletion through although what the plugin reads never stands still. There is no I/O here.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
+use trimtab_cluster::Key;
 use trimtab_plan::GroupKind;
 
 /// A read that the server now answers differently.
@@ -17,12 +18,21 @@ pub struct Outdated {
 pub struct Doubts {
     earlier: HashMap<(String, GroupKind), u64>,
     present: HashMap<(String, GroupKind), u64>,
+    /// The parents that the deletion of a shared object has waited for: in the last reconcile, and in this one.
+    awaited: [Option<BTreeSet<Key>>; 2],
 }
 
 impl Doubts {
     /// Forgets what the last reconcile did not want to delete.
     pub fn next_reconcile(&mut self) {
         self.earlier = std::mem::take(&mut self.present);
+        self.awaited = [self.awaited[1].take(), None];
+    }
+
+    /// One of these that was unheard at every attempt. Parents that keep coming do not hold a deletion up for ever.
+    pub fn still_awaited(&mut self, mut unheard: BTreeSet<Key>) -> Option<Key> {
+        unheard.retain(|parent| self.awaited[0].as_ref().is_none_or(|earlier| earlier.contains(parent)));
+        self.awaited[1].insert(unheard).first().cloned()
     }
 
     /// A change is no reason to wait if the plugin has dropped the object again, after reading all that had happened

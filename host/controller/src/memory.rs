@@ -60,6 +60,8 @@ impl ParentMemory {
 #[derive(Clone, Default)]
 pub struct DependentMemory {
     pub settled: Option<Settled>,
+    /// In place of `settled`, if it is shared.
+    pub share: Option<Box<PatchMemory>>,
     pub repairs: Repairs,
     /// It was in the last output.
     pub was_declared: bool,

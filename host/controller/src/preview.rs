@@ -9,7 +9,7 @@ use trimtab_contract::{Cause, Event, Level};
 use trimtab_plan::text::Redactor;
 use trimtab_plan::{
     DeletionPolicy, FieldAction, Finding, Gauges, GroupKind, Need, Object, ObjectId, Patch, Problem, Reason,
-    ReferenceKind, Summary, has_drawn_on_secrets, is_orphaned, is_removable, marks,
+    ReferenceKind, Summary, has_drawn_on_secrets, is_orphaned, is_removable, is_shared_by, marks,
 };
 
 use crate::bound_spec::BoundSpec;
@@ -61,6 +61,7 @@ pub struct PreviewedObject {
     pub may_hold_secret: bool,
     /// It is updated because the output differs from the one that it was last written for.
     pub is_redeclared: bool,
+    pub is_shared: bool,
     /// For a patch, its field manager and its entry in `references`.
     pub patched_as: Option<(String, Arc<ReferenceKind>)>,
 }
@@ -126,6 +127,21 @@ impl Preview {
         self.dependents.iter().filter(move |object| !in_upkeep.contains(&object.id)).chain(&self.upkeep)
     }
 
+    /// For a wave. A value that parents hold together changes only when the last of them has the new revision.
+    pub(crate) fn excuse_conflicts_among_parents(&mut self) {
+        for object in self.dependents.iter().chain(&self.references) {
+            let conflicts = object.findings.iter().filter(|finding| finding.action == FieldAction::Conflict);
+            let mut rivals = conflicts.flat_map(|finding| &finding.others).peekable();
+            if let Intent::Blocked(problem) = &object.intent
+                && rivals.peek().is_some()
+                && rivals.all(|rival| marks::is_parents_manager(rival))
+                && (object.patched_as.is_some() || object.is_shared)
+            {
+                self.summary.excuse(&object.id.shown_to(&self.parent.id), problem);
+            }
+        }
+    }
+
     fn new(
         Report { reason, context, mut progress, details, .. }: Report,
         need: &Need,
@@ -148,9 +164,10 @@ impl Preview {
         progress.summary.problems.extend(untold);
 
         let mut unlisted = Unlisted::new(writes);
-        for patched in details.references.iter().filter(|one| !context.live.contains_key(&one.id)) {
-            unlisted.changes.remove(&patched.id);
-        }
+        let is_owned = |live: &Value| !is_shared_by(context.policy(), &context.parent, live);
+        let patched = details.references.iter().map(|one| &one.id);
+        let patched = HashSet::<_>::from_iter(patched.filter(|id| !context.live.get(id).is_some_and(is_owned)));
+        unlisted.changes.retain(|id, _| !patched.contains(id));
         let (id, findings) = (&context.parent.id, &details.parent_findings);
         let mut conflicts = progress.summary.problems.iter().filter(|problem| problem.reason == Reason::FieldConflict);
         let conflict = conflicts.find(|problem| problem.message.starts_with(&format!("{id}:")));
@@ -164,13 +181,19 @@ impl Preview {
         let parent =
             PreviewedObject { findings, body, may_hold_secret, ..PreviewedObject::new(&context.parent.id, intent) };
 
-        let dependents = match (&progress.stopped_by, details.output) {
+        let mut dependents = match (&progress.stopped_by, details.output) {
             (Some(problem), _) => {
                 context.live.keys().map(|id| PreviewedObject::new(id, Intent::Blocked(problem.clone()))).collect()
             }
             (_, Some(output)) => unlisted.of_output(&context, &output, details.plans),
             _ => Vec::new(),
         };
+        dependents.retain(|object| !patched.contains(&object.id));
+        let mut references = details.references;
+        for blocked in dependents.iter().filter(|one| one.is_shared && unlisted.changes.remove(&one.id).is_some()) {
+            let intent = Intent::Patch("the parent takes its share, or lets go of a value that others hold too");
+            references.push(PreviewedObject::new(&blocked.id, intent));
+        }
         let mut upkeep = unlisted.into_upkeep(&context, need, reason.is_none());
         let ends_at_action = details.action.is_some();
         upkeep.extend(details.action.map(|Action { endpoint, shown }| {
@@ -182,7 +205,7 @@ impl Preview {
             parent,
             dependents,
             upkeep,
-            references: details.references,
+            references,
             summary: progress.summary,
             stopped_by: progress.stopped_by,
             ends_at_action,
@@ -289,6 +312,7 @@ impl PreviewedObject {
             may_be_replaced: false,
             may_hold_secret: false,
             is_redeclared: false,
+            is_shared: false,
             patched_as: None,
         }
     }
@@ -312,6 +336,8 @@ impl PreviewedObject {
         };
         let may_be_replaced =
             object.may_be_recreated && is_update && findings.iter().any(Finding::changes_more_than_metadata);
+        let is_shared = context.policy().dependent(&object.id.kind).is_some_and(|kind| kind.options.shared)
+            || context.live.get(&object.id).is_some_and(|live| is_shared_by(context.policy(), &context.parent, live));
         let was_written = context.live.get(&object.id).is_some_and(|live| live.annotation(marks::STATE).is_some());
         let is_redeclared = intent == Intent::Update && !repairs && was_written;
         Self {
@@ -321,6 +347,7 @@ impl PreviewedObject {
             may_be_replaced,
             may_hold_secret,
             is_redeclared,
+            is_shared,
             ..Self::new(&object.id, intent)
         }
     }
@@ -330,6 +357,7 @@ impl PreviewedObject {
 fn if_left_out(context: &Context, live: &Value) -> Intent {
     let (policy, parent) = (context.policy(), &context.parent);
     Intent::Keep(match is_removable(policy, parent, live) {
+        None if is_shared_by(policy, parent, live) => "it is shared".into(),
         None => "it has the marks, but this Reconciler did not write it or no longer controls it".into(),
         Some(_) if live.is_terminating() => "it is being deleted".into(),
         Some(_) if is_orphaned(policy, parent, live) => ORPHANED.into(),

@@ -84,6 +84,10 @@ impl Router {
     }
 
     fn dependent_changed(&self, bound: &BoundSpec, info: &KindInfo, change: &Change) {
+        // A shared one names no parent, so its parents follow it as they do a reference.
+        if change.versions().any(|object| object.parent.is_none()) {
+            self.reference_changed(bound, info, change);
+        }
         for object in change.versions() {
             let Some(parent) = parent_of(bound, object) else { continue };
             if change.after.is_some() && change.origin != Origin::Response {
@@ -102,6 +106,7 @@ impl Router {
     fn reference_changed(&self, _: &BoundSpec, info: &KindInfo, change: &Change) {
         for object in change.versions() {
             let readers = self.interests.lock().readers(&object.key.id(info), object);
+            readers.iter().for_each(|parent| _ = self.interests.lock().heard.remove(parent));
             readers.iter().for_each(|parent| self.trigger(parent, Trigger::Change { stamp: change.stamp, read: true }));
         }
     }

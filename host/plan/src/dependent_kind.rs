@@ -59,6 +59,9 @@ pub struct DependentOptions {
     /// A CEL expression that is true when the object, `self`, is ready. By default, the kstatus conventions decide.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_when: Option<String>,
+    /// Whether several parents may return the same object, which then goes with the last of them.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "std::ops::Not::not")]
+    pub shared: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -144,6 +147,9 @@ impl DependentKind {
         let options = &self.options;
         if options.on_immutable == ImmutablePolicy::Recreate && self.deletion_policy != DeletionPolicy::Delete {
             return Err("onImmutable: Recreate deletes objects, so it needs deletionPolicy: Delete".into());
+        }
+        if options.shared && (options.on_immutable == ImmutablePolicy::Recreate || !options.supersedes.is_empty()) {
+            return Err("shared goes with neither onImmutable: Recreate nor supersedes".into());
         }
         self.rules = reconciler_rules(
             [&options.ignore_field_drift, &options.ignore_fields, &options.additive_members],

@@ -39,9 +39,9 @@ impl Desired {
         self.deletion_policy != DeletionPolicy::Retain && parent.can_own(&self.id)
     }
 
-    /// Whether only the host can remove it when the parent goes.
+    /// Whether only the host can remove it, or the parent's share in it, when the parent goes.
     pub fn needs_finalizer(&self, parent: &Parent) -> bool {
-        self.deletion_policy != DeletionPolicy::Retain && !parent.can_own(&self.id)
+        self.kind.options.shared || (self.deletion_policy != DeletionPolicy::Retain && !parent.can_own(&self.id))
     }
 
     pub(crate) fn settled<'j>(&self, policy: &Policy, intent: u64, live: impl Deserializer<'j>) -> Option<Settled> {

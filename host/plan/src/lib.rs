@@ -99,7 +99,9 @@ pub use ownership::{
 };
 pub use parent::{ParentPlan, ParentWriter};
 pub use parent_kind::{ParentKind, Part};
-pub use patch::{Patch, PatchAction, PatchMemory, PatchPlan, hand_over, plan_patch};
+pub use patch::{
+    Patch, PatchAction, PatchMemory, PatchPlan, Share, hand_over, is_last_share, is_shared, is_shared_by, plan_patch,
+};
 pub use path::{Path, PathError};
 pub use policy::{Policy, PolicyOptions};
 pub use predict::predict_apply;

@@ -16,6 +16,8 @@ pub const IGNORE_ANNOTATIONS: [&str; 4] =
     [IGNORE_FIELD_DRIFT, IGNORE_FIELDS, "services.k8s.aws/ignore-field-drift", "services.k8s.aws/ignore-fields"];
 /// On a parent, what the host remembers of its resource outside the cluster.
 pub const CLAIM: &str = "state.trimtab.dev/external-v1";
+/// On a dependent that several parents may share, in place of [`PARENT`].
+pub(crate) const SHARED: &str = "state.trimtab.dev/shared-v1";
 /// On the copy of a dependent that is being replaced.
 pub(crate) const STASH: &str = "state.trimtab.dev/stash-v1";
 /// On a Service, for the moment in which it has given up its node ports.
@@ -30,6 +32,8 @@ pub(crate) const INSTRUCTION_PREFIX: &str = "output.trimtab.dev/";
 pub(crate) const MANAGER_PREFIX: &str = "trimtab/";
 /// Follows the Reconciler's manager, for the status that is stored once the writes have worked.
 pub(crate) const ON_SUCCESS: &str = ":on-success";
+/// Follows the Reconciler's name in the manager of a parent's share.
+const SHARING: &str = ":shared";
 /// The server takes no longer name.
 const MAX_MANAGER_BYTES: usize = 128;
 const FINALIZER_PREFIX: &str = "finalizer.trimtab.dev/";
@@ -47,6 +51,16 @@ pub fn parents_manager(reconciler: &str, parent: &ObjectId) -> String {
     let hash = short_hash(&whole);
     // No name has a `%`.
     format!("{}%{hash}", &whole[..whole.floor_char_boundary(MAX_MANAGER_BYTES - 1 - hash.len())])
+}
+
+/// The same for its part in shared dependents.
+pub fn sharing_manager(reconciler: &str, parent: &ObjectId) -> String {
+    parents_manager(&format!("{reconciler}{SHARING}"), parent)
+}
+
+/// The Reconciler in a [`sharing_manager`].
+pub fn sharing_reconciler(manager: &str) -> Option<&str> {
+    split_parents_manager(manager)?.0.strip_suffix(SHARING)
 }
 
 /// The Reconciler in a [`parents_manager`], and the rest of the name.
@@ -77,4 +91,21 @@ pub fn is_host_annotation(key: &str) -> bool {
 
 pub(crate) fn is_user_annotation(key: &str) -> bool {
     key.starts_with("trimtab.dev/") && key != PARENT
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parents_manager_fits_the_server_and_stays_its_own() {
+        let (reconciler, id) = ("r".repeat(63), |name: &str| ObjectId::from_mark(&format!("App/shop/{name}")).unwrap());
+        assert_eq!(parents_manager("apps", &id("one")), "trimtab/apps/shop/one");
+        assert_eq!(sharing_manager("apps", &id("one")), "trimtab/apps:shared/shop/one");
+        let [one, other] = ["a", "b"].map(|last| sharing_manager(&reconciler, &id(&("é".repeat(100) + last))));
+        assert!(one != other && one.len() <= 128, "{one}");
+        assert_eq!(sharing_reconciler(&one), Some(&*reconciler));
+        assert_eq!(sharing_reconciler("trimtab/apps/shop/a:shared"), None);
+        assert!(!is_parents_manager("trimtab/apps:on-success"));
+    }
 }

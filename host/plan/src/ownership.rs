@@ -9,7 +9,7 @@ use crate::marks::{self, MANAGER_PREFIX};
 use crate::state::State;
 use crate::{
     AdoptionPolicy, DeletionPolicy, DependentKind, GroupKind, Object, ObjectId, Parent, Policy, Propagation,
-    annotations, text,
+    annotations, is_shared_by, text,
 };
 
 pub(crate) enum Ownership {
@@ -135,11 +135,14 @@ fn controller(live: &Value) -> Option<&Value> {
 /// Whether both marks name this Reconciler and parent, so that a watch reports changes to it.
 pub fn is_marked_for(policy: &Policy, parent: &Parent, live: &Value) -> bool {
     live.label(marks::RECONCILER) == Some(&policy.reconciler)
-        && live.annotation(marks::PARENT) == Some(&parent.id.mark())
+        && (live.annotation(marks::PARENT) == Some(&parent.id.mark()) || is_shared_by(policy, parent, live))
 }
 
 /// The deletion policy of an object that is provably this parent's. Marks alone prove nothing: they get copied.
 pub fn is_removable(policy: &Policy, parent: &Parent, live: &Value) -> Option<DeletionPolicy> {
+    if is_shared_by(policy, parent, live) {
+        return crate::patch::policy_of_last(policy, parent, live);
+    }
     let asked = proven_policy(policy, parent, live)?;
     Some(if is_cut_loose(parent, live) { DeletionPolicy::Retain } else { asked })
 }

@@ -70,6 +70,12 @@ impl Summary {
         Some(self.message()).filter(|_| !self.problems.is_empty()).or_else(|| self.unready.first().cloned())
     }
 
+    /// Takes out the problem of one object, and that it is not ready.
+    pub fn excuse(&mut self, shown: &str, problem: &Problem) {
+        self.problems.retain(|other| other != problem);
+        self.unready.retain(|why| !why.starts_with(&format!("{shown} ")));
+    }
+
     pub fn message(&self) -> String {
         let mut problems: Vec<&Problem> = self.problems.iter().collect();
         problems.sort_by_key(|problem| problem.reason);

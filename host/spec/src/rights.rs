@@ -72,7 +72,7 @@ impl Rights {
             let (namespaces, is_deleted) =
                 (scope(spec, kind.options.namespaces.as_ref()), kind.deletion_policy != DeletionPolicy::Retain);
             let is_beyond_owner = parent.namespaced && (!info.namespaced || kind.options.namespaces.is_some());
-            holds_parents |= is_deleted && is_beyond_owner;
+            holds_parents |= (is_deleted && is_beyond_owner) || kind.options.shared;
             prunes |= kind.deletion_policy == DeletionPolicy::Delete && !spec.observe;
             let deletes = kind.deletion_policy == DeletionPolicy::Delete || (is_deleted && holds_parents);
             let verbs = ["list", "watch", "get", "create", "patch", "delete"];

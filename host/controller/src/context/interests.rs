@@ -22,6 +22,9 @@ pub struct Interests {
     named: HashMap<ObjectId, HashSet<Key>>,
     /// By kind and namespace, so that a change is tested only against selectors that could match it.
     matching: HashMap<(GroupKind, Option<String>), HashMap<Key, Vec<Selector>>>,
+    /// Where dependents are shared: the intent that each parent was last reconciled for, while nothing that it read has
+    /// changed. `None` during the reconcile.
+    pub(crate) heard: HashMap<Key, Option<u64>>,
 }
 
 impl Interests {
@@ -42,6 +45,7 @@ impl Interests {
     }
 
     pub fn forget(&mut self, parent: &Key) {
+        self.heard.remove(parent);
         for interest in self.of_parent.remove(parent).unwrap_or_default() {
             match interest {
                 Interest::Named(id) => {

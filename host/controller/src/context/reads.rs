@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use trimtab_cluster::{ApiError, Key, Listed, Lookup, Url, WatchSet, is_cut};
 use trimtab_contract::{Kind, Query, ReadError, ReadErrorReason};
-use trimtab_plan::{GroupKind, Object, ObjectId, is_inherited, is_ours, is_restored};
+use trimtab_plan::{GroupKind, Object, ObjectId, is_inherited, is_ours, is_restored, is_shared_by};
 use trimtab_spec::{Reference, is_dns_label};
 
 use super::interests::Interest;
@@ -108,7 +108,8 @@ fn read_dependents(context: &Context, watches: &WatchSet, search: &Lookup) -> Re
             && search.namespace.as_ref().is_none_or(|namespace| *namespace == id.namespace)
             && search.name.as_ref().is_none_or(|name| *name == id.name)
             && search.selector.matches(|key| object.label(key))
-            && (is_ours(context.policy(), &context.parent, object)
+            && (is_shared_by(context.policy(), &context.parent, object)
+                || is_ours(context.policy(), &context.parent, object)
                 || is_inherited(context.policy(), &context.parent, object)
                 || (search.name.is_some() && is_restored(context.policy(), &context.parent, object)))
     };

@@ -10,7 +10,7 @@ use trimtab_contract::Level;
 use trimtab_plan::text::{self, Redactor};
 use trimtab_plan::{
     DeletionPolicy, GroupKind, KindInfo, ObjectId, Parent, Policy, Problem, Reason, ReferenceWrites,
-    instructed_policies, stash,
+    instructed_policies, marks, stash,
 };
 
 use super::interests::{Interest, Interests};
@@ -58,7 +58,15 @@ impl Context {
     ) -> Arc<Self> {
         let parent = Parent::new(parent);
         let mark = parent.id.mark();
-        let marked = bound.dependents.iter().flat_map(|watches| watches.of_parent(&mark));
+        let sharing = marks::sharing_manager(bound.name(), &parent.id);
+        // Before the shared objects are read, so that no change falls between the two.
+        for (watches, interests) in bound.dependents.iter().filter_map(|watches| Some((watches, interests.as_ref()?))) {
+            for shared in watches.of_parent(&sharing) {
+                interests.lock().add(&Key::of(&parent.id), Interest::Named(shared.key.id(&watches.info)));
+            }
+        }
+        let marked =
+            bound.dependents.iter().flat_map(|watches| [&mark, &sharing].map(|key| watches.of_parent(key))).flatten();
         let marked = marked
             .filter(|cached| cached.reconciler() == Some(bound.name()))
             .filter_map(|cached| cached.value_or_cut());
@@ -166,6 +174,35 @@ impl Context {
             *message = self.hide_secrets(message);
         }
         status.problem(shown, &self.policy().manager, live)
+    }
+
+    /// A change to this object causes another reconcile.
+    pub(crate) fn follow(&self, id: &ObjectId) {
+        self.track(Interest::Named(id.clone()));
+    }
+
+    /// `None` at the start of a reconcile, and the parent's intent at its end.
+    pub(crate) fn note_heard(&self, intent: Option<u64>) {
+        if let Some(interests) =
+            self.interests.as_ref().filter(|_| self.policy().dependents.iter().any(|kind| kind.options.shared))
+        {
+            let (heard, key) = (&mut interests.lock().heard, Key::of(&self.parent.id));
+            if intent.is_none() || heard.contains_key(&key) {
+                heard.insert(key, intent);
+            }
+        }
+    }
+
+    /// The parent wants a shared object, and could not take its share.
+    pub(crate) fn note_unheard(&self) {
+        self.interests.iter().for_each(|interests| _ = interests.lock().heard.remove(&Key::of(&self.parent.id)));
+    }
+
+    /// Whether a parent has been reconciled for this intent, if this host keeps track of that.
+    pub(crate) fn was_heard(&self, parent: &Key, intent: u64) -> Option<bool> {
+        let interests =
+            self.interests.as_ref().filter(|_| self.policy().dependents.iter().any(|kind| kind.options.shared))?;
+        Some(interests.lock().heard.get(parent) == Some(&Some(intent)))
     }
 
     pub(super) fn track(&self, interest: Interest) {

@@ -70,7 +70,11 @@ impl Confirmer<'_> {
         let lists = futures::future::try_join_all(fetches).await?;
         let (mark, version) = (self.context.parent.id.mark(), lists.iter().map(|list| list.version).max().unwrap_or(0));
         let objects = lists.into_iter().flat_map(|list| list.objects);
-        Ok(Listed { objects: objects.filter(|object| object.parent.as_deref() == Some(&mark)).collect(), version })
+        let sharing = marks::sharing_manager(self.context.bound.name(), &self.context.parent.id).into();
+        let is_its = |object: &Arc<Cached>| {
+            object.parent.as_deref() == Some(&mark) || object.parents_managers.contains(&sharing)
+        };
+        Ok(Listed { objects: objects.filter(is_its).collect(), version })
     }
 
     /// The parent's dependents as the server has them.

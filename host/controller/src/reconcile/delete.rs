@@ -22,6 +22,7 @@ pub struct Deleter<'a> {
 impl Deleter<'_> {
     /// Spares any whose deletion policy has meanwhile become more careful than `up_to`.
     pub async fn delete_all(&self, mut objects: Vec<&Value>, up_to: DeletionPolicy) -> Vec<Problem> {
+        let awaited = Box::pin(self.confirmer.await_arrivals(&mut objects)).await.err();
         let unconfirmed = self.confirmer.confirm(&mut objects).await.err();
         let (policy, parent) = (self.context.policy(), &self.context.parent);
         let may_go = |live: &Value| is_removable(policy, parent, live).is_some_and(|asked| asked <= up_to);
@@ -31,7 +32,7 @@ impl Deleter<'_> {
         };
         let deletions = Vec::from_iter(objects.into_iter().filter_map(delete));
         let results: Vec<_> = stream::iter(deletions).buffered(PARALLEL_REQUESTS).collect().await;
-        results.into_iter().filter_map(Result::err).chain(unconfirmed).collect()
+        results.into_iter().filter_map(Result::err).chain(awaited).chain(unconfirmed).collect()
     }
 
     /// The caller has confirmed it. If the object has changed, it goes only if it still `may_go`. With `orphan`, what

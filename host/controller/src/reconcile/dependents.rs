@@ -9,7 +9,8 @@ use serde_json::Value;
 use trimtab_cluster::{Key, is_cut};
 use trimtab_plan::{
     Allocations, ApplyOrder, DeletionPolicy, Desired, Object, ObjectId, Outcome, Problem, Propagation, Pruning, Reason,
-    ReferenceWrites, UserRules, deletion_waits, is_marked_for, is_orphaned, is_unproven,
+    ReferenceWrites, UserRules, annotations, deletion_waits, is_last_share, is_marked_for, is_orphaned, is_shared_by,
+    is_unproven,
 };
 
 use super::apply_loop::ApplyLoop;
@@ -17,6 +18,7 @@ use super::evictions::Evictor;
 use super::handover::Handover;
 use super::patches::Patcher;
 use super::retain::Retainer;
+use super::shares::{self, Parting, ShareLoop};
 use super::target::{Clients, Target};
 use crate::brake::Braking;
 use crate::memory::DependentMemory;
@@ -79,6 +81,7 @@ impl DependentWriter<'_> {
             self.evictor.put_off(&std::mem::take(&mut pods));
         }
         let cleared = self.prune(&order, are_patched, &pods, progress).await;
+        self.leave_unwanted(&order, are_patched, progress).await;
         progress.is_written &= cleared.len() == pods.len();
         if !cleared.is_empty() {
             let problems = Box::pin(self.evictor.evict_all(cleared)).await;
@@ -152,6 +155,41 @@ impl DependentWriter<'_> {
             progress.summary.problems.extend(Box::pin(stashes.delete(|id| !is_pending(id))).await.err());
         }
         pods.iter().filter(|pod| is_rolling || cleared.contains(pod.uid())).collect()
+    }
+
+    /// Gives up the shares in what has left the output. Where one is the last, pruning has dealt with the object.
+    async fn leave_unwanted(&self, order: &ApplyOrder<'_>, are_patched: bool, progress: &mut Progress) {
+        let (policy, parent) = (self.clients.context.policy(), &self.clients.context.parent);
+        let mut shared =
+            Vec::from_iter(self.clients.context.live.values().filter(|live| is_shared_by(policy, parent, live)));
+        if shared.is_empty() {
+            return;
+        }
+        let wanted = HashSet::<_>::from_iter(order.outcomes().map(|(desired, _)| &desired.id));
+        // What was to take its place may be missing.
+        let is_held_up = !are_patched || order.outcomes().any(|(_, outcome)| outcome.problem.is_some());
+        let is_kept = annotations::retains(&parent.object)
+            || (parent.object.is_terminating() && policy.propagation(&parent.object) != Propagation::Cascade);
+        shared.retain(|live| {
+            !(is_held_up || is_kept || wanted.contains(&ObjectId::of(live)) || is_last_share(policy, live))
+        });
+        progress.summary.problems.extend(Box::pin(self.clients.deleter.confirmer.confirm(&mut shared)).await.err());
+        for live in shared {
+            let left = Box::pin(shares::leave(&self.clients, &progress.users, live, Parting::Unwanted)).await;
+            progress.summary.problems.extend(left.err());
+        }
+    }
+
+    /// Whether the parent has a share left, so that it has to keep the finalizer that it has.
+    pub async fn has_share(&self) -> Result<bool, Problem> {
+        let Clients { context, parent, deleter, .. } = self.clients;
+        let is_shared = |live: &Value| is_shared_by(context.policy(), &context.parent, live);
+        let may_have =
+            context.policy().dependents.iter().any(|kind| kind.options.shared) || context.live.values().any(is_shared);
+        if !may_have || !parent.with_latest(|live| context.policy().holds(live)) {
+            return Ok(false);
+        }
+        Ok(Box::pin(deleter.confirmer.dependents_now()).await?.iter().any(is_shared))
     }
 
     /// Makes due what holds a port or an address for which, and for nothing else, an object of the output was refused.
@@ -246,13 +284,24 @@ impl DependentWriter<'_> {
         desired: &Desired,
         wait: Option<Problem>,
         users: &UserRules,
-        memory: DependentMemory,
+        mut memory: DependentMemory,
     ) -> Outcome {
         let Clients { context, sender, .. } = self.clients;
         // Thousands of dependents that need no write would otherwise hold the thread.
         tokio::task::coop::consume_budget().await;
         let live = match self.known(desired).await {
             Ok(Some(live)) if is_cut(&live) => return Outcome::unwritten(too_deep(&desired.shown)),
+            // What the parent shares stays shared when the option goes.
+            Ok(live)
+                if let Some(info) = &desired.kind.info
+                    && (desired.kind.options.shared
+                        || live.as_ref().is_some_and(|live| is_shared_by(context.policy(), &context.parent, live))) =>
+            {
+                let target = Target { clients: &self.clients, desired, info, users };
+                let outcome = Box::pin(ShareLoop { target, live, memory: &mut memory }.converge(wait)).await;
+                self.memory.lock().insert(desired.id.clone(), memory);
+                return outcome;
+            }
             Ok(live) if desired.hold => {
                 self.retainer.store_order(desired, live.as_ref()).await;
                 return self.look_at(desired, live).await.unwrap_or_else(Outcome::unwritten);

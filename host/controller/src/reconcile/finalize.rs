@@ -4,13 +4,14 @@
 use serde_json::Value;
 use trimtab_contract::{Cause, Hook};
 use trimtab_plan::{
-    DeletionPolicy, GroupKind, Object, ObjectId, Problem, Propagation, Reason, annotations, is_removable, is_unproven,
-    marks, propagation_shown_by, text,
+    DeletionPolicy, GroupKind, Object, ObjectId, Problem, Propagation, Reason, annotations, is_removable, is_shared_by,
+    is_unproven, marks, propagation_shown_by, text,
 };
 
 use super::call::Caller;
 use super::dependents::{DependentWriter, UNPROVEN};
 use super::external::{self, CANNOT_TELL, Claims};
+use super::shares::{self, Parting};
 use super::target::Clients;
 use crate::context::Context;
 use crate::problems::unavailable;
@@ -129,7 +130,11 @@ impl Finalizer<'_> {
                 && !retainer.is_instructed_beyond(object, DeletionPolicy::WithParent)
         };
         let leaving = Vec::from_iter(live.iter().filter(is_leaving));
-        let is_collected = |object: &Value| parent.object.is_terminating() && parent.can_own(&ObjectId::of(object));
+        let is_collected = |object: &Value| {
+            parent.object.is_terminating()
+                && parent.can_own(&ObjectId::of(object))
+                && !is_shared_by(policy, parent, object)
+        };
         let remaining = leaving.iter().copied().filter(|object| !object.is_terminating());
         let doomed = Vec::from_iter(remaining.clone().filter(|object| !is_collected(object)));
         // In these cases the garbage collector is at work already, or nothing may wait.
@@ -168,7 +173,22 @@ impl Finalizer<'_> {
             reporter
                 .warn(EventReason::Kept, format!("{} stays: {UNPROVEN}", ObjectId::of(object).shown_to(&parent.id)));
         }
+        if skipped || (problems.is_empty() && deferred.is_empty()) {
+            problems.extend(Box::pin(self.end_shares(&live, takes_all)).await);
+        }
         Ok((problems, deferred))
+    }
+
+    /// Comes after the deletions, which take the objects in which the parent had the last share.
+    async fn end_shares(&self, live: &[Value], withdraws: bool) -> Vec<Problem> {
+        let (context, mut problems) = (self.clients.context, Vec::new());
+        let parting = if withdraws { Parting::Withdraws } else { Parting::Keeps };
+        for object in live.iter().filter(|object| is_shared_by(context.policy(), &context.parent, object)) {
+            // A mistake in an annotation does not keep a parent from going.
+            let users = context.bound.user_rules(&context.parent).await.unwrap_or_default();
+            problems.extend(shares::leave(&self.clients, &users, object, parting).await.err());
+        }
+        problems
     }
 
     /// Comes before the deletions, since a patch may name a dependent.

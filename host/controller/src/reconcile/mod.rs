@@ -1,6 +1,7 @@
 //! One reconcile of one parent. `run.rs` has the order of its steps, and each other file one step.
 
 mod apply_loop;
+mod arrivals;
 mod call;
 mod confirm;
 mod delete;
@@ -18,6 +19,7 @@ mod run;
 mod schedule;
 mod sender;
 mod settling;
+mod shares;
 mod stashes;
 mod target;
 mod unblock;

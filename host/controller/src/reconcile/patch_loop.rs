@@ -20,7 +20,7 @@ use crate::reporter::EventReason;
 use crate::writer::ObjectWrite;
 
 /// The most writes that one patch takes when none meets a conflict.
-const MAX_STEPS: usize = 5;
+pub const MAX_STEPS: usize = 5;
 
 /// The versions that the call has read, found once for each kind that is written.
 pub type VersionsRead = Mutex<HashMap<GroupKind, HashSet<Stamp>>>;
@@ -69,6 +69,10 @@ impl<'a> PatchLoop<'a> {
             reporter.log_drift(&patch.shown, &findings);
         }
         reporter.detail(|details| {
+            if has_written && result.is_err() {
+                let intent = Intent::Patch("the parent lets go of a value that others hold too");
+                details.references.push(PreviewedObject::new(&patch.id, intent));
+            }
             let intent = match (&result, has_written) {
                 (Err(problem), _) => Intent::Blocked(problem.clone()),
                 (_, false) => Intent::Nothing,
@@ -125,14 +129,8 @@ impl<'a> PatchLoop<'a> {
                     sender.note_overtaken(&patch.id);
                     fresh
                 }
-                // A field that is required or cannot change would otherwise hold the parent for ever.
-                Err(ApiError::Refused(refusal))
-                    if patch.is_withdrawal()
-                        && !keeps
-                        && refusal.code == 422
-                        && refusal.causes.iter().any(|cause| !cause.field.is_empty()) =>
-                {
-                    let why = fail(ApiError::Refused(refusal)).message;
+                Err(error) if patch.is_withdrawal() && !keeps && cannot_be_withdrawn(&error) => {
+                    let why = fail(error).message;
                     reporter.warn(EventReason::Kept, format!("a patch stays, since it cannot be withdrawn from {why}"));
                     keeps = true;
                     Some(live)
@@ -185,4 +183,9 @@ impl<'a> PatchLoop<'a> {
         self.memory.repairs.record(&plan.findings, Instant::now());
         !self.patch.is_withdrawal()
     }
+}
+
+/// A field that is required or cannot change would otherwise hold the parent for ever.
+pub fn cannot_be_withdrawn(error: &ApiError) -> bool {
+    matches!(error, ApiError::Refused(refusal) if refusal.code == 422 && refusal.causes.iter().any(|cause| !cause.field.is_empty()))
 }

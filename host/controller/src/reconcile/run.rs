@@ -73,7 +73,9 @@ pub fn reconcile<'a>(
         };
         let shared = Context::new(with.bound.clone(), parent, unwatched, with.interests.cloned());
         memory.doubts.get_mut().next_reconcile();
-        memory.write_errors.begin(intent(&shared.parent.object));
+        let seen_intent = intent(&shared.parent.object);
+        shared.note_heard(None);
+        memory.write_errors.begin(seen_intent);
         *shared.write_errors.lock() = std::mem::take(&mut memory.write_errors);
 
         let (context, schedule) = (&*shared, Schedule::default());
@@ -122,6 +124,7 @@ pub fn reconcile<'a>(
 
         memory.write_errors = std::mem::take(&mut context.write_errors.lock());
         written_intent.inspect(|intent| memory.write_errors.wrote(*intent));
+        context.note_heard(Some(written_intent.unwrap_or(seen_intent)));
         schedule.again_if(memory.write_errors.end());
         memory.gauges = reporter.export(&mut progress.followup.gauges, reason.is_some() && !memory.is_gone);
         settling.finish(&sender, &schedule, &progress);
@@ -279,6 +282,7 @@ impl Steps<'_> {
             && progress.summary.deferred.is_empty()
             && progress.summary.problems.is_empty()
             && !self.dependents.patcher.need_finalizer().await?
+            && !self.dependents.has_share().await?
         {
             parent.set_finalizer(false).await?;
         }

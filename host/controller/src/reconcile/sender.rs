@@ -7,7 +7,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_cluster::{ApiError, Cached, Response, Stamp, WriteRequest};
-use trimtab_plan::{Object, ObjectId, stash};
+use trimtab_plan::{Object, ObjectId, marks, stash};
 
 use super::schedule::Schedule;
 use crate::context::Context;
@@ -51,7 +51,10 @@ impl<'a> Sender<'a> {
     pub async fn send(&self, write: ObjectWrite<'_>) -> Result<Response, ApiError> {
         let sent = self.send_if_due(write).await;
         let is_parent = *write.id == self.context.parent.id;
-        let is_dependent = !is_parent && !write.is_to_reference();
+        let is_share = write.manager.is_some_and(|manager| {
+            marks::sharing_reconciler(manager).is_some() || self.context.live.contains_key(write.id)
+        });
+        let is_dependent = !is_parent && (is_share || !write.is_to_reference());
         match &sent {
             _ if write.request.is_dry_run() => {}
             // It may have worked, so the cache cannot be trusted until a watch has said so.

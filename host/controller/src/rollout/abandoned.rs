@@ -34,27 +34,30 @@ pub fn abandoned(old: &BoundSpec, new: &BoundSpec, is_anothers: impl Fn(&str) ->
             dropped.filter(|parent| parent.claim.is_some() && parent.value_or_cut().is_some_and(|one| !retains(&one)));
         found.extend(claiming.map(|parent| resource_id(&parent.key.id(&old.parents.info))));
     }
-    found.extend(patched_beyond(old, new, is_anothers));
+    let parents = old.parents.list(None);
+    let parents = parents.iter().filter(|parent| !is_anothers(&parent.key.namespace));
+    for parent in parents.map(|parent| parent.key.id(&old.parents.info)) {
+        let stays = keeps_kind && new.spec().resource.watches(&parent.namespace);
+        let (patching, sharing) =
+            (marks::parents_manager(old.name(), &parent), marks::sharing_manager(old.name(), &parent));
+        found.extend(held_beyond(&patching, writable(old), writable(new).filter(|_| stays)));
+        found.extend(held_beyond(&sharing, &old.dependents, new.dependents.iter().filter(|_| stays)));
+    }
     found
 }
 
-/// The objects with a patch that the new spec could not withdraw.
-fn patched_beyond(old: &BoundSpec, new: &BoundSpec, is_anothers: impl Fn(&str) -> bool) -> Vec<ObjectId> {
-    let mut found = Vec::new();
-    for watches in writable(old) {
-        for parent in old.parents.list(None).iter().map(|parent| parent.key.id(&old.parents.info)) {
-            let is_reached = |id: &ObjectId| {
-                let covers = |kept: &WatchSet| kept.parts(Some(&id.namespace)).next().is_some();
-                is_anothers(&parent.namespace)
-                    || (new.parents.info.kind == parent.kind
-                        && new.spec().resource.watches(&parent.namespace)
-                        && writable(new).any(|kept| kept.info.kind == id.kind && covers(kept)))
-            };
-            let patched = watches.of_parent(&marks::parents_manager(old.name(), &parent));
-            found.extend(patched.iter().map(|object| object.key.id(&watches.info)).filter(|id| !is_reached(id)));
-        }
+/// The objects in which a parent's manager has a patch or a share, and that only the old watches reach.
+fn held_beyond<'w>(
+    manager: &str,
+    old: impl IntoIterator<Item = &'w WatchSet>,
+    new: impl Iterator<Item = &'w WatchSet>,
+) -> Vec<ObjectId> {
+    let held = |watches: &'w WatchSet| watches.of_parent(manager).into_iter().map(|one| one.key.id(&watches.info));
+    let mut left = Vec::from_iter(old.into_iter().flat_map(held));
+    for kept in new {
+        left.retain(|id| kept.info.kind != id.kind || kept.parts(Some(&id.namespace)).next().is_none());
     }
-    found
+    left
 }
 
 fn writable(bound: &BoundSpec) -> impl Iterator<Item = &WatchSet> {

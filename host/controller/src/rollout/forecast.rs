@@ -91,7 +91,8 @@ impl Revision {
         };
         let finalizes = matches!(need, Need::Finalize { .. });
         let callee = SkipFinalize { plugin: &**plugin, calls_reconcile: self.can_be_tried() };
-        let preview = dry_run(bound, &callee, parent.clone(), need, false).await;
+        let mut preview = dry_run(bound, &callee, parent.clone(), need, false).await;
+        preview.excuse_conflicts_among_parents();
         let mut forecast = Forecast {
             is_synced: matches!(actual, Need::Sync | Need::Paused),
             is_paused: actual == Need::Paused,

@@ -18,6 +18,7 @@ pub use self::lists::unlist;
 pub use self::references::{Eviction, ReferenceWrites, admit_reference_writes, take_reference_writes};
 use crate::object::{is_empty_collection, map_at};
 use crate::problem::refused;
+use crate::retention::declares_retention;
 use crate::{DependentKind, Desired, GroupKind, Object, ObjectId, Parent, Policy, Problem, Reason, marks};
 
 const MAX_OBJECTS: usize = 10_000;
@@ -65,6 +66,10 @@ pub fn admit(policy: &Policy, parent: &Parent, output: Vec<Value>) -> Result<Vec
             return Err(Reason::InvalidPath.because(format!("the Reconciler's {} entry: {fault}", kind.kind.kind)));
         }
         let Instructions { rules, deletion_policy, hold, after } = Instructions::take(&mut object, &kind, &shown)?;
+        let has_own_policy = deletion_policy != kind.deletion_policy && !declares_retention(&object);
+        if kind.options.shared && (has_own_policy || !rules.is_empty()) {
+            return Err(refused(&shown, "is shared, so it takes no instruction but hold and after"));
+        }
         let status_subresource = kind.info.as_ref().is_some_and(|info| info.status_subresource);
         clean(&mut object, &kind.kind, &kind.schema, status_subresource, parent).map_err(|f| refused(&shown, &f))?;
         if let Some(path) = writable::first_outside(&object, kind.writable.as_deref(), &kind.schema) {

@@ -17,8 +17,8 @@ use crate::object::map_at;
 use crate::state::{MAX_BYTES, State};
 use crate::write::identify;
 use crate::{
-    ConflictPolicy, Effect, FieldAction, Finding, Object, Path, Problem, Reason, Rule, Settled, Write, marks,
-    rules_on_dependent,
+    ConflictPolicy, DependentKind, Effect, FieldAction, Finding, Object, ObjectId, Path, Problem, Reason, Rule,
+    Settled, UserRules, Write, marks, rules_on_dependent,
 };
 
 /// What a host has seen of one patch on one object.
@@ -52,6 +52,10 @@ pub struct PatchPlan {
 }
 
 impl PatchPlan {
+    pub(super) fn only(action: PatchAction) -> Self {
+        Self { action, findings: Vec::new(), not_allowed: Vec::new(), intent: 0 }
+    }
+
     /// What to remember once the plan has been carried out. `response` is that of its apply.
     pub fn memory(&self, manager: &str, response: Option<&str>) -> PatchMemory {
         let is_own = |finding: &&Finding| match finding.action {
@@ -74,28 +78,38 @@ impl PatchPlan {
 }
 
 pub fn plan_patch(manager: &str, patch: &Patch, live: &Value, memory: &PatchMemory) -> PatchPlan {
-    let planner = Planner { manager, patch, live, memory };
-    planner.plan().unwrap_or_else(|problem| PatchPlan {
-        action: PatchAction::Blocked(problem),
-        findings: Vec::new(),
-        not_allowed: Vec::new(),
-        intent: 0,
-    })
+    let Patch { id, shown, kind, fields, .. } = patch;
+    let (is_withdrawal, takes_back_own, kind) = (patch.is_withdrawal(), kind.on_conflict.is_none(), &kind.rules);
+    Planner { manager, kind, id, shown, fields, live, memory, is_withdrawal, takes_back_own, shared_by: None }.plan()
 }
 
-struct Planner<'a> {
-    manager: &'a str,
-    patch: &'a Patch,
-    live: &'a Value,
-    memory: &'a PatchMemory,
+#[derive(Clone, Copy)]
+pub(super) struct Planner<'a> {
+    pub manager: &'a str,
+    pub kind: &'a DependentKind,
+    pub id: &'a ObjectId,
+    pub shown: &'a str,
+    pub fields: &'a Value,
+    /// Null to create a shared dependent.
+    pub live: &'a Value,
+    pub memory: &'a PatchMemory,
+    pub is_withdrawal: bool,
+    /// Fields that were its own are forced, whatever `onConflict` says.
+    pub takes_back_own: bool,
+    /// For a shared dependent, the Reconciler and the rules on the parent.
+    pub shared_by: Option<(&'a str, &'a UserRules)>,
 }
 
 impl Planner<'_> {
-    fn plan(&self) -> Result<PatchPlan, Problem> {
-        let Self { manager, patch, live, memory } = *self;
-        let (kind, (rules, not_allowed)) = (&patch.kind.rules, self.rules()?);
+    pub fn plan(&self) -> PatchPlan {
+        self.try_plan().unwrap_or_else(|problem| PatchPlan::only(PatchAction::Blocked(problem)))
+    }
+
+    fn try_plan(&self) -> Result<PatchPlan, Problem> {
+        let (Self { manager, kind, live, memory, .. }, (rules, not_allowed)) = (*self, self.rules()?);
         let (managers, key) = (Managers::of(live, manager, ""), PatchState::key(manager));
-        let (root, stored) = (FieldCursor::root(&kind.schema, &rules, Some(&managers)), PatchState::of(live, &key));
+        let root = FieldCursor::root(&kind.schema, &rules, Some(&managers)).added(live.is_null());
+        let stored = PatchState::of(live, &key);
         let remembered = State { set: stored.set.clone(), shared: stored.shared.clone(), ..State::default() };
         let compose = |on_conflict| {
             let yield_to = &kind.options.yield_to;
@@ -107,13 +121,13 @@ impl Planner<'_> {
                 filled: &[],
                 verbose: true,
             });
-            let body = compose_object(&mut composer, &root, &patch.fields, Some(live));
+            let body = compose_object(&mut composer, &root, self.fields, Some(live));
             (composer, body)
         };
         let (mut composer, mut body) =
-            compose(if patch.is_withdrawal() { ConflictPolicy::Yield } else { kind.options.on_conflict });
+            compose(if self.is_withdrawal { ConflictPolicy::Yield } else { kind.options.on_conflict });
         let mut conflicts = composer.findings.iter().filter(|one| one.action == FieldAction::Conflict).peekable();
-        if patch.kind.on_conflict.is_none()
+        if self.takes_back_own
             && conflicts.peek().is_some()
             && conflicts.all(|finding| memory.own.contains(&finding.path))
         {
@@ -122,10 +136,11 @@ impl Planner<'_> {
 
         let state = self.state(&composer, &stored)?;
         composer.needs_write |= state.as_deref() != live.annotation(&key);
-        store(&mut body, &key, state);
+        store(&mut body, ["annotations", &key], state);
+        self.mark(&mut composer, &managers, &mut body);
         release(&mut composer, &root, Some(&body), live);
         // With no managedFields, the server credits every field to a made-up manager.
-        let force = composer.force || (managers.ours.is_none() && managers.others.is_empty());
+        let force = composer.force || (managers.ours.is_none() && managers.others.is_empty() && !live.is_null());
         let (first, needs_write, mut findings) = (composer.first_patch(live), composer.needs_write, composer.findings);
         findings.retain(|finding| !finding.path.starts_with(&["metadata", "annotations", &key]));
         for lost in findings.iter_mut().filter(|one| one.action == FieldAction::Set && !one.ours) {
@@ -134,37 +149,55 @@ impl Planner<'_> {
         let restoration = self.restoration(&mut findings, &stored, &rules);
 
         let mut hasher = DefaultHasher::new();
-        (&patch.fields, &rules).hash(&mut hasher);
+        (self.fields, &rules).hash(&mut hasher);
         let mut plan = PatchPlan { action: PatchAction::Unchanged, findings, not_allowed, intent: hasher.finish() };
-        let is_due = needs_write && memory.settled.is_none_or(|known| Some(known) != plan.settled(manager, live));
-        plan.action = if let Some(problem) = conflict(&patch.shown, &plan.findings) {
+        let is_due = (needs_write || live.is_null())
+            && memory.settled.is_none_or(|known| Some(known) != plan.settled(manager, live));
+        plan.action = if let Some(problem) = conflict(self.shown, &plan.findings) {
             self.make_way(&plan.findings).map_or(PatchAction::Blocked(problem), PatchAction::Prepare)
         } else if !is_due {
-            let last = patch.is_withdrawal().then(|| hand_over(live, manager));
+            let last = self.is_withdrawal.then(|| hand_over(live, manager));
             last.flatten().map_or(PatchAction::Unchanged, PatchAction::HandOver)
-        } else if let Some(before) = restoration.or(first).or_else(|| credit_unheld(&root, &body, live)) {
+        } else if let Some(before) =
+            restoration.or(first).or_else(|| self.shared_by.is_none().then(|| credit_unheld(&root, &body, live))?)
+        {
             PatchAction::Prepare(before)
         } else {
-            identify(&mut body, &live["apiVersion"], &patch.id, Some(live));
+            let (api_version, live) =
+                if live.is_null() { (&self.fields["apiVersion"], None) } else { (&live["apiVersion"], Some(live)) };
+            identify(&mut body, api_version, self.id, live);
             PatchAction::Apply(Write { body, force, first: None })
         };
         Ok(plan)
     }
 
-    /// Without `ignorable`, the object's annotations are meant for whoever owns it.
+    /// Adds the marks of a shared dependent, which no rule covers and which are always forced.
+    fn mark(&self, composer: &mut Composer<'_>, managers: &Managers<'_>, body: &mut Value) {
+        let Some((reconciler, _)) = self.shared_by else { return };
+        for (map, key, value) in [("labels", marks::RECONCILER, reconciler), ("annotations", marks::SHARED, "true")] {
+            store(body, [map, key], (!self.is_withdrawal).then(|| value.into()));
+            let (path, differs) = (["metadata", map, key], self.live.metadata()[map][key] != value);
+            let is_held = managers.ours.as_ref().is_some_and(|ours| ours.at(&path).is_some());
+            composer.needs_write |= !self.is_withdrawal && (differs || !is_held);
+            composer.force |= differs && managers.holding(&path).next().is_some();
+        }
+    }
+
+    /// Without `ignorable`, a patched object's annotations are meant for whoever owns it.
     fn rules(&self) -> Result<(Vec<Rule>, Vec<Problem>), Problem> {
-        let kind = &self.patch.kind.rules;
-        let (mut rules, mut not_allowed) = match kind.options.ignorable.is_empty() {
+        let kind = self.kind;
+        let (mut rules, mut not_allowed) = match kind.options.ignorable.is_empty() && self.shared_by.is_none() {
             true => Default::default(),
-            false => match rules_on_dependent(kind, self.live, &self.patch.shown) {
-                Err(_) if self.patch.is_withdrawal() => Default::default(),
+            false => match rules_on_dependent(kind, self.live, self.shown) {
+                Err(_) if self.is_withdrawal => Default::default(),
                 on_object => on_object?,
             },
         };
-        for problem in &mut not_allowed {
+        for problem in not_allowed.iter_mut().filter(|_| self.shared_by.is_none()) {
             problem.message = problem.message.replace("entry in dependents", "entry in references");
         }
         rules.extend(kind.rules.iter().cloned());
+        rules.extend(self.shared_by.iter().flat_map(|(_, users)| users.for_dependent(self.id)).cloned());
         rules.sort();
         Ok((rules, not_allowed))
     }
@@ -178,14 +211,14 @@ impl Planner<'_> {
             let earlier = stored.replaced.get(&path).cloned().or_else(|| self.overwritten(finding));
             state.replaced.extend(earlier.map(|earlier| (path, earlier)));
         }
-        if self.patch.is_withdrawal() || state == PatchState::default() {
+        if self.is_withdrawal || state == PatchState::default() {
             return Ok(None);
         }
         match serde_json::to_string(&state).unwrap_or_default() {
             text if text.len() <= MAX_BYTES => Ok(Some(text)),
             text => Err(Reason::LimitExceeded.because(format!(
                 "{}: remembering what its patch shares and overwrites takes {} bytes; the limit is {MAX_BYTES}",
-                self.patch.shown,
+                self.shown,
                 text.len()
             ))),
         }
@@ -193,13 +226,14 @@ impl Planner<'_> {
 
     /// The value, if it is not the patch's own and the patch takes its place.
     fn overwritten(&self, finding: &Finding) -> Option<Value> {
-        let takes = matches!(finding.action, FieldAction::Set | FieldAction::Correct)
+        let takes = self.shared_by.is_none()
+            && matches!(finding.action, FieldAction::Set | FieldAction::Correct)
             && !(finding.ours && finding.others.is_empty())
             && !self.memory.own.contains(&finding.path);
         let earlier = finding.live.as_ref().filter(|_| takes && self.leaf(finding).is_some())?;
         // A list that is shared member by member keeps those of others anyway.
         let is_shared = finding.rule.is_some();
-        (!is_shared).then(|| if self.patch.id.kind.is_secret() { Value::Null } else { earlier.clone() })
+        (!is_shared).then(|| if self.id.kind.is_secret() { Value::Null } else { earlier.clone() })
     }
 
     /// Puts earlier values back in place of removing the fields, and says so in the findings.
@@ -208,7 +242,8 @@ impl Planner<'_> {
         for finding in findings.iter_mut().filter(|finding| finding.action == FieldAction::Remove) {
             // The struct around an ignored field goes from the patch, but not from the object.
             let ignores = |rule: &Rule| rule.effect != Effect::AdditiveMembers && rule.path.covers(&finding.path);
-            let kept = rules.iter().any(ignores).then_some(&Value::Null);
+            let stays = self.is_withdrawal || self.shared_by.is_none();
+            let kept = (stays && rules.iter().any(ignores)).then_some(&Value::Null);
             if let Some((leaf, value)) = self.leaf(finding).zip(kept.or(stored.replaced.get(&finding.path.to_string())))
             {
                 finding.declared = Some(value.clone()).filter(|value| !value.is_null());
@@ -231,16 +266,16 @@ impl Planner<'_> {
     }
 
     fn leaf(&self, finding: &Finding) -> Option<Leaf> {
-        Leaf::at(&finding.path, self.live, &self.patch.kind.rules.schema)
+        Leaf::at(&finding.path, self.live, &self.kind.schema)
     }
 }
 
-/// A rule on all annotations may have kept the old state in the body.
-fn store(body: &mut Value, key: &str, state: Option<String>) {
-    let annotations = map_at(body, &["metadata", "annotations"]);
-    annotations.remove(key);
-    annotations.extend(state.map(|state| (key.to_owned(), state.into())));
-    if annotations.is_empty() {
-        map_at(body, &["metadata"]).remove("annotations");
+/// Sets or removes a label or an annotation of the host's. A rule on its whole map may have kept the old one in the body.
+fn store(body: &mut Value, [map, key]: [&str; 2], value: Option<String>) {
+    let entries = map_at(body, &["metadata", map]);
+    entries.remove(key);
+    entries.extend(value.map(|value| (key.to_owned(), value.into())));
+    if entries.is_empty() {
+        map_at(body, &["metadata"]).remove(map);
     }
 }

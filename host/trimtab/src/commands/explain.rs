@@ -82,6 +82,7 @@ pub async fn explain(arguments: Arguments) -> Result<()> {
         let as_dependent = object.annotation(marks::PARENT).and_then(ObjectId::from_mark).filter(|_| keeps_it);
         let patchers = object.metadata()["managedFields"].items().iter().map(|entry| {
             let (name, parent) = marks::split_parents_manager(entry["manager"].text())?;
+            let name = marks::sharing_reconciler(entry["manager"].text()).unwrap_or(name);
             // The name of a manager that was cut short does not tell the parent.
             let (namespace, parent) =
                 parent.split_once('/').filter(|_| name == reconciler.name() && !parent.contains('%'))?;

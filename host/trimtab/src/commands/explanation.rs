@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 use trimtab_controller::{BoundSpec, Intent, Preview, PreviewedObject};
-use trimtab_plan::{ConflictPolicy, DependentOptions, FieldAction, Finding, ObjectId, Source, text};
+use trimtab_plan::{ConflictPolicy, DependentOptions, FieldAction, Finding, ObjectId, Source, marks, text};
 
 use super::output::table;
 
@@ -88,8 +88,10 @@ impl ExplainedObject {
         let ObjectId { kind, namespace, name } = object.id.clone();
         let options =
             bound.policy.dependent(&kind).filter(|_| object.id != preview.parent.id).map(|kind| &kind.options);
+        let sharing = marks::sharing_manager(bound.name(), &preview.parent.id);
         let (manager, options) = match &object.patched_as {
             Some((manager, kind)) => (manager, Some(&kind.rules.options)),
+            None if object.is_shared => (&sharing, options),
             None => (&bound.policy.manager, options),
         };
         let (next, why) = match &object.intent {
@@ -174,7 +176,16 @@ fn rule(finding: &Finding, options: Option<&DependentOptions>) -> Option<Rule> {
         (Some(options), _)
             if finding.action == FieldAction::Conflict && options.on_conflict != ConflictPolicy::Fail =>
         {
-            Some(Rule { name: "neverForce", value: "another Reconciler".into(), source: "host".into() })
+            Some(Rule {
+                name: "neverForce",
+                value: if finding.others.iter().any(|one| marks::is_parents_manager(one)) {
+                    "another parent"
+                } else {
+                    "another Reconciler"
+                }
+                .into(),
+                source: "host".into(),
+            })
         }
         (Some(options), _) if finding.action.writes() && options.on_conflict != ConflictPolicy::Force => None,
         (Some(options), _) => of_reconciler("onConflict", format!("{:?}", options.on_conflict)),

@@ -1,0 +1,163 @@
+//! A dependent that several parents share. Each holds its fields as a patch does, and its entry is its share.
+//!
+//! It has no owner reference. So only the host deletes it, and only in a version that shows no other share.
+
+use serde_json::{Value, json};
+
+use super::planner::{PatchAction, PatchMemory, PatchPlan, Planner};
+use super::state::PatchState;
+use crate::entries::{Entry, entries, entries_patch};
+use crate::field_set::{Key, has_apply_entry};
+use crate::ownership::{Ownership, asked_policy, names_parent, ownership};
+use crate::{
+    DeletionPolicy, DependentKind, Desired, FieldSet, GroupKind, Object, ObjectId, Parent, Policy, Problem, Reason,
+    UserRules, annotations, hand_over, is_restored, marks,
+};
+
+/// Each has an entry in `managedFields`, and is reconciled when the object changes.
+const MAX_SHARES: usize = 256;
+
+#[derive(Clone, Copy)]
+pub struct Share<'a> {
+    pub policy: &'a Policy,
+    pub parent: &'a Parent,
+    pub users: &'a UserRules,
+    pub kind: &'a DependentKind,
+    pub id: &'a ObjectId,
+    pub memory: &'a PatchMemory,
+}
+
+impl Share<'_> {
+    pub fn manager(&self) -> String {
+        marks::sharing_manager(&self.policy.reconciler, &self.parent.id)
+    }
+
+    /// Takes a share with the marks alone, so that the object stays for a parent whose fields wait or conflict.
+    pub fn join(&self, live: &Value) -> PatchPlan {
+        let (Self { policy, parent, kind, .. }, shown) = (*self, self.id.shown_to(&self.parent.id));
+        let converted = || PatchPlan::only(PatchAction::Prepare(self.conversion(live)));
+        let blocked = |problem: Problem| PatchPlan::only(PatchAction::Blocked(problem.retried()));
+        match ownership(policy, kind, parent, live) {
+            _ if live.is_terminating() => self.plan(Some(&json!({})), live),
+            _ if sharers(policy, live).count() >= MAX_SHARES => {
+                blocked(Reason::LimitExceeded.because(format!("{shown} is shared by {MAX_SHARES} parents already")))
+            }
+            _ if is_shared(policy, live) => self.plan(Some(&json!({})), live),
+            Ownership::Ours => converted(),
+            _ if is_restored(policy, parent, live) => converted(),
+            Ownership::Adoptable => self.plan(Some(&json!({})), live),
+            Ownership::Foreign(why) => blocked(Reason::ObjectNotOwned.because(format!("{shown} {why}"))),
+        }
+    }
+
+    /// For an object that is missing, or that the parent has joined.
+    pub fn declare(&self, desired: &Desired, live: Option<&Value>) -> PatchPlan {
+        self.plan(Some(&desired.object), live.unwrap_or(&Value::Null))
+    }
+
+    /// Gives the share up. With `keeps`, or if it is the last, the values stay.
+    pub fn leave(&self, live: &Value, keeps: bool) -> PatchPlan {
+        let manager = self.manager();
+        if keeps || is_last_share(self.policy, live) {
+            let Some(mut patch) = hand_over(live, &manager) else { return PatchPlan::only(PatchAction::Unchanged) };
+            // The last of the others must not delete it either.
+            if annotations::retains(&self.parent.object) {
+                patch["metadata"]["annotations"][marks::DELETION_POLICY] = "retain".into();
+            }
+            return PatchPlan::only(PatchAction::HandOver(patch));
+        }
+        self.bequest(live, &manager)
+            .map_or_else(|| self.plan(None, live), |patch| PatchPlan::only(PatchAction::Prepare(patch)))
+    }
+
+    fn plan(&self, fields: Option<&Value>, live: &Value) -> PatchPlan {
+        let (Self { policy, kind, id, memory, .. }, shown) = (*self, &self.id.shown_to(&self.parent.id));
+        if fields.is_some() && live.is_terminating() {
+            let problem = Reason::Waiting.because(format!("{shown} is being deleted")).retried();
+            return PatchPlan::only(PatchAction::Blocked(problem));
+        }
+        let planner = Planner {
+            manager: &self.manager(),
+            kind,
+            id,
+            shown,
+            fields: fields.unwrap_or(&Value::Null),
+            live,
+            memory,
+            is_withdrawal: fields.is_none(),
+            takes_back_own: false,
+            shared_by: Some((&policy.reconciler, self.users)),
+        };
+        planner.plan()
+    }
+
+    /// A merge patch that makes an ordinary dependent of this parent a shared one.
+    fn conversion(&self, live: &Value) -> Value {
+        let (manager, mut all) = (self.manager(), entries(live));
+        all.iter_mut()
+            .filter(|entry| entry.is_main_apply_of(&self.policy.manager))
+            .for_each(|ours| ours.manager = &manager);
+        let keys = ["metadata", "labels", marks::RECONCILER].map(|name| Key::Field(name.into()));
+        let label = FieldSet { member: true, ..FieldSet::default() }.under(&keys);
+        all.push(Entry::new(&manager, true, live["apiVersion"].text(), label));
+        let mut patch = entries_patch(live, all).unwrap_or_default();
+        let owners = live.metadata()["ownerReferences"].items().iter();
+        let others = Vec::from_iter(owners.filter(|owner| !names_parent(owner, self.parent, live)));
+        patch["metadata"]["ownerReferences"] = json!(Some(others).filter(|others| !others.is_empty()));
+        patch["metadata"]["annotations"] = json!({marks::PARENT: null, marks::STATE: null});
+        patch
+    }
+
+    /// A merge patch that gives our fields to those who have only joined so far. They may yet want them, such as a
+    /// password that their plugin is about to read, and their next apply removes the rest.
+    fn bequest(&self, live: &Value, manager: &str) -> Option<Value> {
+        let without_marks = |entry: &Entry<'_>| without_marks(entry.fields.clone(), entry.manager).is_empty();
+        let mut all = entries(live);
+        let ours = all.iter().find(|entry| entry.is_main_apply_of(manager)).filter(|ours| !without_marks(ours))?;
+        let fields = self::without_marks(ours.fields.clone(), manager);
+        let sharers = Vec::from_iter(sharers(self.policy, live));
+        for heir in all.iter_mut().filter(|entry| sharers.contains(&entry.manager) && without_marks(entry)) {
+            heir.fields.add(fields.clone());
+        }
+        entries_patch(live, all)
+    }
+}
+
+fn without_marks<'a>(mut fields: FieldSet<'a>, manager: &str) -> FieldSet<'a> {
+    let state = PatchState::key(manager);
+    for (map, key) in [("labels", marks::RECONCILER), ("annotations", marks::SHARED), ("annotations", &state)] {
+        fields.remove(&["metadata", map, key].map(|name| Key::Field(name.into())));
+    }
+    fields
+}
+
+fn sharers<'v>(policy: &Policy, live: &'v Value) -> impl Iterator<Item = &'v str> {
+    let managers = live.metadata()["managedFields"].items().iter().filter(|entry| entry["operation"] == "Apply");
+    let is_ours = |manager: &&str| marks::sharing_reconciler(manager) == Some(&policy.reconciler);
+    managers.map(|entry| entry["manager"].text()).filter(is_ours)
+}
+
+fn has_marks(policy: &Policy, live: &Value) -> bool {
+    live.label(marks::RECONCILER) == Some(&policy.reconciler) && live.flag(marks::SHARED)
+}
+
+/// Whether any parent of the Reconciler may join it. The marks are enough, as after a restore.
+pub fn is_shared(policy: &Policy, live: &Value) -> bool {
+    sharers(policy, live).next().is_some() || has_marks(policy, live)
+}
+
+pub fn is_shared_by(policy: &Policy, parent: &Parent, live: &Value) -> bool {
+    sharers(policy, live).next().is_some()
+        && has_apply_entry(live, &marks::sharing_manager(&policy.reconciler, &parent.id))
+}
+
+pub fn is_last_share(policy: &Policy, live: &Value) -> bool {
+    sharers(policy, live).count() == 1
+}
+
+/// The deletion policy of an object that the parent shares, if no one else has a claim on it.
+pub(crate) fn policy_of_last(policy: &Policy, parent: &Parent, live: &Value) -> Option<DeletionPolicy> {
+    let is_controlled = live.metadata()["ownerReferences"].items().iter().any(|owner| owner["controller"] == true);
+    let kind = policy.dependent(&GroupKind::of(live))?;
+    (is_last_share(policy, live) && has_marks(policy, live) && !is_controlled).then(|| asked_policy(kind, parent, live))
+}
