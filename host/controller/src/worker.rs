@@ -151,7 +151,7 @@ async fn reconcile_key(
     let (need, suspicion) =
         (if is_left_alone { Need::Nothing } else { need }, memory.edits.observe(&parent, trust, Instant::now()));
     let is_synced = matches!(need, Need::Sync | Need::Paused);
-    let untried = config.split.as_ref().filter(|split| split.new.has_effects());
+    let untried = config.split.as_ref().filter(|split| split.new.may_hide_output());
     let postponement = match untried {
         Some(_) if is_new => Some(Postponement::Waves),
         Some(split) if split.covers(&cached) => Some(Postponement::Return),

@@ -71,6 +71,7 @@ fn reconcile(cx: &Context, valkey: Object<Spec, Status>) -> Result<Output> {
     let ready = match (trouble, outdated) {
         (Some(why), _) => Condition::new("Ready", false, "NotReplicating", why),
         (_, Some(server)) => Condition::new("Ready", false, "Upgrading", format!("{} is next", server.name)),
+        _ if !is_observed(&set) => Condition::new("Ready", false, "Upgrading", "the StatefulSet has changed"),
         _ => Condition::new("Ready", true, "Replicating", ""),
     };
     // A server can hang with no change to its pod.
@@ -132,12 +133,15 @@ fn replicate(cx: &Context, servers: &mut [Server], status: &mut Status) -> Resul
     Ok(Some(behind.join("; ")).filter(|behind| !behind.is_empty()))
 }
 
+fn is_observed(set: &Value) -> bool {
+    set["status"]["observedGeneration"] == set["metadata"]["generation"]
+}
+
 /// The pod to evict. One that does not run can always go, or a broken image could never be replaced.
 fn outdated<'s>(set: &Value, servers: &'s [Server<'s>], all_in_sync: bool) -> Option<&'s Server<'s>> {
-    let is_observed = set["status"]["observedGeneration"] == set["metadata"]["generation"];
     let is_going = |server: &Server| server.pod["metadata"]["deletionTimestamp"].is_string();
     let may_lose_one = all_in_sync && !servers.iter().any(is_going);
-    servers.iter().filter(|server| is_observed && !server.pod.is_null() && !is_going(server)).find(|server| {
+    servers.iter().filter(|server| is_observed(set) && !server.pod.is_null() && !is_going(server)).find(|server| {
         server.pod["metadata"]["labels"]["controller-revision-hash"] != set["status"]["updateRevision"]
             && (may_lose_one || !server.is_running())
     })

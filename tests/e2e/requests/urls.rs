@@ -218,3 +218,29 @@ fn parents_that_wait_on_the_network_starve_no_other() {
     world.add("Probe/other", "spec.steps: [{send: {to: api, http: GET /quick}}]");
     world.expect("Probe/other", "status.seen: ['200 /quick']");
 }
+
+#[test]
+fn a_plugin_that_always_acts_goes_out_in_waves_and_what_it_drops_is_held() {
+    let (world, service) = (World::new(), Recorder::start());
+    world.write("probe.wasm", probe_version('a'));
+    configure(&world, &service, "", "plugin.file: probe.wasm");
+    world.start();
+    let parents = ["p0", "p1", "p2"];
+    for name in parents {
+        let (act, object) = ("{send: {to: api, http: PUT /do, act: true}}", KEPT.replace("kept", name));
+        world.add(
+            &format!("Probe/{name}"),
+            &format!("spec: {{steps: [{act}, version, {{dropIn: c}}], objects: [{object}]}}"),
+        );
+        world.expect(&format!("Probe/{name}"), "'status.conditions[type=Ready].status': 'True'");
+    }
+    world.write("probe.wasm", probe_version('b'));
+    world.await_log("wave 2, and 2 of 3 parents", 1);
+    world.await_log("swapped plugin", 1);
+    parents.iter().for_each(|name| drop(world.expect(&format!("ConfigMap/{name}"), "data.version: b")));
+
+    // No trial gets past the action to see this.
+    world.write("probe.wasm", probe_version('c'));
+    world.await_log("3 of 3 ConfigMap objects", 1);
+    parents.iter().for_each(|name| drop(world.expect(&format!("ConfigMap/{name}"), "data.version: b")));
+}

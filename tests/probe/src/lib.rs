@@ -72,6 +72,8 @@ enum Step {
     Require(requests::Request),
     /// Fails with the answer in the message.
     Quote(requests::Request),
+    /// Returns no objects in this version.
+    DropIn(String),
     ListFolders,
     ListEnvironment,
     /// To this port on loopback.
@@ -149,6 +151,7 @@ fn run(cx: &Context, mut script: Script) -> Result<(Output, bool)> {
             Step::NeedsAny(selector) if cx.find::<Value>(ACCOUNT, None, &selector)?.is_empty() => {
                 script.objects.clear()
             }
+            Step::DropIn(wanted) if wanted == version() => script.objects.clear(),
             Step::Version => {
                 script.objects.iter_mut().for_each(|object| object["data"]["version"] = version().into());
                 seen.push(version().into());

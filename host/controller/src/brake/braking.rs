@@ -38,9 +38,9 @@ pub struct Brake {
 /// Why a reconcile deletes only what its parent's edit has asked for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Postponement {
-    /// No trial has counted a handler's deletions, so they are judged together once every parent has it.
+    /// No trial is sure to have counted the plugin's deletions, so they are judged together once every parent has it.
     Waves,
-    /// The parent is back from a handler, and no dry run can tell what that has made.
+    /// The parent is back from such a plugin, and no dry run can tell what that has made.
     Return,
     Unstored,
 }
@@ -48,8 +48,8 @@ pub enum Postponement {
 impl Postponement {
     pub(crate) fn message(self) -> &'static str {
         match self {
-            Self::Waves => "what has left the output stays until all parents have the new handler",
-            Self::Return => "what has left the output stays, since the handler that was rolled back may have made it",
+            Self::Waves => "what has left the output stays until all parents have the new plugin",
+            Self::Return => "what has left the output stays, since the plugin that was rolled back may have made it",
             Self::Unstored => "what has left the output stays until the brake has stored its count",
         }
     }

@@ -57,7 +57,8 @@ pub struct Forecast {
     pub is_paused: bool,
     /// The plugin waits or fails, so the dependents stay as they are.
     pub is_stopped: bool,
-    /// Only for a plugin that was not called, so that its output is unknown: whether the parent is ready as it is.
+    pub ends_at_action: bool,
+    /// Only if the output is unknown, because the plugin was not called or ended at an action: whether the parent is ready as it is.
     pub shows_ready: Option<bool>,
 }
 
@@ -71,6 +72,11 @@ impl Revision {
     /// Whether only real reconciles can show what the plugin does.
     pub fn has_effects(&self) -> bool {
         self.plugin.abilities().has_effects
+    }
+
+    /// Whether it may have an output that no dry run shows: it has effects, or may first send an action.
+    pub fn may_hide_output(&self) -> bool {
+        self.has_effects() || (!self.bound.spec().endpoints().is_empty() && self.plugin.external().is_none())
     }
 
     pub(super) async fn forecast(&self, parent: &Value) -> Forecast {
@@ -96,8 +102,9 @@ impl Revision {
         let mut forecast = Forecast {
             is_synced: matches!(actual, Need::Sync | Need::Paused),
             is_paused: actual == Need::Paused,
-            is_stopped: preview.stopped_by.is_some(),
-            shows_ready: self.has_effects().then(|| shows_ready(bound, parent)),
+            is_stopped: preview.stopped_by.is_some() && !preview.ends_at_action,
+            ends_at_action: preview.ends_at_action,
+            shows_ready: (self.has_effects() || preview.ends_at_action).then(|| shows_ready(bound, parent)),
             ..Forecast::of(&preview)
         };
         match preview.stopped_by {
@@ -204,7 +211,9 @@ pub struct Change {
 
 /// `None` if the parent need not wait for a wave. `new` is its forecast under the new revision.
 pub async fn change(parent: &Value, new: &Forecast, old: Option<&Revision>) -> Option<Change> {
-    if let Some(shows_ready) = new.shows_ready {
+    // With nothing to compare, an action is no sign of a change.
+    let is_comparable = !new.ends_at_action || old.is_some_and(|old| old.plugin.abilities().reconciles);
+    if let Some(shows_ready) = new.shows_ready.filter(|_| is_comparable) {
         // Any parent may change. With no old revision to run it meanwhile, only one that has something to lose waits.
         let waits = new.is_synced && (shows_ready || old.is_some_and(|old| old.plugin.abilities().reconciles));
         return waits.then_some(Change { was_ready: shows_ready && !new.is_paused, is_deferred: new.is_paused });
@@ -223,7 +232,7 @@ pub async fn change(parent: &Value, new: &Forecast, old: Option<&Revision>) -> O
     let is_new = old.is_new() && new.is_new();
     let is_unknown = old.is_stopped && new.is_stopped;
     let is_deferred = is_unknown || old.is_paused;
-    let was_ready = old.is_synced && !is_deferred && old.unready.is_none();
+    let was_ready = old.is_synced && !is_deferred && old.shows_ready.unwrap_or(old.unready.is_none());
     ((is_unknown || old.output != new.output || old.references != new.references) && !is_new)
         .then_some(Change { was_ready, is_deferred })
 }

@@ -1,4 +1,5 @@
-//! How parents fare under a handler, which no dry run may call. Only its real reconciles can tell.
+//! How parents fare under a handler, which no dry run may call, or a plugin whose dry run may end at an action.
+//! Only its real reconciles can tell.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -36,12 +37,14 @@ impl Outcomes {
         self.0.lock().unready.clear();
     }
 
-    pub(crate) fn note(&self, split: &Split, parent: &Key, Report { progress, has_written_dependents, .. }: &Report) {
+    pub(crate) fn note(&self, split: &Split, parent: &Key, report: &Report) {
+        let Report { progress, has_written_dependents, requeue, .. } = report;
         let summary = &progress.summary;
         let unready = why_unready(summary, progress.parent.fields()).map(|why| summary.reason().because(why));
-        // A handler is called again after its own write, and may then say more.
-        let unsettled =
-            has_written_dependents.then(|| Reason::Waiting.because("its dependents have just been written"));
+        // It may say more when it is called again after its own write.
+        let goes_on = requeue.read_own_write || split.new.has_effects();
+        let unsettled = (*has_written_dependents && goes_on)
+            .then(|| Reason::Waiting.because("its dependents have just been written"));
         let mut known = self.0.lock();
         if known.id.as_ref() == Some(&split.id) {
             known.unready.insert(parent.clone(), unready.or(unsettled));
@@ -51,7 +54,7 @@ impl Outcomes {
     /// Why the parent is not ready.
     pub(super) fn of(&self, parent: &Key) -> Option<Problem> {
         let known = self.0.lock().unready.get(parent).cloned();
-        known.unwrap_or_else(|| Some(Reason::Waiting.because("the handler has not been called for it yet")))
+        known.unwrap_or_else(|| Some(Reason::Waiting.because("the new plugin has not been called for it yet")))
     }
 }
 

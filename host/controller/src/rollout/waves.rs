@@ -1,7 +1,8 @@
 //! Picks the parents of each wave, and watches them until they are ready again.
 //!
 //! Both are read from dry runs and not from conditions. So they work for parents that have none or that another shard
-//! has, and a parent that has not been written yet never looks ready. For a handler, real reconciles take their place.
+//! has, and a parent that has not been written yet never looks ready. For a handler or a plugin that acts, real
+//! reconciles take their place.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -117,7 +118,7 @@ impl Waves {
         while let Some(key) =
             watch.unready.front().filter(|_| found.len() < MAX_UNREADY.min(watch.unready.len())).cloned()
         {
-            let health = match new.has_effects() {
+            let health = match new.may_hide_output() {
                 true => live_health(new, &key, outcomes, now - watch.since).await,
                 false => health(new, &key).await,
             };
@@ -148,7 +149,7 @@ impl Waves {
             return matches!(watch.soak, Soak::Until(_))
                 .then(|| Step::Wait(format!("it soaks for {:?}", rollout.soak())));
         };
-        let is_heard_late = new.has_effects() && new.bound.cluster.shard.count() > 1;
+        let is_heard_late = new.may_hide_output() && new.bound.cluster.shard.count() > 1;
         let deadline = rollout.deadline().max(if is_heard_late { SHARD_LAG * 2 } else { Duration::ZERO });
         let is_late = match (watch.soak, progress.started_at.parse::<Timestamp>()) {
             (Soak::Over(since), _) => now - since > deadline,
@@ -181,7 +182,7 @@ impl Waves {
         // This host sees only its own calls of a handler, so its own parents make the better first wave.
         let (bound, is_own) = (&self.new.bound, |parent: &Cached| self.new.bound.cluster.shard.has(&parent.key));
         let is_witness = |parent: &Cached| is_own(parent) && parent.value().is_some_and(|one| shows_ready(bound, &one));
-        if is_first && self.new.has_effects() {
+        if is_first && self.new.may_hide_output() {
             let first_rank = rest.first().map(|(_, parent)| rollout.rank(|key| parent.label(key)));
             let is_early = |parent: &Cached| Some(rollout.rank(|key| parent.label(key))) == first_rank;
             if rest.iter().any(|(_, parent)| is_early(parent) && is_witness(parent)) {

@@ -310,7 +310,7 @@ impl RolloutDriver {
                 Some(held) => held,
                 None => self.run_trial(&new, Baseline { old: None, is_new_module, is_new_handler }).await?,
             };
-            let is_untried = self.status.plugin.is_none() || !new.can_be_tried();
+            let is_untried = self.status.plugin.is_none() || !new.can_be_tried() || new.may_hide_output();
             if is_untried && (self.status.plugin.is_none() || matches!(result, TrialResult::AtOnce)) {
                 self.trust = Some(Trust::Untried);
             }
@@ -438,11 +438,12 @@ impl RolloutDriver {
         self.is_behind_status = false;
 
         let old = self.active();
-        // At the end of its waves, or in a host that follows another's decisions, no trial has called this handler.
+        // At the end of its waves, or in a host that follows another's decisions, no trial has seen all of this output.
         let has_changed = |old: &ActiveConfig| {
             old.stable != active.stable || old.bound.spec().dependents != active.bound.spec().dependents
         };
-        if old.as_ref().is_some_and(has_changed) && !active.stable_revision().can_be_tried() {
+        let revision = active.stable_revision();
+        if old.as_ref().is_some_and(has_changed) && (!revision.can_be_tried() || revision.may_hide_output()) {
             self.trust.get_or_insert(Trust::Untried);
         }
         if let Some(change) = active.change_from(old.as_ref()).or(self.trust.map(|_| String::new())) {
