@@ -86,6 +86,22 @@ fn a_start_that_drops_a_kind_is_held_until_its_objects_are_gone() {
 }
 
 #[test]
+fn what_is_retained_to_end_such_a_hold_loses_its_owner_reference() {
+    let (world, retain) = (World::new(), "'metadata.annotations[\"trimtab.dev/deletion-policy\"]': retain");
+    start_afresh(&world, &reconciler(&world, TWO_KINDS));
+    ["one", "two"].into_iter().for_each(|name| add_bundle(&world, name, "ServiceAccount"));
+    await_record(&world, "ServiceAccount", true);
+    start_afresh(&world, &reconciler(&world, ""));
+    world.await_log("it would abandon 2", 1);
+    world.set("Bundle/one", retain);
+    world.set("ServiceAccount/two", retain);
+    await_record(&world, "ServiceAccount", false);
+    for name in ["one", "two"] {
+        world.check(&format!("ServiceAccount/{name}"), &json!({"metadata.ownerReferences": null})).unwrap();
+    }
+}
+
+#[test]
 fn a_start_that_drops_a_namespace_is_held_and_a_promotion_releases_its_parents() {
     let world = World::new();
     let with = |edits: &str| reconciler(&world, &format!("resource.onUnmatch: Finalize, {edits}"));

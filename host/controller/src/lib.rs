@@ -49,7 +49,7 @@ pub use reconcile::{Reconciling, external_scope, reconcile};
 pub use release::{held_parents, release};
 pub use report::Report;
 pub use reporter::{Audience, EventReason};
-pub use rollout::{Baseline, Outcomes, Revision, Side, Split, Step, Waves, abandoned, abandonment, trial};
+pub use rollout::{Baseline, Outcomes, Revision, Side, Split, Step, Waves, abandoned, abandonment, retain_left, trial};
 pub use slow_lane::Ticket;
 pub use stand_ins::{NoPlugin, SkipFinalize, Uncalled};
 pub use writer::{DryRun, Live, ObjectWrite, RecordedWrite, Verb, Writer};

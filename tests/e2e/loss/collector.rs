@@ -144,6 +144,9 @@ fn it_reads_annotations_as_the_host_does_and_leaves_other_objects_alone() {
         let object = world.create(&dependent(&world, &format!("other-{index}"), &format!("{{{RETAIN}, {edits}}}")));
         assert!(!is_refused(&world, &object), "{edits}");
     }
+    // It may be a Decorator's parent, until a host has seen the annotation.
+    assert_eq!(delete(&world, "ConfigMap/marker", "Background").0, 403);
+    world.set("ConfigMap/marker", UNOWNED);
     world.delete("ConfigMap/marker");
 
     // It has the annotations of its Deployment.

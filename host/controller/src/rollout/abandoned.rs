@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use trimtab_cluster::{Cached, WatchSet};
+use serde_json::Value;
+use trimtab_cluster::{ApiError, Cached, Key, Url, WatchSet};
 use trimtab_plan::external::retains;
-use trimtab_plan::{DeletionPolicy, Object, ObjectId, Parent, is_removable, marks, text};
+use trimtab_plan::{DeletionPolicy, Object, ObjectId, Parent, Keeping, is_removable, marks, retention_patch, text};
 
 use crate::bound_spec::BoundSpec;
 use crate::census::parent_of;
 use crate::reconcile::resource_id;
 
-/// Retained objects do not count, since they are meant to stay. Nor do those whose parent's namespace `is_anothers`.
+/// Retained objects do not count once their owner reference is off. Nor do those whose parent's namespace
+/// `is_anothers`.
 pub fn abandoned(old: &BoundSpec, new: &BoundSpec, is_anothers: impl Fn(&str) -> bool) -> BTreeSet<ObjectId> {
     let mut found = BTreeSet::new();
     let keeps_kind = old.parents.info.kind == new.parents.info.kind;
@@ -75,9 +77,7 @@ pub fn abandonment(left: &BTreeSet<ObjectId>) -> Option<String> {
 }
 
 fn is_abandoned(old: &BoundSpec, new: &BoundSpec, watches: &WatchSet, object: &Cached) -> bool {
-    let parent = parent_of(object).filter(|_| object.reconciler() == Some(old.name()));
-    let parent = parent.and_then(|parent| old.parents.get(&parent)?.value_or_cut()).map(Parent::new);
-    let Some((parent, live)) = parent.zip(object.value_or_cut()) else { return false };
+    let Some((parent, live)) = with_parent(old, object) else { return false };
     let namespace = &*object.key.namespace;
     let is_reached = |bound: &BoundSpec| {
         bound.parents.info.kind == parent.id.kind
@@ -89,5 +89,33 @@ fn is_abandoned(old: &BoundSpec, new: &BoundSpec, watches: &WatchSet, object: &C
     is_reached(old)
         && !is_reached(new)
         && !live.is_terminating()
-        && is_removable(&old.policy, &parent, &live).is_some_and(|policy| policy != DeletionPolicy::Retain)
+        && (is_removable(&old.policy, &parent, &live).is_some_and(|policy| policy != DeletionPolicy::Retain)
+            || retention_patch(&old.policy, &parent, &live, Keeping::default()).is_some())
+}
+
+fn with_parent(bound: &BoundSpec, object: &Cached) -> Option<(Parent, Value)> {
+    let parent = parent_of(object).filter(|_| object.reconciler() == Some(bound.name()))?;
+    Some((Parent::new(bound.parents.get(&parent)?.value_or_cut()?), object.value_or_cut()?))
+}
+
+/// Those of the objects that are to be retained, and still have their owner reference.
+pub(super) fn unretained<'o>(
+    old: &'o BoundSpec,
+    left: &'o BTreeSet<ObjectId>,
+) -> impl Iterator<Item = (Url, Parent, Value)> + 'o {
+    left.iter().filter_map(|id| {
+        let watches = old.dependents_of(&id.kind)?;
+        let (parent, live) = with_parent(old, &*watches.get(&Key::of(id))?)?;
+        retention_patch(&old.policy, &parent, &live, Keeping::default())?;
+        Some((Url::object(&watches.info, &id.namespace, &id.name), parent, live))
+    })
+}
+
+/// Retains those, under a spec that no longer runs and so would never get to it.
+pub async fn retain_left(old: &BoundSpec, left: &BTreeSet<ObjectId>) -> Result<(), ApiError> {
+    for (url, parent, live) in Vec::from_iter(unretained(old, left)) {
+        let patch = |live: &Value| retention_patch(&old.policy, &parent, live, Keeping::default());
+        old.cluster.api.patch_latest(&url, "", &old.policy.manager, Some(live), patch).await?;
+    }
+    Ok(())
 }

@@ -7,7 +7,7 @@ mod side;
 mod trial;
 mod waves;
 
-pub use abandoned::{abandoned, abandonment};
+pub use abandoned::{abandoned, abandonment, retain_left};
 pub use forecast::Revision;
 pub use outcomes::Outcomes;
 pub use side::{Side, Split};

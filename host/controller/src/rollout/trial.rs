@@ -12,7 +12,7 @@ use trimtab_plan::{
 };
 use trimtab_spec::{MAX_WAVE, Progress, TrialResult};
 
-use super::abandoned::{abandoned, abandonment};
+use super::abandoned::{abandoned, abandonment, unretained};
 use super::forecast::{Change, Deletion, Forecast, Revision, change};
 use crate::census::census;
 use crate::conditions::condition;
@@ -71,8 +71,10 @@ pub fn trial<'a>(new: &'a Revision, baseline: Baseline<'a>) -> BoxFuture<'a, Tri
         let deleted = BTreeSet::from_iter(differences.iter().flat_map(|one| one.deletions.keys()));
         let mut left = baseline.old.map(|old| abandoned(&old.bound, bound, |_| false)).unwrap_or_default();
         left.retain(|id| !deleted.contains(id));
+        // The old revision is about to retain them.
+        let may_pass = baseline.old.is_some_and(|old| unretained(&old.bound, &left).next().is_some());
         match too_many(&differences, &counts, bound.spec().rollout.max_deletions, is_change).or(abandonment(&left)) {
-            Some(why) => TrialResult::Held { why, may_pass: false },
+            Some(why) => TrialResult::Held { why, may_pass },
             None => waves.map_or(TrialResult::AtOnce, |progress| TrialResult::InWaves(progress.into())),
         }
     })

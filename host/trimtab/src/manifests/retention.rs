@@ -20,7 +20,7 @@ const IS_ANNOTATED: &str = "
     || oldObject.metadata.?labels.orValue({}).exists(key,
         key.matches('^(.*trimtab.*/deletion-policy|(output[.])?trimtab[.]dev/(paused|read-only|(?i:deletion.?pol.{0,4})))$'))";
 
-/// The garbage collector names a UID. kubectl does not, so a user can always delete the dependent itself.
+/// The garbage collector names a UID. kubectl does not, so a user can delete a retained dependent.
 /// Annotations alone make no dependent: a ReplicaSet has those of its Deployment.
 /// In 1.30 it names no version, so its request can arrive after the host has removed the owner reference. It never
 /// means to delete an object that has no owner.
@@ -29,9 +29,13 @@ const IS_COLLECTED: &str = "
     && 'trimtab.dev/reconciler' in oldObject.metadata.?labels.orValue({})
     && ((request.userInfo.username == 'system:serviceaccount:kube-system:generic-garbage-collector'
         && size(oldObject.metadata.?ownerReferences.orValue([])) == 0)
-    || oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+    || variables.isOwned)";
+
+/// Its parent's owner reference is still on it.
+const IS_OWNED: &str = "
+    oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
         owner.?controller.orValue(false) && variables.parent.endsWith('/' + owner.name)
-        && (variables.parent.startsWith(owner.kind + '.') || variables.parent.startsWith(owner.kind + '/'))))";
+        && (variables.parent.startsWith(owner.kind + '.') || variables.parent.startsWith(owner.kind + '/')))";
 
 /// A host has set its conditions, so one can also say when its dependents are retained. An atomic list has no keys.
 const HAS_CONDITIONS: &str = r#"
@@ -41,10 +45,11 @@ const HAS_CONDITIONS: &str = r#"
             size(held) == 0 || 'k:{"type":"Synced"}' in held))
     && oldObject.status.conditions.exists(condition, condition.type == 'Synced')"#;
 
-/// Any other object may be a parent too, unless it is a dependent or has a copy of its owner's annotations. Kubernetes'
-/// controllers cannot follow the advice, and an owner's controller names a UID.
+/// Any other object may be a parent too, unless it has a copy of its owner's annotations. So may a dependent, if it has
+/// a host's finalizer or no host has seen the annotation yet. Kubernetes' controllers cannot follow the advice, and an
+/// owner's controller names a UID.
 const MAY_BE_PARENT: &str = "
-    !('trimtab.dev/reconciler' in oldObject.metadata.?labels.orValue({}))
+    (!('trimtab.dev/reconciler' in oldObject.metadata.?labels.orValue({})) || variables.isHeld || variables.isOwned)
     && [oldObject.metadata.?annotations.orValue({}), oldObject.metadata.?labels.orValue({})].exists(marks,
         marks.exists(key, key.matches('(?i)trimtab.*/deletion.?pol')))
     && !request.userInfo.username.matches('^system:(apiserver$|kube-|node:|serviceaccount:kube-system:.*(-controller|-collector)$)')
@@ -60,8 +65,7 @@ const IS_UNRETAINED_PARENT: &str = "
 /// In the background, the host's finalizer keeps the collector away for long enough.
 const SPARES_DEPENDENTS: &str = "
     variables.propagation == 'Orphan' || request.?options.?orphanDependents.orValue(false)
-    || (variables.propagation != 'Foreground' && !('foregroundDeletion' in variables.finalizers)
-        && variables.finalizers.exists(name, name.startsWith('finalizer.trimtab.dev/')))";
+    || (variables.propagation != 'Foreground' && !('foregroundDeletion' in variables.finalizers) && variables.isHeld)";
 
 pub fn retention_policy(host: &Installation) -> [Value; 2] {
     named_retention_policy(&format!("{}.{}.retention", host.namespace, host.name))
@@ -84,6 +88,8 @@ pub fn named_retention_policy(name: &str) -> [Value; 2] {
         ("parent", "oldObject.metadata.?annotations[?'trimtab.dev/parent'].orValue('')"),
         ("finalizers", "oldObject.metadata.?finalizers.orValue([])"),
         ("propagation", "request.?options.?propagationPolicy.orValue('')"),
+        ("isHeld", "variables.finalizers.exists(name, name.startsWith('finalizer.trimtab.dev/'))"),
+        ("isOwned", IS_OWNED),
         ("isCollected", IS_COLLECTED),
         ("hasConditions", HAS_CONDITIONS),
         ("mayBeParent", MAY_BE_PARENT),

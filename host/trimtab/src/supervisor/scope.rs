@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use trimtab_cluster::{Cluster, Territory};
-use trimtab_controller::{BindError, BoundSpec, abandoned, abandonment};
+use trimtab_controller::{BindError, BoundSpec, abandoned, abandonment, retain_left};
 use trimtab_plan::{DeletionPolicy, DependentOptions, GroupKind};
 use trimtab_spec::{ObjectName, Reconciler, Reference, Spec};
 
@@ -137,7 +137,14 @@ pub async fn check_start(
             Ok(None) => {}
             Ok(Some(old)) => {
                 let kind = old.parents.info.kind.to_string();
-                left.extend(abandoned(&old, new, |namespace| neighbours.iter().any(|one| one.has(&kind, namespace))));
+                let found = abandoned(&old, new, |namespace| neighbours.iter().any(|one| one.has(&kind, namespace)));
+                // They count until the next look, which sees them without their owner references.
+                if let Some(term) = cluster.leadership.term()
+                    && let Some(Err(error)) = cluster.leadership.during(Some(term), retain_left(&old, &found)).await
+                {
+                    return Some(format!("it drops a kind or namespace whose objects it cannot retain: {error}"));
+                }
+                left.extend(found);
             }
             Err(error) => {
                 let shown = earlier.shown();
