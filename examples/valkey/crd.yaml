@@ -26,7 +26,9 @@ spec:
                 description: An image of Valkey.
                 type: string
               replicas:
-                description: How many servers, the primary included. At least 3, and it can only grow.
+                description: >-
+                  How many servers, the primary included. From 3 to 9 run, and none that has
+                  joined is removed.
                 minimum: 0
                 type: integer
               storage:
@@ -63,15 +65,19 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              members:
+                default: []
+                description: >-
+                  The pods that may have confirmed a write. A failover needs an answer from each
+                  but the primary.
+                items:
+                  type: string
+                type: array
               observedGeneration:
                 type: integer
               primary:
                 default: ""
                 description: The pod that takes writes.
-                type: string
-              replicationId:
-                default: ""
-                description: The primary's replication ID. Offsets can be compared only under the same one.
                 type: string
             type: object
         required:

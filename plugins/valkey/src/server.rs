@@ -24,9 +24,9 @@ pub struct Info {
     /// Absent for a primary.
     pub source: Option<[String; 2]>,
     pub is_linked: bool,
-    pub has_replicas: bool,
-    pub has_keys: bool,
-    /// A restart gives it a new one.
+    /// It has keys, or a log of writes that have removed them.
+    pub has_data: bool,
+    /// Names the history that the offset counts in. A restart gives it a new one.
     pub id: String,
     pub offset: i64,
     /// The ID and the offset that it had when it was promoted.
@@ -64,8 +64,7 @@ impl<'c> Server<'c> {
         let info = Info {
             source: (field("role") != "master").then(|| ["master_host", "master_port"].map(|name| field(name).into())),
             is_linked: field("master_link_status") == "up",
-            has_replicas: field("connected_slaves") != "0",
-            has_keys: text.contains(":keys="),
+            has_data: text.contains(":keys=") || field("aof_current_size") != field("aof_base_size"),
             id: field("master_replid").into(),
             offset: field("master_repl_offset").parse()?,
             before: (field("master_replid2").into(), field("second_repl_offset").parse::<i64>()? - 1),
@@ -95,11 +94,16 @@ impl<'c> Server<'c> {
 }
 
 impl Info {
-    pub fn follows(&self, address: &str) -> bool {
-        self.source.as_ref().is_some_and(|source| *source == [address, PORT])
+    pub fn is_primary(&self) -> bool {
+        self.source.is_none()
     }
 
-    pub fn follows_anyone(&self) -> bool {
-        self.source.as_ref().is_some_and(|source| *source != NOWHERE)
+    /// A host may have promoted it, and stopped before the status said so.
+    pub fn offset_in(&self, id: &str) -> Option<i64> {
+        (self.id == id).then_some(self.offset).or((self.is_primary() && self.before.0 == id).then_some(self.before.1))
+    }
+
+    pub fn follows(&self, source: [&str; 2]) -> bool {
+        self.source.as_ref().is_some_and(|own| *own == source)
     }
 }

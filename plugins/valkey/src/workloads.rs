@@ -9,7 +9,7 @@ pub fn secret(name: &str, password: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {"password": password}})
 }
 
-pub fn servers(name: &str, spec: &Spec) -> Value {
+pub fn servers(name: &str, spec: &Spec, replicas: u64) -> Value {
     // Every write is on disk before it is answered, and a primary without replicas takes none.
     let arguments = format!(
         "valkey-server --dir /data --appendonly yes --appendfsync always --min-replicas-to-write 1 --replicaof {} \
@@ -26,7 +26,7 @@ pub fn servers(name: &str, spec: &Spec) -> Value {
     json!({
         "apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": name},
         "spec": {
-            "serviceName": name, "replicas": spec.replicas, "selector": {"matchLabels": labels(name)},
+            "serviceName": name, "replicas": replicas, "selector": {"matchLabels": labels(name)},
             "podManagementPolicy": "Parallel", "updateStrategy": {"type": "OnDelete"},
             "template": {"metadata": {"labels": labels(name)}, "spec": {"containers": [container]}},
             "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],

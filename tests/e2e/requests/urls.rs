@@ -181,6 +181,8 @@ fn nothing_is_pruned_after_a_request_without_an_answer() {
     world.set("Probe/p", "spec: {steps: [{send: {to: api, http: GET /hang}}]}");
     world.expect_reason("Probe/p", "Waiting", &["nothing is deleted while a request fails", "no answer within 50ms"]);
     world.expect("ConfigMap/kept", "{}");
+    let shown = world.trimtab(&["explain", "probe/p", "-f", "reconciler.yaml"]).stdout;
+    assert!(shown.contains("nothing is deleted while a request fails") && !shown.contains("next: delete"), "{shown}");
     world.set("Probe/p", "spec: {steps: []}");
     world.expect("ConfigMap/kept", "null");
 }

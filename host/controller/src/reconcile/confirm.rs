@@ -143,7 +143,7 @@ impl Confirmer<'_> {
 
     /// Keeps those of the objects whose deletion rests on nothing out of date, and says why if it drops any.
     pub async fn confirm(&self, doomed: &mut Vec<&Value>) -> Result<(), Problem> {
-        if doomed.is_empty() || !self.sender.writer.is_live() {
+        if doomed.is_empty() {
             return Ok(());
         }
         // A plugin may have taken "no answer" for "none".
@@ -151,7 +151,7 @@ impl Confirmer<'_> {
             doomed.clear();
             return Err(Reason::Waiting.because(format!("nothing is deleted while a request fails: {why}")).retried());
         }
-        self.confirm_reads(doomed).await
+        if self.sender.writer.is_live() { self.confirm_reads(doomed).await } else { Ok(()) }
     }
 
     /// An action may well be the answer to a request that failed.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use trimtab_cluster::{ApiError, Cached, Key, Url, WatchSet};
 use trimtab_plan::external::retains;
-use trimtab_plan::{DeletionPolicy, Object, ObjectId, Parent, Keeping, is_removable, marks, retention_patch, text};
+use trimtab_plan::{DeletionPolicy, Keeping, Object, ObjectId, Parent, is_removable, marks, retention_patch, text};
 
 use crate::bound_spec::BoundSpec;
 use crate::census::parent_of;
