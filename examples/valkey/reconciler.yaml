@@ -15,6 +15,7 @@ spec:
   - apiVersion: v1
     kind: Pod
     writable: ['metadata.labels["examples.trimtab.dev/role"]']
+    onConflict: Force # also a label that someone changed while no host ran
     evictable: true
   external:
     endpoints:

@@ -145,6 +145,29 @@ fn two_parents_share_a_value_never_fight_and_can_both_change_it() {
 }
 
 #[test]
+fn the_last_of_two_parents_puts_back_what_the_first_overwrote() {
+    let world = World::new();
+    world.run("probe", "references: [{apiVersion: v1, kind: ConfigMap, writable: [data], onConflict: Force}]");
+    world.add("ConfigMap/theirs", "data.x: original");
+    for parent in ["Probe/p", "Probe/q"] {
+        world.add(parent, &steps(&[("theirs", "{data: {x: patched}}")]));
+        world.expect_reason(parent, "Synced", &[]);
+    }
+    world.delete("Probe/p");
+    world.expect("Probe/p", "null");
+    world.expect("ConfigMap/theirs", "data.x: patched");
+
+    // The old value may have come from a Secret that the plugin can no longer read.
+    world.kill();
+    world.set("Probe/q", &steps(&[("theirs", "{data: {x: next}}")]));
+    let shown = world.trimtab(&["diff", "-f", "reconciler.yaml"]).stdout;
+    assert!(shown.contains("next") && !shown.contains("patched"), "{shown}");
+    world.start();
+    world.delete("Probe/q");
+    expect_unpatched(&world, "ConfigMap/theirs", "data.x: original");
+}
+
+#[test]
 fn a_withdrawal_leaves_what_was_there_before() {
     let world = World::new();
     let accounts =

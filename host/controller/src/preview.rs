@@ -292,12 +292,15 @@ impl<'w> Unlisted<'w> {
 
 impl PreviewedObject {
     pub(crate) fn of_patch(patch: &Patch, manager: String, intent: Intent, findings: Vec<Finding>) -> Self {
+        // No note tells whether an earlier call had Secrets within reach. A label is no place for one.
+        let may_hold_secret = findings.iter().any(|finding| !finding.path.starts_with(&["metadata", "labels"]));
         let changes_own = |finding: &Finding| finding.ours && finding.action.writes();
         Self {
             is_redeclared: matches!(intent, Intent::Patch(_)) && findings.iter().any(changes_own),
             findings,
             body: Some(patch.fields.clone()).filter(|_| !patch.is_withdrawal()),
             patched_as: Some((manager, patch.kind.clone())),
+            may_hold_secret,
             ..Self::new(&patch.id, intent)
         }
     }

@@ -44,7 +44,7 @@ impl Path {
             })
     }
 
-    pub(crate) fn starts_with(&self, fields: &[&str]) -> bool {
+    pub fn starts_with(&self, fields: &[&str]) -> bool {
         let same = |(name, step): (&&str, &Step)| matches!(step, Step::Field(field) if field == name);
         fields.len() <= self.0.len() && fields.iter().zip(&self.0).all(same)
     }

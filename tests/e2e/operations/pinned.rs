@@ -63,6 +63,15 @@ fn the_fixtures_of_every_release_run_and_rewrite_no_dependent() {
     }
 }
 
+#[test]
+fn modules_that_act_and_convert_still_load_and_give_the_same() {
+    let (world, folder) = (World::new(), repository("tests/fixtures/acting-v1").display().to_string());
+    let tested = world.trimtab(&["test", &folder]);
+    assert_eq!(tested.code, 0, "{}{}", tested.stdout, tested.stderr);
+    let inspected = world.trimtab(&["plugin", "inspect", &format!("{folder}/schedule.wasm")]);
+    assert!(inspected.code == 0 && inspected.stdout.contains("convert"), "{}{}", inspected.stdout, inspected.stderr);
+}
+
 fn await_synced(world: &World, reconciler: &Value) {
     let name = reconciler.metadata()["name"].text();
     let synced = format!(r#"reconciler="{name}",result="Synced""#);

@@ -208,7 +208,8 @@ impl Planner<'_> {
         let mut state = PatchState { set, shared, ..PatchState::default() };
         for finding in &composer.findings {
             let path = finding.path.to_string();
-            let earlier = stored.replaced.get(&path).cloned().or_else(|| self.overwritten(finding));
+            let earlier = stored.replaced.get(&path).cloned().or_else(|| self.inherited(finding, &path));
+            let earlier = earlier.or_else(|| self.overwritten(finding));
             state.replaced.extend(earlier.map(|earlier| (path, earlier)));
         }
         if self.is_withdrawal || state == PatchState::default() {
@@ -222,6 +223,12 @@ impl Planner<'_> {
                 text.len()
             ))),
         }
+    }
+
+    /// What another parent that holds the same value has overwritten, since this one may be the last to leave.
+    fn inherited(&self, finding: &Finding, path: &str) -> Option<Value> {
+        let mut parents = finding.others.iter().filter(|other| marks::is_parents_manager(other));
+        parents.find_map(|other| PatchState::of(self.live, &PatchState::key(other)).replaced.remove(path))
     }
 
     /// The value, if it is not the patch's own and the patch takes its place.
