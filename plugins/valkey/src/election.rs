@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 
 use crate::server::Info;
 
+const SAVING: &str = "the most advanced replica is still writing its log";
+
 #[derive(Debug, PartialEq)]
 pub enum Choice {
     Keep(usize),
@@ -32,6 +34,7 @@ pub fn choose(servers: &[Option<&Info>], last: Option<usize>) -> Choice {
         others.iter().map(progress).collect::<Option<Vec<_>>>()?.into_iter().max().filter(|_| others.len() > 1)
     };
     match (servers.iter().flatten().find_map(|info| furthest_in(&info.id)), former) {
+        (Some((.., Reverse(index))), _) if servers[index].is_some_and(|info| info.is_rewriting) => Choice::Wait(SAVING),
         (Some((.., Reverse(index))), _) => Choice::Promote(index),
         // It has restarted, and its volume has every write. Without data it may have lost that volume.
         (_, Some((index, info))) if info.has_data => Choice::Promote(index),
@@ -74,6 +77,7 @@ fn only_a_server_that_has_every_confirmed_write_is_chosen() {
         (&[Some(&primary), None, Some(&follower)], Some(1), None),
         (&[Some(&at_5), None, Some(&follower)], Some(1), None),
         (&[None, Some(&at_9), None], Some(0), None),
+        (&[None, Some(&at_5), Some(&Info { is_rewriting: true, ..at_9.clone() })], Some(0), None),
         (&[None, Some(&again_a)], Some(0), None),
         (&[Some(&empty_a), Some(&at_9), Some(&again_b)], Some(0), None),
         (&[Some(&empty_a), Some(&empty_b), None], None, None),

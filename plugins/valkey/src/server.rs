@@ -26,6 +26,8 @@ pub struct Info {
     pub is_linked: bool,
     /// It has keys, or a log of writes that have removed them.
     pub has_data: bool,
+    /// After a full sync, its volume lacks what it has in memory until this ends.
+    pub is_rewriting: bool,
     /// Names the history that the offset counts in. A restart gives it a new one.
     pub id: String,
     pub offset: i64,
@@ -65,6 +67,7 @@ impl<'c> Server<'c> {
             source: (field("role") != "master").then(|| ["master_host", "master_port"].map(|name| field(name).into())),
             is_linked: field("master_link_status") == "up",
             has_data: text.contains(":keys=") || field("aof_current_size") != field("aof_base_size"),
+            is_rewriting: field("aof_rewrite_in_progress") == "1" || field("aof_rewrite_scheduled") == "1",
             id: field("master_replid").into(),
             offset: field("master_repl_offset").parse()?,
             before: (field("master_replid2").into(), field("second_repl_offset").parse::<i64>()? - 1),
