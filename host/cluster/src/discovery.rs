@@ -11,7 +11,7 @@ use tokio::sync::{Mutex as AsyncMutex, Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 use trimtab_plan::{Backoff, GroupKind, KindInfo, Object, OpenApi, Schema, text};
 
-use crate::{Api, ApiError, Url};
+use crate::{Api, ApiError, Catalog, Url};
 
 /// A schema is published shortly after its CRD changes, so a nudge starts frequent checks that then back off.
 const FIRST_CHECK: Duration = Duration::from_millis(250);
@@ -19,11 +19,12 @@ const WHILE_MISSING: Duration = Duration::from_secs(3);
 const AT_REST: Duration = Duration::from_secs(60);
 /// For the short list of one API's resources.
 const LIST_DEADLINE: Duration = Duration::from_secs(15);
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+pub(crate) const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
 type Kinds = BTreeMap<String, Option<Arc<KindInfo>>>;
 
 pub struct Discovery {
+    pub catalog: Arc<Catalog>,
     api: Api,
     /// By API version. An aggregated API can fail or hang by itself, so none ever waits for another.
     groups: Mutex<HashMap<String, Group>>,
@@ -73,6 +74,7 @@ impl Discovery {
     pub(crate) fn start(api: Api) -> Arc<Self> {
         let nudged = Arc::new(Notify::new());
         let discovery = Arc::new(Self {
+            catalog: Catalog::new(api.clone()),
             api,
             groups: Mutex::default(),
             served: AsyncMutex::default(),

@@ -3,6 +3,7 @@
 mod api;
 mod apply_body;
 mod cached;
+mod catalog;
 mod claims;
 mod cluster;
 mod conflict;
@@ -31,6 +32,7 @@ mod watches;
 
 pub use api::{Api, WriteRequest};
 pub use cached::{Cached, Key, Stamp, TOO_DEEP, is_cut};
+pub use catalog::{Catalog, Offer};
 pub use claims::{COMMON_NAMESPACE, Claim, Claims, Territory};
 pub use cluster::Cluster;
 pub use conflict::{Attempt, MAX_ATTEMPTS, retry_on_conflict};

@@ -13,6 +13,8 @@ use crate::ApiError;
 
 /// `cargo xtask schemas` writes it.
 const BUILT_IN: &str = include_str!("built-in.json");
+/// The release that those schemas are from.
+const VERSION: &str = "v1.34.0";
 
 #[derive(Deserialize)]
 pub struct Snapshot {
@@ -31,6 +33,9 @@ struct Kind {
     status: bool,
     /// A key of `schemas`.
     schema: String,
+    /// Only a Reconciler names it, so a plugin that asks is not told that it is served.
+    #[serde(skip)]
+    is_assumed: bool,
 }
 
 /// The likely resource name of a kind.
@@ -57,6 +62,7 @@ impl Snapshot {
                     namespaced: spec["scope"] != "Cluster",
                     status: version["subresources"]["status"].is_object(),
                     schema: String::new(),
+                    is_assumed: false,
                 };
                 let api_version = format!("{}/{}", spec["group"].text(), version["name"].text());
                 snapshot.define(&api_version, kind, &version["schema"]["openAPIV3Schema"]);
@@ -71,10 +77,17 @@ impl Snapshot {
                 namespaced: true,
                 status: true,
                 schema: String::new(),
+                is_assumed: true,
             };
             snapshot.define(api_version, kind, &Value::Null);
         }
         Ok(Self { objects, ..snapshot })
+    }
+
+    /// The API version in which the kind is served, and the latest if there are several.
+    pub fn api_version_of(&self, kind: &str) -> Option<&str> {
+        let mut serving = self.kinds.iter().filter(|(_, kinds)| kinds.iter().any(|known| known.kind == kind));
+        serving.next_back().map(|(api_version, _)| api_version.as_str())
     }
 
     pub fn is_namespaced(&self, object: &Value) -> bool {
@@ -104,6 +117,7 @@ impl Snapshot {
         let selector = percent_decode_str(selector.unwrap_or_default()).decode_utf8_lossy().parse().unwrap_or_default();
         let body = match segments[..] {
             _ if method != Method::GET => None,
+            ["version"] => Some(json!({"gitVersion": VERSION})),
             [root @ ("api" | "apis")] => Some(self.all_groups(root == "api")),
             ["openapi", "v3", _, ref api_version @ ..] => self.document(&api_version.join("/")),
             ["api", version, ref rest @ ..] => self.read(version, rest, &selector),
@@ -115,13 +129,15 @@ impl Snapshot {
     }
 
     fn all_groups(&self, core: bool) -> Value {
-        let groups = self.kinds.iter().filter(|(api_version, _)| api_version.contains('/') != core).map(|(api_version, kinds)| {
+        let known = self.kinds.iter().filter(|(_, kinds)| kinds.iter().any(|kind| !kind.is_assumed));
+        let groups = known.filter(|(api_version, _)| api_version.contains('/') != core).map(|(api_version, kinds)| {
             let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
             let resource = |kind: &Kind| {
                 let scope = if kind.namespaced { "Namespaced" } else { "Cluster" };
                 json!({"resource": kind.plural, "responseKind": {"kind": kind.kind}, "scope": scope, "verbs": ["list"]})
             };
-            json!({"metadata": {"name": group}, "versions": [{"version": version, "resources": Value::from_iter(kinds.iter().map(resource))}]})
+            let resources = Value::from_iter(kinds.iter().filter(|kind| !kind.is_assumed).map(resource));
+            json!({"metadata": {"name": group}, "versions": [{"version": version, "resources": resources}]})
         });
         json!({"items": Value::from_iter(groups)})
     }

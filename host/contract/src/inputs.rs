@@ -1,7 +1,9 @@
 //! What a plugin may ask the host for. Objects are JSON text.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::pin::Pin;
+use std::sync::Arc;
 
 use crate::{Answering, Cause, Request, no_requests};
 
@@ -13,11 +15,33 @@ pub trait Inputs: Send + Sync {
     fn write_errors(&self) -> String {
         "[]".into()
     }
+    fn assets(&self) -> Assets {
+        Assets::default()
+    }
+    fn keeps_dependents(&self) -> bool {
+        false
+    }
     fn read(&self, kind: Kind, query: Query) -> Reading;
+
+    fn discover(&self, _: Served) -> Reading {
+        Box::pin(std::future::ready(Err(ReadErrorReason::NotDeclared.because("this call can read nothing"))))
+    }
 
     fn request(&self, _: Request) -> Answering {
         no_requests()
     }
+}
+
+/// The contents of `plugin.assets`, by name.
+pub type Assets = Arc<BTreeMap<String, Vec<u8>>>;
+
+/// A question about what the API server serves.
+#[derive(Clone, Debug)]
+pub enum Served {
+    Version,
+    ApiVersions,
+    /// Those in this API version.
+    Kinds(String),
 }
 
 pub type Reading = Pin<Box<dyn Future<Output = Result<Vec<String>, ReadError>> + Send>>;

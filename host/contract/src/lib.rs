@@ -9,7 +9,7 @@ mod requests;
 
 pub use call::{Call, CallError, Cause, Effects, Event, Failure, Gauge, Hook, Level, Outcome, Reply};
 pub use digest::{digest, is_digest};
-pub use inputs::{Inputs, Kind, Query, ReadError, ReadErrorReason, Reading};
+pub use inputs::{Assets, Inputs, Kind, Query, ReadError, ReadErrorReason, Reading, Served};
 pub use limits::{Limits, MAX_CAPTURED_BYTES, MAX_EVENTS, MAX_LOG_LINES, MAX_MEMORY};
 pub use outside::{Operation, Outside, Sending};
 pub use requests::{Answer, Answering, HttpRequest, HttpResponse, Message, Request, no_requests};

@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::sync::Arc;
 
-use crate::{Failure, HttpRequest, HttpResponse};
+use crate::{Assets, Failure, HttpRequest, HttpResponse};
 
 /// A hook of the `external` export, with its arguments as JSON.
 #[derive(Clone, Debug)]
@@ -17,6 +17,7 @@ pub enum Operation {
 /// What an operation may ask the host for.
 pub trait Outside: Send + Sync {
     fn config(&self) -> String;
+    fn assets(&self) -> Assets;
     fn send(self: Arc<Self>, endpoint: String, request: HttpRequest) -> Sending;
 }
 

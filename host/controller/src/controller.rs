@@ -21,6 +21,7 @@ use crate::worker::{Shared, work};
 pub struct Controller {
     shared: Arc<Shared>,
     listeners: Vec<Arc<Listener>>,
+    catalog_follower: Option<AbortOnDropHandle<()>>,
     stop: CancellationToken,
     dispatcher: AbortOnDropHandle<()>,
 }
@@ -31,7 +32,7 @@ impl Controller {
         let shared = Shared { metrics, summarizes, losses: Some(losses).into(), ..Shared::default() };
         let (shared, stop) = (Arc::new(shared), CancellationToken::new());
         let dispatcher = AbortOnDropHandle::new(tokio::spawn(dispatch(shared.clone(), stop.clone())));
-        Self { shared, listeners: Vec::new(), stop, dispatcher }
+        Self { shared, listeners: Vec::new(), catalog_follower: None, stop, dispatcher }
     }
 
     /// Reconciles in flight end on the old config, and every parent is queued for the new one. `trust` is given
@@ -51,6 +52,7 @@ impl Controller {
         let bounds = || config.iter().flat_map(ControllerConfig::bounds);
         // The new listeners start before the old ones stop, so that no change is missed.
         self.listeners = bounds().flat_map(|bound| self.shared.router.listen(bound)).collect();
+        self.catalog_follower = bounds().next().map(|bound| self.shared.router.follow_catalog(bound));
         self.shared.memories.lock().values_mut().for_each(ParentMemory::forget_loops);
         let mut keys = Vec::from_iter(bounds().flat_map(|bound| bound.parents.list(None)).map(|one| one.key.clone()));
         keys.extend(self.shared.memories.lock().keys().cloned());

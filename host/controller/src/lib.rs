@@ -39,7 +39,7 @@ pub use brake::{Braking, LossStore, RecentLosses, Trust};
 pub use census::census;
 pub use conditions::{condition, is_outdated};
 pub use config::ControllerConfig;
-pub use context::{Action, Context, admit, admit_with_references, read};
+pub use context::{Action, Context, admit, admit_with_references, discover, read};
 pub use controller::Controller;
 pub use memory::ParentMemory;
 pub use metrics::Metrics;

@@ -9,7 +9,7 @@ use trimtab_contract::{Cause, Event, Level};
 use trimtab_plan::text::Redactor;
 use trimtab_plan::{
     DeletionPolicy, FieldAction, Finding, Gauges, GroupKind, Need, Object, ObjectId, Patch, Problem, Reason,
-    ReferenceKind, Summary, has_drawn_on_secrets, is_orphaned, is_removable, is_shared_by, marks,
+    ReferenceKind, Summary, has_drawn_on_secrets, is_orphaned, is_removable, is_run, is_shared_by, marks,
 };
 
 use crate::bound_spec::BoundSpec;
@@ -62,6 +62,8 @@ pub struct PreviewedObject {
     /// It is updated because the output differs from the one that it was last written for.
     pub is_redeclared: bool,
     pub is_shared: bool,
+    /// The live object stands for one run.
+    pub is_run: bool,
     /// For a patch, its field manager and its entry in `references`.
     pub patched_as: Option<(String, Arc<ReferenceKind>)>,
 }
@@ -263,7 +265,7 @@ impl<'w> Unlisted<'w> {
                 Intent::DeleteLater if self.deletions.remove(id) => Intent::Delete("it has left the output"),
                 intent => intent,
             };
-            objects.push(PreviewedObject::new(id, intent));
+            objects.push(PreviewedObject { is_run: is_run(live), ..PreviewedObject::new(id, intent) });
         }
         objects
     }
@@ -316,6 +318,7 @@ impl PreviewedObject {
             may_hold_secret: false,
             is_redeclared: false,
             is_shared: false,
+            is_run: false,
             patched_as: None,
         }
     }
@@ -351,6 +354,7 @@ impl PreviewedObject {
             may_hold_secret,
             is_redeclared,
             is_shared,
+            is_run: context.live.get(&object.id).is_some_and(is_run),
             ..Self::new(&object.id, intent)
         }
     }

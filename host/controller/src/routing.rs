@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio_util::task::AbortOnDropHandle;
 use trimtab_cluster::{Cached, Change, Key, Listener, Origin, WatchSet};
 use trimtab_plan::{KindInfo, ObjectId};
 
@@ -56,6 +57,17 @@ impl Router {
             }
         }
         listeners
+    }
+
+    /// The same for the parents that have asked what the server serves.
+    pub fn follow_catalog(self: &Arc<Self>, bound: &BoundSpec) -> AbortOnDropHandle<()> {
+        let (router, mut changes) = (self.clone(), bound.cluster.discovery.catalog.changes());
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            while changes.changed().await.is_ok() {
+                let readers = router.interests.lock().served.clone();
+                readers.iter().for_each(|parent| router.trigger(parent, Trigger::Routine));
+            }
+        }))
     }
 
     pub fn trigger(&self, key: &Key, trigger: Trigger) {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     DeletionPolicy, Desired, Finding, Object, ObjectId, Parent, Policy, Problem, Readiness, Reason, Summary,
-    is_removable, text,
+    is_removable, is_run, run, text,
 };
 
 /// The result of applying one object of the output.
@@ -22,8 +22,11 @@ pub struct Outcome {
 impl Outcome {
     /// The object has no write pending.
     pub fn settled(desired: &Desired, live: Option<&Value>) -> Self {
-        let readiness =
-            live.map_or_else(|| Readiness::Pending("does not exist".into()), |live| desired.kind.readiness(live));
+        let readiness = match live {
+            Some(live) if is_run(&desired.object) => run::readiness(live, desired.kind.readiness(live)),
+            Some(live) => desired.kind.readiness(live),
+            None => Readiness::Pending("does not exist".into()),
+        };
         let problem = match &readiness {
             Readiness::Failed(why) if !desired.hold => {
                 Some(Reason::DependentFailed.because(format!("{} {why}", desired.shown)))
@@ -52,18 +55,26 @@ pub struct Pruning<'v> {
 pub struct ApplyOrder<'d> {
     desired: &'d [Desired],
     outcomes: Vec<Option<Outcome>>,
+    /// The first stage that is not through, and what the later ones wait for.
+    barrier: Option<(i16, String)>,
+    looks_ahead: bool,
 }
 
 impl<'d> ApplyOrder<'d> {
     pub fn new(desired: &'d [Desired]) -> Self {
-        Self { desired, outcomes: desired.iter().map(|_| None).collect() }
+        Self { desired, outcomes: desired.iter().map(|_| None).collect(), barrier: None, looks_ahead: false }
+    }
+
+    /// For a preview, which takes each run to succeed, so that it shows what comes after.
+    pub fn looking_ahead(self) -> Self {
+        Self { looks_ahead: true, ..self }
     }
 
     /// Indexes of the objects that can be written side by side, in order.
     pub fn waves(&self) -> Vec<Vec<usize>> {
-        let mut waves: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        let mut waves: BTreeMap<(i16, usize), Vec<usize>> = BTreeMap::new();
         for (index, desired) in self.desired.iter().enumerate() {
-            waves.entry(desired.wave).or_default().push(index);
+            waves.entry((desired.stage, desired.wave)).or_default().push(index);
         }
         waves.into_values().collect()
     }
@@ -71,6 +82,10 @@ impl<'d> ApplyOrder<'d> {
     /// Why the object may not be written yet.
     pub fn wait(&self, index: usize) -> Option<Problem> {
         let desired = &self.desired[index];
+        if let Some((_, awaited)) = self.barrier.as_ref().filter(|(stage, _)| *stage < desired.stage) {
+            // All that wait say the same, so the parent's condition says it once.
+            return Some(Reason::Waiting.because(format!("later stages wait for {awaited}")));
+        }
         if desired.kind.info.is_none() {
             let options = &desired.kind.options;
             let message =
@@ -94,7 +109,31 @@ impl<'d> ApplyOrder<'d> {
     }
 
     pub fn record(&mut self, index: usize, outcome: Outcome) {
+        let desired = &self.desired[index];
+        // That one is about an object that is as declared.
+        let is_unwritten = outcome.problem.iter().any(|problem| problem.reason != Reason::DependentFailed);
+        if let Readiness::Pending(why) | Readiness::Failed(why) = &outcome.readiness
+            && (is_unwritten || self.is_unfinished(desired, &outcome))
+        {
+            self.barrier.get_or_insert_with(|| (desired.stage, format!("{}, which {why}", desired.shown)));
+        }
         self.outcomes[index] = Some(outcome);
+    }
+
+    fn is_unfinished(&self, desired: &Desired, outcome: &Outcome) -> bool {
+        let is_open = match outcome.readiness {
+            Readiness::Ready => false,
+            Readiness::Pending(_) => !self.looks_ahead,
+            Readiness::Failed(_) => true,
+        };
+        is_open && is_run(&desired.object) && !desired.hold
+    }
+
+    /// Makes the stages after 0 wait for these objects to be pruned.
+    pub fn await_pruning(&mut self, parent: &Parent, leaving: &[ObjectId]) {
+        if let Some(first) = leaving.first().filter(|_| !self.looks_ahead) {
+            self.barrier.get_or_insert_with(|| (0, format!("the pruning of {}", first.shown_to(&parent.id))));
+        }
     }
 
     pub fn outcomes(&self) -> impl Iterator<Item = (&'d Desired, &Outcome)> {
@@ -108,10 +147,12 @@ impl<'d> ApplyOrder<'d> {
         live: impl IntoIterator<Item = &'v Value>,
     ) -> Pruning<'v> {
         let wanted: HashSet<&ObjectId> = self.desired.iter().map(|desired| &desired.id).collect();
-        let troubled = self.outcomes().filter(|(_, outcome)| outcome.problem.is_some());
+        let earlier = || self.outcomes().filter(|(desired, _)| desired.stage <= 0);
+        let troubled = earlier().filter(|(_, outcome)| outcome.problem.is_some());
         // The scope of a kind that is not served is unknown, so it counts as the whole cluster.
         let scope = |desired: &'d Desired| if desired.kind.info.is_some() { desired.id.namespace.as_str() } else { "" };
-        let troubled: HashSet<&str> = troubled.map(|(desired, _)| scope(desired)).collect();
+        let mut troubled: HashSet<&str> = troubled.map(|(desired, _)| scope(desired)).collect();
+        troubled.extend(earlier().any(|(desired, outcome)| self.is_unfinished(desired, outcome)).then_some(""));
 
         let mut pruning = Pruning::default();
         for object in live {

@@ -43,7 +43,7 @@ pub struct DependentOptions {
     pub yield_to: Vec<String>,
     /// Paths that the plugin may set, or `*` for any. By default, all but finalizers and owner references.
     pub writable: Option<Vec<String>>,
-    /// Namespaces, as globs, where objects may go. By default, the parent's own.
+    /// Namespaces, as globs, where objects may go. `.` is the parent's own, which is the default.
     pub namespaces: Option<Vec<String>>,
     /// Whether an object that exists already may be taken over.
     #[serde(default, deserialize_with = "or_default")]
@@ -125,8 +125,7 @@ impl DependentOptions {
 impl DependentKind {
     pub fn new(options: DependentOptions, info: Option<Arc<KindInfo>>) -> Self {
         let kind = GroupKind::new(&options.api_version, &options.kind);
-        let holds_data = kind.holds_others() || kind.is("", "PersistentVolumeClaim") || kind.is("", "PersistentVolume");
-        let default_policy = if holds_data { DeletionPolicy::Retain } else { DeletionPolicy::Delete };
+        let default_policy = if kind.holds_data() { DeletionPolicy::Retain } else { DeletionPolicy::Delete };
         let mut checked = Self {
             deletion_policy: options.deletion_policy.unwrap_or(default_policy),
             schema: info.as_ref().map(|info| info.schema.clone()).unwrap_or_default(),

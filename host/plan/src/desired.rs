@@ -30,7 +30,9 @@ pub struct Desired {
     pub(crate) after: Vec<usize>,
     /// The same objects, in the form that outlasts the output.
     pub follows: After,
-    /// Lower waves are written first.
+    /// It waits for all objects of lower stages. Pruning comes after stage 0.
+    pub stage: i16,
+    /// Within a stage, lower waves are written first.
     pub(crate) wave: usize,
 }
 

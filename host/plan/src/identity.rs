@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 use crate::Object;
 use crate::text::any_glob_matches;
 
+/// Among the globs of `namespaces`, it stands for the parent's own.
+pub const OWN_NAMESPACE: &str = ".";
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupKind {
     pub group: String,
@@ -42,6 +45,11 @@ impl GroupKind {
     /// Namespaces and CRDs, without which other objects cannot be written.
     pub(crate) fn holds_others(&self) -> bool {
         self.is("", "Namespace") || self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
+    /// Such a kind is retained, unless its own entry says otherwise.
+    pub fn holds_data(&self) -> bool {
+        self.holds_others() || self.is("", "PersistentVolumeClaim") || self.is("", "PersistentVolume")
     }
 }
 
@@ -138,6 +146,8 @@ impl Parent {
 
     /// Whether a `namespaces` option reaches this namespace.
     pub fn reaches(&self, globs: Option<&[String]>, namespace: &str) -> bool {
-        globs.map_or(self.own_namespace() == Some(namespace), |globs| any_glob_matches(globs, namespace))
+        let grants_own = globs.is_none_or(|globs| globs.iter().any(|glob| glob == OWN_NAMESPACE));
+        (grants_own && self.own_namespace() == Some(namespace))
+            || globs.is_some_and(|globs| any_glob_matches(globs, namespace))
     }
 }

@@ -15,7 +15,7 @@ mod transports;
 
 pub use errors::call_problem;
 pub use http_client::cryptography;
-pub use loader::{Loader, Origin, load_file};
+pub use loader::{Loader, load_file};
 pub use module::{Code, Module};
 pub use protocols::conversion::Converter;
-pub use sources::{FileWatch, Registry, SourceWatch, is_outage, kept, push, read_module};
+pub use sources::{FileWatch, Origin, Registry, SourceWatch, is_outage, kept, push, read_module};

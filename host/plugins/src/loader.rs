@@ -1,247 +1,150 @@
-//! Gets modules from their sources, checks them, and has them compiled.
+//! Makes a module of a `spec.plugin`: gets its files, and has its code compiled.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use base64::Engine;
-use serde_json::Value;
+use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
-use tokio::sync::Notify;
-use tokio::time::Instant;
-use trimtab_cluster::{Cluster, Filter, Listener, Url};
-use trimtab_contract::{digest, is_digest};
+use trimtab_cluster::Cluster;
+use trimtab_contract::digest;
 use trimtab_controller::Plugin;
 use trimtab_sandbox::{CompiledPlugin, Determinism, MAX_MODULE_BYTES, Sandbox};
-use trimtab_spec::{ConfigMapKey, PluginSpec, Record, Source};
+use trimtab_spec::{Location, PluginSpec, Record, Source};
 
 use crate::module::{Code, Module};
-use crate::sources::{FileWatch, ModuleCache, Registry, SourceWatch, download, kept, pull, pull_secrets, read_module};
+use crate::sources::{Content, Fetcher, ModuleCache, Origin, SourceWatch, cannot_load, read_module};
 use crate::transports::{Handler, Service};
 
-const DEFAULT_INTERVAL: Duration = Duration::from_secs(300);
 const NO_EXEC: &str = "spec.plugin.exec works only in a file";
-
-/// Where a Reconciler is defined, which decides the sources that it may use.
-#[derive(Clone, Debug)]
-pub enum Origin {
-    File,
-    Cluster { plugin_dir: Option<PathBuf>, host_namespace: String },
-}
 
 pub struct Loader {
     sandbox: Sandbox,
-    cache: ModuleCache,
-    cluster: Arc<Cluster>,
-    origin: Origin,
+    fetcher: Fetcher,
 }
 
 impl Loader {
     pub fn new(cluster: Arc<Cluster>, origin: Origin) -> Result<Self> {
         let sandbox = sandbox(if cluster.api.is_offline() { Determinism::Fixed } else { Determinism::Real })?;
-        Ok(Self { cache: ModuleCache::new(sandbox.cache_folder()), sandbox, cluster, origin })
+        Ok(Self { fetcher: Fetcher { cache: ModuleCache::new(sandbox.cache_folder()), cluster, origin }, sandbox })
     }
 
-    /// Whoever can change an unpinned source chooses the code, so a Reconciler in the cluster is restricted.
+    /// Whether a Reconciler from this origin may use these sources.
     pub fn check(&self, spec: &PluginSpec) -> Result<()> {
-        let Origin::Cluster { plugin_dir, host_namespace } = &self.origin else { return Ok(()) };
-        match spec.source()? {
-            Source::File(_) => ensure!(plugin_dir.is_some(), "spec.plugin.file needs --plugin-dir on the host"),
-            Source::Url(_) => ensure!(spec.pin().is_some(), "spec.plugin.url needs sha256"),
-            Source::ConfigMap(source) => ensure!(
-                spec.pin().is_some() || source.namespace == *host_namespace,
-                "spec.plugin.configMap needs sha256, since it is outside the host's namespace, {host_namespace}"
-            ),
-            Source::Exec(_) => bail!(NO_EXEC),
-            Source::Oci(_) | Source::Http(_) => {}
-        }
-        Ok(())
+        ensure!(spec.exec.is_none() || self.host_namespace().is_none(), NO_EXEC);
+        spec.locations().iter().try_for_each(|(path, location)| self.fetcher.check(path, location))
     }
 
-    /// The module that the source offers now.
+    /// The module that the sources offer now.
     pub async fn offered(&self, spec: &PluginSpec) -> Result<(Record, Module)> {
-        let source = spec.source()?;
-        let loaded = self.load(spec, &source).await;
-        let (mut module, pinned) = loaded.with_context(|| format!("cannot load the plugin {source}"))?;
+        let (mut source, mut assets) = (spec.clone(), BTreeMap::new());
+        for (name, asset) in &mut source.assets {
+            let bytes;
+            (bytes, *asset) = self.asset(asset).await?;
+            add_asset(&mut assets, name, bytes)?;
+        }
+        let code = match self.handler(spec)? {
+            Some(handler) => {
+                source.sha256 = digest(&serde_json::to_vec(&(&spec.exec, &spec.http))?);
+                Code::Handler(handler)
+            }
+            None => {
+                let location = spec.location();
+                let load = async {
+                    let (wasm, pinned) = self.fetcher.fetch(&location, Content::Module).await?;
+                    let code = self.sandbox.load(&wasm).await?.into();
+                    self.fetcher.keep(&pinned, &wasm);
+                    (source.oci, source.sha256) = (pinned.oci, pinned.sha256);
+                    anyhow::Ok(code)
+                };
+                load.await.with_context(|| cannot_load(&location, Content::Module))?
+            }
+        };
+        let digest = Record::digest_of(&source);
+        let module = Module::new(code, &digest, spec, assets.into());
+        let mut module = module.with_context(|| cannot_load(&spec.location(), Content::Module))?;
         if let Some(finalizer) = spec.whitebox.as_ref().and_then(|options| options.finalizer.as_ref()) {
             module.finalizer = Some(Arc::new(Box::pin(self.offered(finalizer)).await?.1));
         }
-        let digest = module.digest().to_owned();
-        let record = Record {
-            finalizes: module.abilities().finalizes,
-            source: PluginSpec { sha256: digest.clone(), ..pinned },
-            digest,
-        };
+        let record = Record { finalizes: module.abilities().finalizes, source, digest };
+        if record.files().iter().any(|location| self.fetcher.is_cached(location)) {
+            self.fetcher.cache.note_offered(spec, &record);
+        }
         Ok((record, module))
     }
 
-    /// Returns the module, and its source pinned to this version.
-    async fn load(&self, spec: &PluginSpec, source: &Source<'_>) -> Result<(Module, PluginSpec)> {
-        let unconfined = |handler| {
-            let digest = digest(&serde_json::to_vec(&(&spec.exec, &spec.http))?);
-            Ok((Module::new(Code::Handler(handler), &digest, spec)?, spec.clone()))
-        };
-        match source {
-            // A source may also come from a status, which `check` has not seen.
-            Source::Exec(_) if !matches!(self.origin, Origin::File) => bail!(NO_EXEC),
-            Source::Exec(exec) => return unconfined(Handler::Process(Arc::new((*exec).clone()))),
-            Source::Http(http) => {
-                return unconfined(Handler::Service(Arc::new(Service::new(http, |file| self.resolve(file))?)));
-            }
-            _ => {}
-        }
-        let (wasm, digest, pinned) = self.fetch(spec, source).await?;
-        let module = Module::new(self.sandbox.load(&wasm).await?.into(), &digest, spec)?;
-        if self.is_cached(source) {
-            self.cache.keep(
-                spec,
-                &Record { digest, finalizes: module.abilities().finalizes, source: pinned.clone() },
-                &wasm,
-            );
-        }
-        Ok((module, pinned))
+    /// What the source of an asset offers now, and its location pinned to that.
+    pub async fn asset(&self, location: &Location) -> Result<(Vec<u8>, Location)> {
+        let fetched = self.fetcher.fetch(location, Content::Asset).await;
+        let (bytes, pinned) = fetched.with_context(|| cannot_load(location, Content::Asset))?;
+        self.fetcher.keep(&pinned, &bytes);
+        Ok((bytes, pinned))
     }
 
-    /// Returns the module's bytes, their digest, and its source pinned to this version.
-    async fn fetch(&self, spec: &PluginSpec, source: &Source<'_>) -> Result<(Vec<u8>, String, PluginSpec)> {
-        let mut pinned = spec.clone();
-        let wasm = match source {
-            Source::Exec(_) | Source::Http(_) => bail!("a handler has no module"),
-            Source::File(file) => {
-                let path = self.resolve(file)?;
-                tokio::task::spawn_blocking(move || read_module(&path)).await??
-            }
-            Source::ConfigMap(source) => self.read_config_map(source).await?,
-            Source::Url(url) => match spec.pin().and_then(|pin| self.cache.module(&pin)) {
-                Some(wasm) => wasm,
-                None => {
-                    download::body(download::send(download::client()?.get(url.clone())).await?, MAX_MODULE_BYTES)
-                        .await?
-                }
-            },
-            Source::Oci(reference) => {
-                let secrets = pull_secrets(&self.cluster.api, &spec.pull_secrets).await?;
-                let registry = Registry::open(reference, spec.plain_http, secrets).await?;
-                let (wasm, manifest) = pull(&registry, reference, &spec.public_keys()?, &self.cache).await?;
-                pinned.oci = Some(reference.at(&manifest).to_string());
-                wasm
-            }
-        };
-        let digest = digest(&wasm);
-        ensure!(spec.pin().is_none_or(|pin| pin == digest), "its digest is {digest}, which is not spec.plugin.sha256");
-        Ok((wasm, digest, pinned))
+    /// `None` if the plugin is a module.
+    fn handler(&self, spec: &PluginSpec) -> Result<Option<Handler>> {
+        // A source may also come from a status, which `check` has not seen.
+        ensure!(spec.exec.is_none() || self.host_namespace().is_none(), NO_EXEC);
+        let Some(http) = &spec.http else { return Ok(spec.exec.clone().map(|exec| Handler::Process(exec.into()))) };
+        let shown = || http.url().map(|url| Source::Url(url).to_string()).unwrap_or_default();
+        let service = Service::new(http, |file| self.fetcher.resolve(file));
+        Ok(Some(Handler::Service(service.with_context(|| format!("cannot load the plugin {}", shown()))?.into())))
     }
 
     /// Loads a module that was offered earlier.
     pub async fn recall(&self, record: &Record) -> Result<Module> {
-        if record.source.whitebox.is_some() || matches!(record.source.source(), Ok(Source::Exec(_) | Source::Http(_))) {
+        if record.source.whitebox.is_some() {
             return Ok(self.offered(&record.source).await?.1);
         }
-        let wasm = self.bytes_of(record).await?;
-        Module::new(self.sandbox.load(&wasm).await?.into(), &record.digest, &record.source)
-    }
-
-    /// From the cache, or else from its source, or else from the copy in the cluster.
-    pub async fn bytes_of(&self, record: &Record) -> Result<Vec<u8>> {
-        let (cache, digest) = (self.cache.clone(), record.digest.clone());
-        if let Some(wasm) = tokio::task::spawn_blocking(move || cache.module(&digest)).await? {
-            return Ok(wasm);
+        let (source, mut assets) = (record.pinned(), BTreeMap::new());
+        for (name, asset) in &source.assets {
+            add_asset(&mut assets, name, self.fetcher.recall(asset, Content::Asset).await?)?;
         }
-        ensure!(is_digest(&record.digest), "the status names no digest");
-        let spec = PluginSpec { sha256: record.digest.clone(), ..record.source.clone() };
-        let source = spec.source()?;
-        let fetched = self.fetch(&spec, &source).await.with_context(|| format!("cannot load the plugin {source}"));
-        let wasm = match (fetched, self.host_namespace().filter(|_| kept::is_needed_for(record))) {
-            (Err(error), Some(namespace)) => match kept::read(&self.cluster.api, namespace, &record.digest).await {
-                Ok(copy) => copy.ok_or(error)?,
-                Err(fault) => bail!("{error:#}; nor its copy in the namespace {namespace}: {fault:#}"),
-            },
-            (fetched, _) => fetched?.0,
+        let code = match self.handler(&source)? {
+            Some(handler) => Code::Handler(handler),
+            None => self.sandbox.load(&self.fetcher.recall(&source.location(), Content::Module).await?).await?.into(),
         };
-        if self.is_cached(&source) {
-            self.cache.keep_module(&record.digest, &wasm);
-        }
-        Ok(wasm)
+        Module::new(code, &record.digest, &record.source, assets.into())
     }
 
-    /// A Reconciler from a file never needs an earlier version of a module file.
-    fn is_cached(&self, source: &Source<'_>) -> bool {
-        !matches!((&self.origin, source), (Origin::File, Source::File(_)))
+    /// One of the [files](Record::files) of a module that was offered earlier.
+    pub async fn bytes_of(&self, pinned: &Location) -> Result<Vec<u8>> {
+        self.fetcher.recall(pinned, Content::Asset).await
     }
 
     /// Where the modules of Reconcilers in the cluster are kept.
     pub fn host_namespace(&self) -> Option<&str> {
-        if let Origin::Cluster { host_namespace, .. } = &self.origin { Some(host_namespace) } else { None }
+        self.fetcher.host_namespace()
     }
 
     pub fn cache_folder(&self) -> &Path {
         self.sandbox.cache_folder()
     }
 
-    /// What this source offered when it was last reachable.
+    /// What these sources offered when they were last reachable.
     pub fn last_offered(&self, spec: &PluginSpec) -> Option<Record> {
-        self.cache.last_offered(spec)
+        self.fetcher.cache.last_offered(spec)
     }
 
-    /// Call it before reading the source, so that no change is missed.
+    /// Call it before reading the sources, so that no change is missed.
     pub async fn watch(&self, spec: &PluginSpec) -> SourceWatch {
-        let interval = spec.interval.map_or(DEFAULT_INTERVAL, |interval| interval.0);
-        let polled = SourceWatch::Until(Instant::now() + interval.mul_f64(0.9 + fastrand::f64() / 10.0));
-        match self.check(spec).and_then(|()| spec.source()) {
-            Ok(Source::File(_) | Source::Exec(_) | Source::Http(_)) => {
-                let finalizer = spec.whitebox.as_ref().and_then(|options| options.finalizer.as_ref());
-                let files = [spec].into_iter().chain(finalizer).filter_map(|spec| spec.file.as_ref());
-                SourceWatch::File(FileWatch::new(files.map(|file| self.place(file))))
-            }
-            Ok(Source::Oci(reference)) if reference.digest.is_none() => polled,
-            Ok(Source::Url(_)) if spec.pin().is_none() => polled,
-            Ok(Source::ConfigMap(source)) => {
-                let Ok(Some(info)) = self.cluster.discovery.kind_if_served("v1", "ConfigMap").await else {
-                    return polled;
-                };
-                let watches = self.cluster.watches.open(
-                    &info,
-                    Some([source.namespace.clone()].into()),
-                    Filter::Named(source.name.clone()),
-                );
-                watches.started().await;
-                let changed = Arc::new(Notify::new());
-                let notify = changed.clone();
-                let listener: Arc<Listener> = Arc::new(move |_| notify.notify_one());
-                watches.listen(&listener);
-                SourceWatch::ConfigMap { changed, _watches: watches, _listener: listener }
-            }
-            _ => SourceWatch::Never,
+        let finalizer = spec.whitebox.as_ref().and_then(|options| options.finalizer.as_ref());
+        let allowed = [spec].into_iter().chain(finalizer).filter(|spec| self.check(spec).is_ok());
+        let mut watches = Vec::new();
+        for (_, location) in Vec::from_iter(allowed.flat_map(PluginSpec::locations)) {
+            watches.push(self.fetcher.watch(&location).await.unwrap_or(SourceWatch::Any(Vec::new())));
         }
+        SourceWatch::Any(watches)
     }
+}
 
-    fn place(&self, file: &Path) -> PathBuf {
-        match &self.origin {
-            Origin::Cluster { plugin_dir: Some(folder), .. } => folder.join(file),
-            _ => file.to_owned(),
-        }
-    }
-
-    fn resolve(&self, file: &Path) -> Result<PathBuf> {
-        let Origin::Cluster { plugin_dir, .. } = &self.origin else { return Ok(file.to_owned()) };
-        let folder =
-            plugin_dir.as_ref().context("it needs --plugin-dir")?.canonicalize().context("cannot open --plugin-dir")?;
-        // Both cases give the same error, so that a Reconciler cannot learn which other files exist.
-        self.place(file)
-            .canonicalize()
-            .ok()
-            .filter(|path| path.starts_with(folder))
-            .context("there is no such file under --plugin-dir")
-    }
-
-    async fn read_config_map(&self, ConfigMapKey { namespace, name, key }: &ConfigMapKey) -> Result<Vec<u8>> {
-        let url = Url::group("v1").segment("namespaces").segment(namespace).segment("configmaps").segment(name);
-        let config_map: Value = self.cluster.api.get(&url).await?.context("there is no such ConfigMap")?;
-        let encoded = config_map["binaryData"][key].as_str().context("its binaryData has no such key")?;
-        Ok(base64::engine::general_purpose::STANDARD.decode(encoded)?)
-    }
+/// Assets stay in memory, so their sum has a limit too.
+fn add_asset(assets: &mut BTreeMap<String, Vec<u8>>, name: &str, bytes: Vec<u8>) -> Result<()> {
+    assets.insert(name.to_owned(), bytes);
+    let total: usize = assets.values().map(Vec::len).sum();
+    ensure!(total as u64 <= MAX_MODULE_BYTES, "the assets are larger than {}Mi together", MAX_MODULE_BYTES >> 20);
+    Ok(())
 }
 
 fn sandbox(determinism: Determinism) -> Result<Sandbox> {

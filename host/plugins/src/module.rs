@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use futures::future::BoxFuture;
-use trimtab_contract::{Call, Cause, Hook};
+use trimtab_contract::{Assets, Call, Cause, Hook};
 use trimtab_controller::{BoundSpec, Context, Evaluation, External, Plugin};
 use trimtab_plan::Abilities;
 use trimtab_plan::external::Description;
@@ -36,18 +36,20 @@ pub struct Module {
     pub(crate) finalizer: Option<Arc<Module>>,
     external: Option<ExternalHooks>,
     endpoints: Arc<[Granted]>,
+    assets: Assets,
     digest: Arc<str>,
 }
 
 impl Module {
-    pub(crate) fn new(code: Code, digest: &str, source: &PluginSpec) -> Result<Self> {
+    pub(crate) fn new(code: Code, digest: &str, source: &PluginSpec, assets: Assets) -> Result<Self> {
         let mut external = None;
         if let Code::Component(plugin) = &code
             && let Some(json) = plugin.description()
         {
             let description = Description::parse(json).map_err(|fault| anyhow!("its description is wrong: {fault}"))?;
             let (plugin, description) = (plugin.clone(), description.into());
-            external = Some(ExternalHooks { plugin, description, endpoints: Arc::default(), config: config(source) });
+            let given = Given::new(source, &assets);
+            external = Some(ExternalHooks { plugin, description, endpoints: Arc::default(), given });
         }
         Ok(Self {
             code,
@@ -56,6 +58,7 @@ impl Module {
             finalizer: None,
             external,
             endpoints: Arc::default(),
+            assets,
         })
     }
 
@@ -92,11 +95,12 @@ impl Module {
     }
 
     pub fn with_settings_of(&self, source: &PluginSpec) -> Self {
-        let external = self.external.clone().map(|hooks| ExternalHooks { config: config(source), ..hooks });
+        let given = Given::new(source, &self.assets);
+        let external = self.external.clone().map(|hooks| ExternalHooks { given, ..hooks });
         Self { source: Arc::new(source.clone()), external, ..self.clone() }
     }
 
-    /// For `exec` and `http`, the digest of their spec.
+    /// That of its [`Record`](trimtab_spec::Record).
     pub fn digest(&self) -> &str {
         &self.digest
     }
@@ -112,12 +116,21 @@ impl Module {
     /// Calls an admission hook. `None` for a handler, which has none.
     pub async fn review(&self, hook: Hook, cause: Cause, context: &Arc<Context>) -> Option<Call> {
         let Code::Component(plugin) = &self.code else { return None };
-        Some(component::call(plugin, config(&self.source), None, hook, cause, context).await)
+        Some(component::call(plugin, Given::new(&self.source, &self.assets), None, hook, cause, context).await)
     }
 }
 
-fn config(source: &PluginSpec) -> String {
-    source.config.as_ref().map_or("{}".into(), ToString::to_string)
+/// What the Reconciler hands to each call of a component.
+#[derive(Clone)]
+pub struct Given {
+    pub config: String,
+    pub assets: Assets,
+}
+
+impl Given {
+    fn new(source: &PluginSpec, assets: &Assets) -> Self {
+        Self { config: source.config.as_ref().map_or("{}".into(), ToString::to_string), assets: assets.clone() }
+    }
 }
 
 impl Plugin for Module {
@@ -141,11 +154,12 @@ impl Plugin for Module {
         let Self { code, source, .. } = self.finalizer.as_deref().filter(|_| hook == Hook::Finalize).unwrap_or(self);
         match code {
             Code::Component(plugin) => Box::pin(async move {
-                let call = component::call(plugin, config(source), Some(&self.endpoints), hook, cause, context).await;
+                let given = Given::new(source, &self.assets);
+                let call = component::call(plugin, given, Some(&self.endpoints), hook, cause, context).await;
                 component::evaluate(call, context).await
             }),
             Code::Handler(handler) => {
-                Box::pin(async move { whitebox::call(context, handler, source, &hook, cause).await })
+                Box::pin(async move { whitebox::call(context, handler, source, &self.assets, &hook, cause).await })
             }
         }
     }

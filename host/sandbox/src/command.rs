@@ -93,7 +93,7 @@ impl Command {
             .envs(&Vec::from_iter(&line.environment));
         let mut state = State { memory: MemoryLimiter::new(limits, account.clone()), wasi: wasi.build_p1() };
         state.ctx().table.set_max_capacity(MAX_HANDLES);
-        let mut store = store(self.engine(), state, &limits);
+        let mut store = store(self.engine(), state, &limits, |_| Ok(()));
         store.limiter_async(|state| &mut state.memory);
 
         let ended = account.within(limits.timeout, self.start(&mut store)).await;

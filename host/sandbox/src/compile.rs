@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use anyhow::{Result, anyhow, bail};
 use wasmparser::{Parser, Payload};
 
-use crate::engine;
+use crate::{componentize, engine};
 
 pub const MAX_MODULE_BYTES: u64 = 128 << 20;
 
@@ -39,9 +39,7 @@ fn is_preview1_command(wasm: &[u8]) -> bool {
 fn as_component(wasm: Vec<u8>) -> Result<Vec<u8>> {
     match wasm.strip_prefix(b"\0asm") {
         Some([1, 0, 0, 0, ..]) => {
-            let encoder = wit_component::ComponentEncoder::default().validate(true).module(&wasm);
-            let mut encoder = encoder.map_err(|error| anyhow!("it is damaged, or not built for trimtab: {error:#}"))?;
-            encoder.encode().map_err(|error| anyhow!("it is damaged, or not built for trimtab: {error:#}"))
+            componentize::encode(wasm).map_err(|error| anyhow!("it is damaged, or not built for trimtab: {error:#}"))
         }
         Some(_) => Ok(wasm),
         None if wasm.is_empty() => bail!("it is empty"),

@@ -86,7 +86,12 @@ impl Hooks {
 
     pub async fn call(&self, entry: Entry, limits: Limits, account: Arc<Account>, determinism: Determinism) -> Call {
         let determinism = if matches!(entry, Entry::Convert(..)) { Determinism::Fixed } else { determinism };
-        let mut store = store(self.linked.engine(), State::new(&limits, account.clone(), &entry, determinism), &limits);
+        let mut store = store(
+            self.linked.engine(),
+            State::new(&limits, account.clone(), &entry, determinism),
+            &limits,
+            State::count_slice,
+        );
         store.limiter_async(|state| &mut state.memory);
         let ended = account.within(limits.timeout, self.enter(&mut store, entry)).await;
         let last_message = store.data_mut().finish();

@@ -18,7 +18,7 @@ const INSTANCES_PER_CALL: u32 = 128;
 /// How much of an instance's memory is zeroed in place after a call. The rest is returned to the kernel.
 const RESIDENT_BYTES: usize = 512 << 10;
 /// How long a plugin runs before it yields to others.
-const TIME_SLICE: Duration = Duration::from_millis(5);
+pub(crate) const TIME_SLICE: Duration = Duration::from_millis(5);
 
 fn config() -> Config {
     let mut config = Config::new();

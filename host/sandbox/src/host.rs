@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use trimtab_contract::{
-    Effects, Event, Gauge, HttpRequest, Inputs, Level, Limits, MAX_CAPTURED_BYTES, MAX_EVENTS, MAX_LOG_LINES, Outside,
-    Query,
+    Assets, Effects, Event, Gauge, HttpRequest, Inputs, Level, Limits, MAX_CAPTURED_BYTES, MAX_EVENTS, MAX_LOG_LINES,
+    Outside, Query, Reading, Served,
 };
 use wasmtime::Result;
 use wasmtime::component::{Resource, ResourceTable};
@@ -22,6 +22,7 @@ use crate::entry::Entry;
 use crate::limits::{
     MAX_BYTES_READ, MAX_HANDLES, MAX_HOST_CALLS, MAX_RANDOM_BYTES, MAX_TEXT_BYTES, MemoryLimiter, exceeded,
 };
+use crate::watchdog::Watchdog;
 
 const MAX_GAUGES: usize = 256;
 const MAX_REMOVED_ANNOTATIONS: usize = 32;
@@ -39,6 +40,7 @@ pub(crate) struct State {
     bytes_read: usize,
     /// The error that the plugin logged, if that was its last action. A panic hook does this.
     last_error: Option<String>,
+    watchdog: Option<Watchdog>,
     /// Made on first use: most plugins never call WASI.
     wasi: Option<Wasi>,
 }
@@ -68,8 +70,13 @@ impl State {
             host_calls: 0,
             bytes_read: 0,
             last_error: None,
+            watchdog: None,
             wasi: None,
         }
+    }
+
+    pub fn count_slice(&mut self) -> Result<()> {
+        self.watchdog.as_mut().map_or(Ok(()), Watchdog::count_slice)
     }
 
     /// Turns captured output into log lines, and returns the plugin's last message, which may explain a crash.
@@ -136,6 +143,20 @@ impl State {
 
     async fn read(&mut self, kind: Kind, query: Query) -> Result<Result<Vec<String>, ReadError>> {
         let reading = self.enter()?.read(kind.into(), query);
+        self.counted(reading).await
+    }
+
+    async fn discover(&mut self, question: Served) -> Result<Result<Vec<String>, ReadError>> {
+        let reading = self.enter()?.discover(question);
+        self.counted(reading).await
+    }
+
+    fn asset_in(&mut self, assets: &Assets, name: &str) -> Result<Option<Vec<u8>>> {
+        self.count(assets.get(name).map_or(0, Vec::len))?;
+        Ok(assets.get(name).cloned())
+    }
+
+    async fn counted(&mut self, reading: Reading) -> Result<Result<Vec<String>, ReadError>> {
         let read = reading.await;
         self.count(read.iter().flatten().map(String::len).sum())?;
         Ok(read.map_err(Into::into))
@@ -174,7 +195,8 @@ impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         let wasi = self.wasi.get_or_insert_with(|| {
             let [stdout, stderr] = [(); 2].map(|()| MemoryOutputPipe::new(MAX_CAPTURED_BYTES));
-            let context = confined(&stdout, &stderr, self.determinism).build();
+            // Libraries such as klog take the first argument for granted.
+            let context = confined(&stdout, &stderr, self.determinism).arg("plugin").build();
             let mut table = ResourceTable::new();
             table.set_max_capacity(MAX_HANDLES);
             Wasi { context, table, stdout, stderr }
@@ -202,6 +224,27 @@ impl host::HostContext for State {
 
     fn config(&mut self, _: Resource<Context>) -> Result<String> {
         self.input(|inputs| inputs.config())
+    }
+
+    fn asset(&mut self, _: Resource<Context>, name: String) -> Result<Option<Vec<u8>>> {
+        let assets = self.enter()?.assets();
+        self.asset_in(&assets, &name)
+    }
+
+    fn keeps_dependents(&mut self, _: Resource<Context>) -> Result<bool> {
+        Ok(self.enter()?.keeps_dependents())
+    }
+
+    async fn server_version(&mut self, _: Resource<Context>) -> Result<Result<String, ReadError>> {
+        Ok(self.discover(Served::Version).await?.map(|only| only.concat()))
+    }
+
+    async fn api_versions(&mut self, _: Resource<Context>) -> Result<Result<Vec<String>, ReadError>> {
+        self.discover(Served::ApiVersions).await
+    }
+
+    async fn kinds(&mut self, _: Resource<Context>, api_version: String) -> Result<Result<Vec<String>, ReadError>> {
+        self.discover(Served::Kinds(api_version)).await
     }
 
     async fn dependents(&mut self, _: Resource<Context>, kind: Kind) -> Result<Result<Vec<String>, ReadError>> {
@@ -297,6 +340,12 @@ impl host::HostContext for State {
         self.log_line(level.into(), message)
     }
 
+    fn watchdog(&mut self, _: Resource<Context>, milliseconds: u64, doing: String) -> Result<()> {
+        self.enter()?;
+        self.watchdog = Watchdog::new(Duration::from_millis(milliseconds), clipped(doing));
+        Ok(())
+    }
+
     fn now(&mut self, _: Resource<Context>) -> Result<u64> {
         self.enter()?;
         Ok(u64::try_from(self.determinism.now()?.as_millis())?)
@@ -334,6 +383,11 @@ impl outbound::HostSession for State {
     fn config(&mut self, _: Resource<Session>) -> Result<String> {
         let config = self.session()?.config();
         self.count(config.len()).map(|()| config)
+    }
+
+    fn asset(&mut self, _: Resource<Session>, name: String) -> Result<Option<Vec<u8>>> {
+        let assets = self.session()?.assets();
+        self.asset_in(&assets, &name)
     }
 
     async fn send(&mut self, _: Resource<Session>, request: Request) -> Result<Result<Response, Failure>> {

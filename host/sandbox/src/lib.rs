@@ -7,6 +7,7 @@ mod command;
 mod compile;
 mod compiler;
 mod component;
+mod componentize;
 mod determinism;
 mod eager_task;
 mod engine;
@@ -14,6 +15,7 @@ mod entry;
 mod host;
 mod limits;
 mod plugin;
+mod watchdog;
 mod workers;
 
 pub use budget::Caller;

@@ -74,13 +74,22 @@ impl Drop for Workers {
 }
 
 /// The plugin yields at every epoch, so one timeout around a call covers both its code and its host calls.
-pub(crate) fn store<T>(engine: &Engine, state: T, limits: &Limits) -> Store<T> {
+/// `each_slice` is called whenever the guest has used up its time slice, and may end it.
+pub(crate) fn store<T>(
+    engine: &Engine,
+    state: T,
+    limits: &Limits,
+    each_slice: fn(&mut T) -> wasmtime::Result<()>,
+) -> Store<T> {
     let mut store = Store::new(engine, state);
     // Stops the copying of an oversized value before it is done; the exact check comes afterwards.
     store.set_hostcall_fuel(usize::try_from(limits.output).unwrap_or(usize::MAX).saturating_add(1 << 20));
     store.set_max_component_handles(MAX_HANDLES);
     store.set_epoch_deadline(1);
-    store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+    store.epoch_deadline_callback(move |mut store| {
+        each_slice(store.data_mut())?;
+        Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
+    });
     store
 }
 

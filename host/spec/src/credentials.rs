@@ -1,20 +1,30 @@
 //! Keeps the credentials in a source's URL out of the status, where they would outlast the spec.
 
 use serde_json::Value;
+use trimtab_plan::Object;
 use url::Url;
 
 const SOURCES: [&str; 5] =
     ["/acceptedSpec/plugin", "/rollout/spec/plugin", "/plugin/source", "/previous/source", "/candidate/source"];
-const URLS: [&str; 2] = ["/url", "/http/url"];
 /// Parts of the names of query parameters that sign or authorise a request.
 const SECRET_PARAMETERS: [&str; 7] = ["auth", "credential", "key", "pass", "secret", "sig", "token"];
 
+/// The pointers to the URLs that a plugin's spec may have.
+fn urls(plugin: &Value) -> Vec<String> {
+    let assets = plugin["assets"].members().map(|(name, _)| name);
+    let assets = assets.flat_map(|name| [format!("/assets/{name}/url"), format!("/assets/{name}/helm/repository")]);
+    ["/url".into(), "/http/url".into()].into_iter().chain(assets).collect()
+}
+
 fn edit_urls(status: &mut Value, edit: impl Fn(&str, Url) -> Option<String>) {
-    for (source, pointer) in SOURCES.into_iter().flat_map(|source| URLS.map(|pointer| (source, pointer))) {
-        if let Some(Value::String(text)) = status.pointer_mut(&format!("{source}{pointer}"))
-            && let Some(edited) = text.parse().ok().and_then(|url| edit(pointer, url))
-        {
-            *text = edited;
+    for source in SOURCES {
+        let Some(plugin) = status.pointer_mut(source) else { continue };
+        for pointer in urls(plugin) {
+            if let Some(Value::String(text)) = plugin.pointer_mut(&pointer)
+                && let Some(edited) = text.parse().ok().and_then(|url| edit(&pointer, url))
+            {
+                *text = edited;
+            }
         }
     }
 }

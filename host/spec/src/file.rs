@@ -29,6 +29,11 @@ pub fn read_documents<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
     parse_documents(&read_bytes(path)?).and_then(typed).with_context(|| path.display().to_string())
 }
 
+/// The same for the contents of a file.
+pub fn parse_values(bytes: &[u8]) -> Result<Vec<Value>> {
+    parse_documents(bytes)?.iter().map(|document| Ok(Value::deserialize(&**document)?)).collect()
+}
+
 /// The Kubernetes objects in these files, with each List replaced by its items.
 pub fn read_objects(paths: &[PathBuf]) -> Result<Vec<Value>> {
     let mut objects = Vec::new();
@@ -108,8 +113,11 @@ fn parse_file(path: &Path, bytes: &[u8]) -> Result<Vec<Reconciler>> {
     ensure!(!reconcilers.is_empty(), "the file holds no Reconciler");
 
     let mut names = HashSet::new();
-    for reconciler in &mut reconcilers {
-        reconciler.validate().with_context(|| format!("Reconciler {}", text::line(reconciler.name(), 100)))?;
+    for (reconciler, item) in reconcilers.iter_mut().zip(documents.iter().flat_map(Node::unlisted)) {
+        let filled = reconciler.fill_in_defaults(|| Ok(Value::deserialize(&**item)?["spec"].take()));
+        filled
+            .and_then(|()| reconciler.validate())
+            .with_context(|| format!("Reconciler {}", text::line(reconciler.name(), 100)))?;
         ensure!(names.insert(reconciler.name().to_owned()), "two Reconcilers are named {}", reconciler.name());
         reconciler.spec.plugin.anchor(path.parent().unwrap_or(path));
     }

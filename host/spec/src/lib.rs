@@ -2,10 +2,12 @@
 
 mod crd;
 mod credentials;
+mod dependent_defaults;
 mod external;
 mod file;
 mod gates;
 mod handler;
+mod location;
 mod name_path;
 mod names;
 mod oci_reference;
@@ -22,16 +24,18 @@ mod validate;
 mod yaml;
 
 pub use crd::crd;
+pub use dependent_defaults::DependentDefaults;
 pub use external::{
     Auth, AwsScope, Endpoint, External, ParentSecret, PodCommand, Port, Protocol, QueryMethod, SecretKey,
 };
-pub use file::{read_documents, read_file, read_objects};
+pub use file::{parse_values, read_documents, read_file, read_objects};
 pub use gates::Gates;
 pub use handler::{Exec, Http, Tls};
+pub use location::{ConfigMapKey, HelmChart, Location, Source, Verify, is_loopback};
 pub use name_path::NamePath;
 pub use names::{ObjectName, is_api_version, is_dns_label};
 pub use oci_reference::OciReference;
-pub use plugin::{ConfigMapKey, PluginSpec, Source, WhiteboxOptions, is_loopback};
+pub use plugin::{PluginSpec, WhiteboxOptions};
 pub use progress::Progress;
 pub use public_key::PublicKey;
 pub use reconciler::{API_VERSION, PROMOTE, Reconciler};

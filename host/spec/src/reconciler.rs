@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -72,9 +72,16 @@ impl Reconciler {
             "metadata": Value::from_iter(kept),
             "spec": spec,
         });
-        let reconciler: Self =
+        let mut reconciler: Self =
             serde_path_to_error::deserialize(document).map_err(|error| anyhow::anyhow!("{error}"))?;
+        reconciler.fill_in_defaults(|| Ok(spec.clone()))?;
         reconciler.validate().map(|()| reconciler)
+    }
+
+    /// Moves `dependentDefaults` into the entries, so that nothing else has to know of them.
+    pub(crate) fn fill_in_defaults(&mut self, written: impl FnOnce() -> anyhow::Result<Value>) -> anyhow::Result<()> {
+        let Some(defaults) = self.spec.dependent_defaults.take() else { return Ok(()) };
+        defaults.fill_in(&mut self.spec.dependents, &written()?["dependents"]).context("spec.dependentDefaults")
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {

@@ -185,11 +185,13 @@ impl Rights {
     /// The rights that the host's own identity needs for this Reconciler.
     pub fn to_host(spec: &Spec) -> Self {
         let mut rights = Self::default();
-        if let Some(source) = &spec.plugin.config_map {
-            rights.add(&source.namespace, ("", "configmaps"), &source.name, &["get", "list", "watch"]);
-        }
-        for secret in &spec.plugin.pull_secrets {
-            rights.add(&secret.namespace, ("", "secrets"), &secret.name, &["get"]);
+        for (_, location) in spec.plugin.locations() {
+            if let Some(source) = &location.config_map {
+                rights.add(&source.namespace, ("", "configmaps"), &source.name, &["get", "list", "watch"]);
+            }
+            for secret in &location.pull_secrets {
+                rights.add(&secret.namespace, ("", "secrets"), &secret.name, &["get"]);
+            }
         }
         if let Some(account) = &spec.service_account {
             rights.add(&account.namespace, ("", "serviceaccounts"), &account.name, &["impersonate"]);
@@ -200,8 +202,11 @@ impl Rights {
 
 /// The namespaces to watch, if they are plain names, which avoids cluster-wide rights. `None` means all.
 pub fn scope(spec: &Spec, globs: Option<&Vec<String>>) -> Option<BTreeSet<String>> {
-    let names = globs.or(spec.resource.namespaces.as_ref())?;
-    (!names.iter().any(|name| name.contains(['*', '?']))).then(|| names.iter().cloned().collect())
+    let mut names = BTreeSet::from_iter(globs.into_iter().flatten().cloned());
+    if globs.is_none() || names.remove(trimtab_plan::OWN_NAMESPACE) {
+        names.extend(spec.resource.namespaces.clone()?);
+    }
+    (!names.iter().any(|name| name.contains(['*', '?']))).then_some(names)
 }
 
 /// The kind and the namespaces of the stashes for a kind of dependent, if it is ever replaced.

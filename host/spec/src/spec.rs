@@ -9,7 +9,7 @@ use trimtab_plan::{
     ConflictPolicy, DependentOptions, GroupKind, Object, OnUnmatch, PolicyOptions, Selection, Selector, or_default,
 };
 
-use crate::{Auth, Endpoint, External, NamePath, ObjectName, Period, PluginSpec, Rollout, Size};
+use crate::{Auth, DependentDefaults, Endpoint, External, NamePath, ObjectName, Period, PluginSpec, Rollout, Size};
 
 pub(crate) const MAX_CONCURRENCY: usize = 128;
 
@@ -24,6 +24,9 @@ pub struct Spec {
     /// The only kinds that the plugin may return.
     #[serde(default, deserialize_with = "or_default")]
     pub dependents: Vec<DependentOptions>,
+    /// Options for each entry of `dependents` that does not set them itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dependent_defaults: Option<DependentDefaults>,
     /// The only other kinds that the plugin may read, patch or evict.
     #[serde(default, deserialize_with = "or_default")]
     pub references: Vec<Reference>,
@@ -103,7 +106,7 @@ pub struct Reference {
     /// A JSONPath into the parent. Only the objects named there can be read.
     #[schemars(with = "Option<String>")]
     pub name_field_path: Option<NamePath>,
-    /// Namespaces, as globs, that can be read. By default, the parent's own.
+    /// Namespaces, as globs, that can be read. `.` is the parent's own, which is the default.
     pub namespaces: Option<Vec<String>>,
     /// Paths that the plugin may patch on the objects that it can read, or `*` for any.
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{PluginSpec, Progress, Spec, credentials};
+use crate::{Location, PluginSpec, Progress, Spec, credentials};
 
 /// What the host runs, and why.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -59,7 +59,7 @@ pub struct Condition {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Record {
-    /// The module's SHA-256.
+    /// The module's SHA-256, or with assets a digest of the module and them.
     pub digest: String,
     /// Whether it has a `finalize` hook.
     pub finalizes: bool,
@@ -301,6 +301,26 @@ impl Candidate {
 }
 
 impl Record {
+    /// `source` has the digests of the module and of each asset.
+    pub fn digest_of(source: &PluginSpec) -> String {
+        let assets = source.assets.iter().map(|(name, asset)| format!(" {name} {}", asset.sha256));
+        match String::from_iter(assets) {
+            none if none.is_empty() => source.sha256.clone(),
+            assets => trimtab_contract::digest(format!("{}{assets}", source.sha256).as_bytes()),
+        }
+    }
+
+    /// Its source, with the module's digest also where an earlier release left that out.
+    pub fn pinned(&self) -> PluginSpec {
+        let sha256 = if self.source.assets.is_empty() { &self.digest } else { &self.source.sha256 };
+        PluginSpec { sha256: sha256.clone(), ..self.source.clone() }
+    }
+
+    /// Where its module and its assets are, each pinned.
+    pub fn files(&self) -> Vec<Location> {
+        self.pinned().locations().into_iter().map(|(_, location)| location).collect()
+    }
+
     /// Whether both give the same output, wherever they come from.
     pub fn is_same(&self, other: &Self) -> bool {
         self.digest == other.digest && self.source.settings() == other.source.settings()

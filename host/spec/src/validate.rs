@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use trimtab_plan::{DependentKind, GroupKind};
+use trimtab_plan::{DependentKind, GroupKind, OWN_NAMESPACE};
 
 use crate::spec::MAX_CONCURRENCY;
 use crate::{External, ObjectName, Reference, Spec, is_api_version, is_dns_label};
@@ -115,7 +115,9 @@ fn validate_amounts(spec: &Spec) -> Result<()> {
     );
     let in_range = |period: super::Period| (seconds(1)..=seconds(8760 * 3600)).contains(&period.0);
     ensure!(spec.resync_period.is_none_or(in_range), "spec.resyncPeriod must be from 1s to 8760h");
-    ensure!(spec.plugin.interval.is_none_or(in_range), "spec.plugin.interval must be from 1s to 8760h");
+    for (path, location) in spec.plugin.locations() {
+        ensure!(location.interval.is_none_or(in_range), "{path}.interval must be from 1s to 8760h");
+    }
     Ok(())
 }
 
@@ -129,7 +131,7 @@ fn validate_kind(api_version: &str, kind: &str) -> Result<()> {
 fn validate_globs(namespaces: Option<&[String]>) -> Result<()> {
     let namespaces = namespaces.unwrap_or_default();
     ensure!(namespaces.len() <= MAX_NAMESPACES, "namespaces takes at most {MAX_NAMESPACES} globs");
-    match namespaces.iter().find(|glob| !is_dns_label(&glob.replace(['*', '?'], "x"))) {
+    match namespaces.iter().find(|glob| *glob != OWN_NAMESPACE && !is_dns_label(&glob.replace(['*', '?'], "x"))) {
         Some(bad) => bail!("namespaces: `{bad}` is neither a namespace nor a glob with * or ?"),
         None => Ok(()),
     }

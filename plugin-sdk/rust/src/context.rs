@@ -73,6 +73,10 @@ pub(crate) fn read_config<T: DeserializeOwned>(json: &str) -> Result<T> {
         .map_err(|error| Error::terminal("InvalidConfig", format!("cannot read plugin.config: {error}")))
 }
 
+pub(crate) fn required_asset(name: &str, found: Option<Vec<u8>>) -> Result<Vec<u8>> {
+    found.ok_or_else(|| Error::terminal("InvalidConfig", format!("plugin.assets has no {name}")))
+}
+
 impl Context {
     /// Why the plugin is called.
     pub fn cause(&self) -> Cause {
@@ -87,6 +91,31 @@ impl Context {
     /// The Reconciler's `plugin.config`.
     pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
         read_config(&on_host!(self, config()))
+    }
+
+    /// A file of the Reconciler's `plugin.assets`. A folder is a tar archive.
+    pub fn asset(&self, name: &str) -> Result<Vec<u8>> {
+        required_asset(name, on_host!(self, asset(name)))
+    }
+
+    /// Whether the parent's deletion leaves its dependents: it is retained, or deleted with `--cascade=orphan`.
+    pub fn keeps_dependents(&self) -> bool {
+        on_host!(self, keeps_dependents())
+    }
+
+    /// The API server's version, such as `v1.34.3`.
+    pub fn server_version(&self) -> Result<String> {
+        on_host!(self, server_version()).map_err(read_error)
+    }
+
+    /// All that the API server serves, such as `apps/v1`.
+    pub fn api_versions(&self) -> Result<Vec<String>> {
+        on_host!(self, api_versions()).map_err(read_error)
+    }
+
+    /// Whether the API server serves this kind in this version.
+    pub fn serves(&self, (api_version, kind): Kind<'_>) -> Result<bool> {
+        Ok(on_host!(self, kinds(api_version)).map_err(read_error)?.iter().any(|served| served == kind))
     }
 
     /// The fields of the parent that this plugin has set, ready to change and give to [`Context::set_parent`].
@@ -188,6 +217,11 @@ impl Context {
         on_host!(self, log(level.wire(), message));
     }
 
+    /// Ends the call if it computes for this much longer, and says what it was `doing`. Zero lifts that.
+    pub fn watchdog(&self, limit: Duration, doing: &str) {
+        on_host!(self, watchdog(limit.as_millis().try_into().unwrap_or(u64::MAX), doing));
+    }
+
     /// The time. `SystemTime::now` panics on `wasm32-unknown-unknown`.
     pub fn now(&self) -> SystemTime {
         SystemTime::UNIX_EPOCH + Duration::from_millis(on_host!(self, now()))
@@ -203,7 +237,11 @@ fn wire((api_version, kind): Kind<'_>) -> types::Kind {
     types::Kind { api_version: api_version.into(), kind: kind.into() }
 }
 
+fn read_error(error: types::ReadError) -> Error {
+    Error::new(error.reason, error.message)
+}
+
 fn parse<T: DeserializeOwned>(read: Result<Vec<String>, types::ReadError>) -> Result<Vec<T>> {
-    let objects = read.map_err(|error| Error::new(error.reason, error.message))?;
+    let objects = read.map_err(read_error)?;
     objects.iter().map(|json| Ok(serde_json::from_str(json)?)).collect()
 }

@@ -117,6 +117,18 @@ impl Dependent {
         self.list("after", &format!("{kind}{group}/{name}"))
     }
 
+    /// Holds it until all objects of lower stages are written. The default is 0, after which comes pruning.
+    pub fn stage(mut self, stage: i16) -> Self {
+        *self.instruction("stage") = stage.to_string().into();
+        self
+    }
+
+    /// Makes it stand for one run. It is never updated, and one from a run of another name is replaced.
+    pub fn run(mut self, name: &str) -> Self {
+        *self.instruction("run") = name.into();
+        self
+    }
+
     /// Neither creates, writes nor prunes it.
     pub fn hold(mut self) -> Self {
         *self.instruction("hold") = "true".into();

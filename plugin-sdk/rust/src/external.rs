@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::context::{Host, on_host, read_config};
+use crate::context::{Host, on_host, read_config, required_asset};
 use crate::glue::outbound;
 use crate::{Error, Level, Object, Result};
 
@@ -115,6 +115,11 @@ impl Session {
     /// The Reconciler's `plugin.config`.
     pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
         read_config(&on_host!(self, config()))
+    }
+
+    /// A file of the Reconciler's `plugin.assets`.
+    pub fn asset(&self, name: &str) -> Result<Vec<u8>> {
+        required_asset(name, on_host!(self, asset(name)))
     }
 
     /// Writes a line to the host's log.

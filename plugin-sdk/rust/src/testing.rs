@@ -70,6 +70,10 @@ pub(crate) struct Fake {
     parent: Stored,
     parent_fields: RefCell<String>,
     config: Value,
+    assets: BTreeMap<String, Vec<u8>>,
+    version: String,
+    served: BTreeMap<String, Vec<String>>,
+    keeps_dependents: bool,
     managed: Value,
     cause: Option<Cause>,
     now: u64,
@@ -99,6 +103,7 @@ impl Scene {
         Self(Rc::new(Fake {
             parent: Stored::new(parent),
             config: json!({}),
+            version: "v1.34.0".into(),
             managed: json!({}),
             now: 946_684_800_000,
             ..Fake::default()
@@ -139,6 +144,26 @@ impl Scene {
     /// The Reconciler's `plugin.config`.
     pub fn config(self, config: impl Serialize) -> Self {
         self.with(|fake| fake.config = json!(config))
+    }
+
+    /// Adds a file to the Reconciler's `plugin.assets`.
+    pub fn asset(self, name: &str, contents: impl Into<Vec<u8>>) -> Self {
+        self.with(|fake| _ = fake.assets.insert(name.into(), contents.into()))
+    }
+
+    /// The API server's version, in place of `v1.34.0`.
+    pub fn server_version(self, version: &str) -> Self {
+        self.with(|fake| fake.version = version.into())
+    }
+
+    /// Adds a kind to those that the plugin is told are served.
+    pub fn serves(self, (api_version, kind): Kind<'_>) -> Self {
+        self.with(|fake| fake.served.entry(api_version.into()).or_default().push(kind.into()))
+    }
+
+    /// The parent's deletion leaves its dependents.
+    pub fn keeps_dependents(self) -> Self {
+        self.with(|fake| fake.keeps_dependents = true)
     }
 
     /// What the plugin has set on the parent before.
@@ -238,6 +263,26 @@ impl Fake {
         self.config.to_string()
     }
 
+    pub fn asset(&self, name: &str) -> Option<Vec<u8>> {
+        self.assets.get(name).cloned()
+    }
+
+    pub fn keeps_dependents(&self) -> bool {
+        self.keeps_dependents
+    }
+
+    pub fn server_version(&self) -> Read<String> {
+        Ok(self.version.clone())
+    }
+
+    pub fn api_versions(&self) -> Read<Vec<String>> {
+        Ok(self.served.keys().cloned().collect())
+    }
+
+    pub fn kinds(&self, api_version: &str) -> Read<Vec<String>> {
+        Ok(self.served.get(api_version).cloned().unwrap_or_default())
+    }
+
     pub fn managed(&self) -> String {
         self.managed.to_string()
     }
@@ -298,6 +343,9 @@ impl Fake {
     pub fn log(&self, _: types::Level, message: &str) {
         self.effects.borrow_mut().logs.push(message.into());
     }
+
+    /// A scene has no limits.
+    pub fn watchdog(&self, _: u64, _: &str) {}
 
     pub fn now(&self) -> u64 {
         self.now

@@ -54,6 +54,10 @@ enum Step {
     Managed,
     Config,
     Cause,
+    Asset(String),
+    ServerVersion,
+    /// Returns no objects unless this version and kind are served.
+    NeedsKind(String, String),
     Dependents(String, String),
     References(String, String),
     Get(String, String, Option<String>, String),
@@ -151,6 +155,7 @@ fn run(cx: &Context, mut script: Script) -> Result<(Output, bool)> {
             Step::NeedsAny(selector) if cx.find::<Value>(ACCOUNT, None, &selector)?.is_empty() => {
                 script.objects.clear()
             }
+            Step::NeedsKind(version, kind) if !cx.serves((&version, &kind))? => script.objects.clear(),
             Step::DropIn(wanted) if wanted == version() => script.objects.clear(),
             Step::Version => {
                 script.objects.iter_mut().for_each(|object| object["data"]["version"] = version().into());
@@ -187,6 +192,8 @@ fn perform(cx: &Context, step: Step) -> Result<Option<Value>> {
         Step::Managed => cx.managed::<Value>()?["metadata"].clone(),
         Step::WriteErrors => json!(cx.write_errors()?),
         Step::Config => cx.config()?,
+        Step::Asset(name) => json!(String::from_utf8_lossy(&cx.asset(&name)?)),
+        Step::ServerVersion => json!(cx.server_version()?),
         Step::Cause => json!(format!("{:?}", cx.cause())),
         Step::Random(bytes) => json!(cx.random(bytes).len()),
         Step::Dependents(version, kind) => names(cx.dependents((&version, &kind))),

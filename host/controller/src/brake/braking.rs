@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_cluster::Key;
-use trimtab_plan::{ApplyOrder, Bound, FEW_DELETIONS, Object, ObjectId, Problem, Pruning, Reason, text};
+use trimtab_plan::{ApplyOrder, Bound, FEW_DELETIONS, Object, ObjectId, Problem, Pruning, Reason, is_run, text};
 use trimtab_spec::HeldDeletions;
 
 use super::edits::{Suspicion, Trust};
@@ -184,12 +184,14 @@ impl Braking<'_> {
     ) -> Option<Problem> {
         let (parent, now) = (&Key::of(&context.parent.id), Instant::now());
         let (mut coming, mut created) = (Counts::new(), Counts::new());
-        for (desired, outcome) in order.outcomes().filter(|(one, _)| !one.hold && !context.live.contains_key(&one.id)) {
+        let lasting = order.outcomes().filter(|(one, _)| !one.hold && !is_run(&one.object));
+        for (desired, outcome) in lasting.filter(|(one, _)| !context.live.contains_key(&one.id)) {
             *coming.entry(desired.id.kind.clone()).or_default() += 1;
             *created.entry(desired.id.kind.clone()).or_default() += usize::from(outcome.problem.is_none());
         }
-        let doomed = pruning.due.iter().chain(&pruning.held_up).map(|live| (live.uid().to_owned(), ObjectId::of(live)));
-        let mut doomed = Vec::from_iter(doomed);
+        let runs = Vec::from_iter(pruning.due.extract_if(.., |live| is_run(live)));
+        let doomed = pruning.due.iter().chain(&pruning.held_up).filter(|live| !is_run(live));
+        let mut doomed = Vec::from_iter(doomed.map(|live| (live.uid().to_owned(), ObjectId::of(live))));
         // Those that take another's place do not make up for an earlier loss too.
         for (_, id) in &doomed {
             created.entry(id.kind.clone()).and_modify(|count| *count = count.saturating_sub(1));
@@ -219,6 +221,7 @@ impl Braking<'_> {
         let held = pruning.due.iter().filter(|live| state(live) == State::Held);
         let held = text::first_few(held.map(|live| ObjectId::of(live).shown_to(&context.parent.id)), ", ");
         pruning.due.retain(|live| state(live) == State::Cleared);
+        pruning.due.extend(runs);
         let why = "too many dependents would go that no known edit to a parent explains";
         let message = format!("not deleting {held}: {why}; see the Reconciler {}", context.bound.name());
         (!held.is_empty()).then(|| Reason::DeletionHeld.because(message))

@@ -14,6 +14,8 @@ pub enum Interest {
         namespace: Option<String>,
         selector: Selector,
     },
+    /// What the API server serves.
+    Served,
 }
 
 #[derive(Default)]
@@ -22,6 +24,7 @@ pub struct Interests {
     named: HashMap<ObjectId, HashSet<Key>>,
     /// By kind and namespace, so that a change is tested only against selectors that could match it.
     matching: HashMap<(GroupKind, Option<String>), HashMap<Key, Vec<Selector>>>,
+    pub(crate) served: HashSet<Key>,
     /// Where dependents are shared: the intent that each parent was last reconciled for, while nothing that it read has
     /// changed. `None` during the reconcile.
     pub(crate) heard: HashMap<Key, Option<u64>>,
@@ -31,6 +34,7 @@ impl Interests {
     /// Called before the read, so that no change falls between the two.
     pub fn add(&mut self, parent: &Key, interest: Interest) {
         let new = match interest.clone() {
+            Interest::Served => self.served.insert(parent.clone()),
             Interest::Named(id) => self.named.entry(id).or_default().insert(parent.clone()),
             Interest::Matching { kind, namespace, selector } => {
                 let known = self.matching.entry((kind, namespace)).or_default().entry(parent.clone()).or_default();
@@ -48,6 +52,7 @@ impl Interests {
         self.heard.remove(parent);
         for interest in self.of_parent.remove(parent).unwrap_or_default() {
             match interest {
+                Interest::Served => _ = self.served.remove(parent),
                 Interest::Named(id) => {
                     if self.named.get_mut(&id).is_some_and(|parents| parents.remove(parent) && parents.is_empty()) {
                         self.named.remove(&id);

@@ -6,6 +6,7 @@ mod read_log;
 mod reads;
 mod references;
 mod requests;
+mod served;
 mod snapshot;
 
 pub use admit::{admit, admit_with_references};
@@ -13,4 +14,5 @@ pub use interests::Interests;
 pub use read_log::{Read, References};
 pub use reads::read;
 pub use requests::Action;
+pub use served::discover;
 pub use snapshot::Context;

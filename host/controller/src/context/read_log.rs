@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use trimtab_cluster::{ApiError, Key, Listed, Lookup, WatchSet};
+use trimtab_cluster::{ApiError, Key, Listed, Lookup, Offer, WatchSet};
 
 type Answer = Result<Arc<Listed>, ApiError>;
 
@@ -26,6 +26,7 @@ pub enum Read {
         api_version: String,
         kind: String,
     },
+    Served(Result<Arc<Offer>, ApiError>),
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -33,6 +34,7 @@ enum Question {
     Reference { watches: Vec<usize>, lookup: Lookup, answered: bool },
     Dependents { watches: Vec<usize>, named: Option<Key> },
     Served { api_version: String, kind: String },
+    Offer,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -59,6 +61,7 @@ impl ReadLog {
             Read::NotServed { api_version, kind } => {
                 Question::Served { api_version: api_version.clone(), kind: kind.clone() }
             }
+            Read::Served(_) => Question::Offer,
         };
         self.0.lock().entry(question).or_insert(read);
     }
@@ -72,12 +75,20 @@ impl ReadLog {
         }
     }
 
+    pub fn earlier_offer(&self) -> Option<Result<Arc<Offer>, ApiError>> {
+        match self.0.lock().get(&Question::Offer)? {
+            Read::Served(offer) => Some(offer.clone()),
+            _ => None,
+        }
+    }
+
     /// A failure that is not the server's last word on a read.
     pub fn passing_error(&self) -> Option<ApiError> {
         self.0.lock().values().find_map(|read| match read {
             Read::Reference { answer: Err(error), .. } if !matches!(error.code(), Some(403 | 404)) => {
                 Some(error.clone())
             }
+            Read::Served(Err(error)) => Some(error.clone()),
             _ => None,
         })
     }
@@ -85,12 +96,15 @@ impl ReadLog {
     /// What the call found of references.
     pub fn references(&self) -> References {
         let mut found = References::default();
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
         for read in self.0.lock().values() {
+            if let Read::Served(Ok(offer)) = read {
+                found.versions = found.versions.wrapping_add(hasher.hash_one(offer));
+            }
             if let Read::Reference { answer: Ok(listed), .. } = read {
                 found.has_miss |= listed.objects.is_empty();
                 for object in &listed.objects {
-                    found.versions =
-                        found.versions.wrapping_add(BuildHasherDefault::<DefaultHasher>::new().hash_one(object.stamp));
+                    found.versions = found.versions.wrapping_add(hasher.hash_one(object.stamp));
                 }
             }
         }

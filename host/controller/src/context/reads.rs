@@ -200,7 +200,7 @@ async fn look_up(context: &Context, watches: WatchSet, lookup: &Lookup) -> Resul
     answer
 }
 
-fn unavailable(error: &ApiError) -> ReadError {
+pub(super) fn unavailable(error: &ApiError) -> ReadError {
     let reason = match error.code() {
         Some(401 | 403) => ReadErrorReason::Forbidden,
         Some(404) => ReadErrorReason::NotServed,

@@ -9,8 +9,8 @@ use trimtab_cluster::{ApiError, Key, WatchSet};
 use trimtab_contract::Level;
 use trimtab_plan::text::{self, Redactor};
 use trimtab_plan::{
-    DeletionPolicy, GroupKind, KindInfo, ObjectId, Parent, Policy, Problem, Reason, ReferenceWrites,
-    instructed_policies, marks, stash,
+    DeletionPolicy, GroupKind, KindInfo, Object, ObjectId, Parent, Policy, Problem, Propagation, Reason,
+    ReferenceWrites, annotations, instructed_policies, marks, stash,
 };
 
 use super::interests::{Interest, Interests};
@@ -94,6 +94,13 @@ impl Context {
 
     pub fn policy(&self) -> &Policy {
         &self.bound.policy
+    }
+
+    /// Whether the parent's deletion leaves its dependents. One of unknown kind does.
+    pub fn keeps_dependents(&self) -> bool {
+        let parent = &self.parent.object;
+        annotations::retains(parent)
+            || (parent.is_terminating() && self.policy().propagation(parent) != Propagation::Cascade)
     }
 
     /// Whether the plugin has had Secrets within its reach.

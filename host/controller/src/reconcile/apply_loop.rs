@@ -13,7 +13,7 @@ use trimtab_plan::{
 };
 
 use super::replace;
-use super::target::Target;
+use super::target::{Clients, Target};
 use super::unblock::{Blocking, find_blockers, foresee_refusal, mend_versions, tell_of_removal, translate_entries};
 use crate::fingerprint::{self, fingerprint};
 use crate::memory::DependentMemory;
@@ -92,6 +92,9 @@ impl ApplyLoop<'_> {
             Box::pin(replace::stash(&self.target, old)).await?;
             self.memory.predecessor = Some(Arc::new(old.clone()));
         }
+        if plan.reruns && self.wait.is_none() && clients.sender.writer.is_live() {
+            return Box::pin(self.delete_earlier_run()).await;
+        }
         if let Some(patch) = plan.mend.as_ref().filter(|_| self.wait.is_none() && !tried.mend) {
             return Box::pin(self.mend(patch, &mut tried.mend)).await;
         }
@@ -101,8 +104,10 @@ impl ApplyLoop<'_> {
         {
             return Box::pin(self.mend(&patch, &mut tried.renamed)).await;
         }
-        if let Some(live) =
-            self.live.as_ref().filter(|_| self.target.foresees() && self.wait.is_none() && !tried.blockers)
+        if let Some(live) = self
+            .live
+            .as_ref()
+            .filter(|_| self.target.foresees() && self.wait.is_none() && !tried.blockers && !plan.reruns)
             && let Some(refusal) = Box::pin(foresee_refusal(&self.target, plan, live)).await
             && let Some(step) = Box::pin(self.unblock(plan, &refusal, tried)).await?
         {
@@ -230,6 +235,18 @@ impl ApplyLoop<'_> {
         }
         self.live = self.target.fetch().await?;
         Ok(())
+    }
+
+    async fn delete_earlier_run(&mut self) -> Result<Step, Problem> {
+        let Target { clients: Clients { deleter, .. }, info, .. } = self.target;
+        let mut earlier = Vec::from_iter(&self.live);
+        deleter.confirmer.confirm(&mut earlier).await?;
+        for live in earlier {
+            // If it has changed, it is planned again.
+            deleter.delete(info, live, false, |_| false).await?;
+        }
+        (self.live, self.memory.has_existed) = (self.target.fetch().await?, false);
+        Ok(Step::Changed)
     }
 
     async fn send(&self, request: WriteRequest<'_>) -> Result<Response, ApiError> {

@@ -186,6 +186,12 @@ impl Confirmer<'_> {
                 let is_served = is_served.map_err(|error| cannot_confirm(&kind, &error))?;
                 return if is_served { Err(has_changed(format!("whether {kind} is served"))) } else { Ok(None) };
             }
+            Read::Served(seen) => {
+                let failed = |error: &ApiError| unavailable("confirm what the server serves", error);
+                let now = cluster.discovery.catalog.now().await;
+                let is_same = seen.as_ref().map_err(failed)? == now.as_ref().map_err(failed)?;
+                return if is_same { Ok(None) } else { Err(has_changed("what the server serves")) };
+            }
             Read::Reference { watches, lookup, answer } => {
                 let listed = watches.fetch(&cluster.api, lookup, false).await;
                 match (answer, &listed) {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use trimtab_cluster::{Key, is_cut};
 use trimtab_plan::{
     Allocations, ApplyOrder, DeletionPolicy, Desired, Object, ObjectId, Outcome, Problem, Propagation, Pruning, Reason,
-    ReferenceWrites, UserRules, annotations, deletion_waits, is_last_share, is_marked_for, is_orphaned, is_shared_by,
+    ReferenceWrites, UserRules, deletion_waits, is_last_share, is_marked_for, is_orphaned, is_run, is_shared_by,
     is_unproven,
 };
 
@@ -41,10 +41,15 @@ pub struct DependentWriter<'a> {
 
 impl DependentWriter<'_> {
     pub async fn apply(&self, desired: &[Desired], progress: &mut Progress) {
-        let Clients { context, reporter, .. } = self.clients;
-        let mut order = ApplyOrder::new(desired);
-        let mut remembered = std::mem::take(&mut *self.memory.lock());
+        let Clients { context, reporter, sender, schedule, .. } = self.clients;
+        let order = ApplyOrder::new(desired);
+        let mut order = if sender.writer.is_live() { order } else { order.looking_ahead() };
+        let (mut remembered, mut unpruned) = (std::mem::take(&mut *self.memory.lock()), None);
         for wave in order.waves() {
+            if unpruned.is_none() && wave.iter().any(|index| desired[*index].stage > 0) {
+                let leaving = unpruned.insert(self.leaving(&order));
+                order.await_pruning(&context.parent, leaving);
+            }
             let users = &progress.users;
             let apply_one = |index: usize| {
                 let (desired, wait) = (&desired[index], order.wait(index));
@@ -81,6 +86,7 @@ impl DependentWriter<'_> {
             self.evictor.put_off(&std::mem::take(&mut pods));
         }
         let cleared = self.prune(&order, are_patched, &pods, progress).await;
+        schedule.again_if(unpruned.is_some_and(|ids| sender.written_dependents().iter().any(|id| ids.contains(id))));
         self.leave_unwanted(&order, are_patched, progress).await;
         progress.is_written &= cleared.len() == pods.len();
         if !cleared.is_empty() {
@@ -91,6 +97,14 @@ impl DependentWriter<'_> {
         self.tell_of_orphans(desired);
         // A kind that cannot be watched may have objects to prune.
         progress.summary.problems.extend(context.watch_error().filter(|_| progress.summary.problems.is_empty()));
+    }
+
+    /// What is yet to be pruned, apart from runs.
+    fn leaving(&self, order: &ApplyOrder<'_>) -> Vec<ObjectId> {
+        let context = self.clients.context;
+        let Pruning { due, held_up, .. } = order.pruning(context.policy(), &context.parent, context.live.values());
+        let counts = |live: &&Value| !is_run(live) && !self.retainer.is_instructed_beyond(live, DeletionPolicy::Delete);
+        due.into_iter().chain(held_up).filter(counts).map(ObjectId::of).collect()
     }
 
     /// The brake judges the `pods` to evict together with the deletions. Returns those that it lets go.
@@ -168,8 +182,7 @@ impl DependentWriter<'_> {
         let wanted = HashSet::<_>::from_iter(order.outcomes().map(|(desired, _)| &desired.id));
         // What was to take its place may be missing.
         let is_held_up = !are_patched || order.outcomes().any(|(_, outcome)| outcome.problem.is_some());
-        let is_kept = annotations::retains(&parent.object)
-            || (parent.object.is_terminating() && policy.propagation(&parent.object) != Propagation::Cascade);
+        let is_kept = self.clients.context.keeps_dependents();
         shared.retain(|live| {
             !(is_held_up || is_kept || wanted.contains(&ObjectId::of(live)) || is_last_share(policy, live))
         });

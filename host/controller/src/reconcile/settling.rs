@@ -128,6 +128,9 @@ impl<'a> Settling<'a> {
                 || (object.parent.as_deref() == Some(&mark) && object.reconciler() == Some(self.context.bound.name()))
         };
         for read in self.context.reads.all() {
+            if let Read::Served(Ok(offer)) = &read {
+                references.fingerprint = references.fingerprint.wrapping_add(fingerprint(offer));
+            }
             let Read::Reference { watches, answer: Ok(listed), .. } = read else { continue };
             for object in &listed.objects {
                 if is_own(object) {

@@ -144,6 +144,7 @@ impl Forecast {
         for object in preview.objects().filter(|object| !stash::is_named(&object.id.name)) {
             let id = object.id.clone();
             let deletion = match object.intent {
+                _ if object.is_run => None,
                 Intent::Delete(_) => Some(Deletion::Now),
                 Intent::DeleteLater => Some(Deletion::Later),
                 _ => object.may_be_replaced.then_some(Deletion::Replacement),

@@ -5,23 +5,42 @@ use serde_json::Value;
 use crate::marks::INSTRUCTION_PREFIX;
 use crate::problem::refused;
 use crate::retention::declares_retention;
+use crate::run::MAX_NAME_BYTES;
 use crate::{DeletionPolicy, DependentKind, Effect, Problem, Reason, Rule, Source, Target, entries, text};
 
-const NAMES: [&str; 8] =
-    ["ignore-field-drift", "ignore-fields", "additive-members", "deletion-policy", "hold", "after", "patch", "evict"];
+const NAMES: [&str; 10] = [
+    "ignore-field-drift",
+    "ignore-fields",
+    "additive-members",
+    "deletion-policy",
+    "hold",
+    "after",
+    "stage",
+    "run",
+    "patch",
+    "evict",
+];
 
 pub(super) struct Instructions {
     pub rules: Vec<Rule>,
     pub deletion_policy: DeletionPolicy,
     pub hold: bool,
     pub after: Vec<Target>,
+    pub stage: i16,
+    pub run: Option<String>,
 }
 
 impl Instructions {
     /// Reads them and takes them off the object.
     pub fn take(object: &mut Value, kind: &DependentKind, shown: &str) -> Result<Self, Problem> {
-        let mut taken =
-            Self { rules: Vec::new(), deletion_policy: kind.deletion_policy, hold: false, after: Vec::new() };
+        let mut taken = Self {
+            rules: Vec::new(),
+            deletion_policy: kind.deletion_policy,
+            hold: false,
+            after: Vec::new(),
+            stage: 0,
+            run: None,
+        };
         let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") else { return Ok(taken) };
         for (key, value) in annotations.iter().filter(|(_, value)| !value.is_null()) {
             let Some(name) = key.strip_prefix(INSTRUCTION_PREFIX) else { continue };
@@ -59,6 +78,11 @@ impl Instructions {
                     let targets = entries(value).and_then(|list| list.iter().map(|entry| entry.text.parse()).collect());
                     taken.after = targets.map_err(|error| unusable(&format!("with {error}")))?;
                 }
+                "stage" => {
+                    taken.stage = value.parse().map_err(|_| unusable("which must be a number from -32768 to 32767"))?
+                }
+                "run" if (1..=MAX_NAME_BYTES).contains(&value.len()) => taken.run = Some(value.into()),
+                "run" => return Err(unusable(&format!("which must have 1 to {MAX_NAME_BYTES} bytes"))),
                 "patch" | "evict" => return Err(unusable("which must be \"true\", and is not for handlers")),
                 _ => {
                     return Err(unusable(&format!("which is unknown{}", text::suggestion(text::nearest(name, NAMES)))));

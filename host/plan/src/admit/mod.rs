@@ -65,15 +65,19 @@ pub fn admit(policy: &Policy, parent: &Parent, output: Vec<Value>) -> Result<Vec
         if let Some(fault) = &kind.fault {
             return Err(Reason::InvalidPath.because(format!("the Reconciler's {} entry: {fault}", kind.kind.kind)));
         }
-        let Instructions { rules, deletion_policy, hold, after } = Instructions::take(&mut object, &kind, &shown)?;
+        let Instructions { rules, deletion_policy, hold, after, stage, run } =
+            Instructions::take(&mut object, &kind, &shown)?;
         let has_own_policy = deletion_policy != kind.deletion_policy && !declares_retention(&object);
-        if kind.options.shared && (has_own_policy || !rules.is_empty()) {
-            return Err(refused(&shown, "is shared, so it takes no instruction but hold and after"));
+        if kind.options.shared && (has_own_policy || !rules.is_empty() || run.is_some()) {
+            return Err(refused(&shown, "is shared, so it takes no instruction but hold, after and stage"));
         }
         let status_subresource = kind.info.as_ref().is_some_and(|info| info.status_subresource);
         clean(&mut object, &kind.kind, &kind.schema, status_subresource, parent).map_err(|f| refused(&shown, &f))?;
         if let Some(path) = writable::first_outside(&object, kind.writable.as_deref(), &kind.schema) {
             return Err(refused(&shown, &format!("sets {path}, which is not in writable")));
+        }
+        if let Some(run) = run {
+            map_at(&mut object, &["metadata", "annotations"]).insert(marks::RUN.into(), run.into());
         }
         waits.push(after);
         admitted.push(Desired {
@@ -87,6 +91,7 @@ pub fn admit(policy: &Policy, parent: &Parent, output: Vec<Value>) -> Result<Vec
             deletion_policy,
             after: Vec::new(),
             follows: Default::default(),
+            stage,
             wave: 0,
         });
     }

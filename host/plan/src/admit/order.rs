@@ -24,6 +24,7 @@ pub(super) fn resolve(objects: &mut [Desired], waits: &[Vec<Target>]) -> Result<
     while let Some(earlier) = placed.pop() {
         for &follower in &followers[earlier] {
             objects[follower].wave = objects[follower].wave.max(objects[earlier].wave + 1);
+            objects[follower].stage = objects[follower].stage.max(objects[earlier].stage);
             unplaced[follower] -= 1;
             if unplaced[follower] == 0 {
                 placed.push(follower);

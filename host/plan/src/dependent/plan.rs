@@ -37,6 +37,8 @@ pub struct Plan {
     pub repairs: bool,
     /// The object is terminating with a change pending, as after its deletion for an immutable one.
     pub is_being_replaced: bool,
+    /// The object is from an earlier run. A preview shows the update, and a real reconcile deletes it first.
+    pub reruns: bool,
     /// The update gives an existing object the parent as its owner.
     pub adds_owner: bool,
     /// An earlier call may have put a Secret's value into the object.
@@ -55,6 +57,7 @@ impl Plan {
             not_allowed: Vec::new(),
             repairs: false,
             is_being_replaced: false,
+            reruns: false,
             adds_owner: false,
             may_hold_secret: false,
             mend: None,

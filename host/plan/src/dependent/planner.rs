@@ -20,7 +20,7 @@ use crate::user_rules::rules_on_dependent;
 use crate::write::identify;
 use crate::{
     DeletionPolicy, Desired, FieldAction, Object, Parent, Path, Policy, Problem, Reason, Rule, Settled, UserRules,
-    Write, annotations, marks,
+    Write, annotations, is_run, marks, run,
 };
 
 /// What is known of a dependent in the cluster.
@@ -129,11 +129,17 @@ impl Planner<'_> {
         let is_new = if desired.echoed { remembered.deletion_policy != self.instructed_policy() } else { !unchanged };
         let (intent, pending) =
             (hasher.finish(), composer.needs_write || is_new || remembered.is_of_namesake(self.parent));
+        let of_run = observed.live.filter(|live| is_run(&desired.object) && !live.is_terminating());
+        let reruns = of_run.map(|live| run::is_outlived(desired, live)).transpose()?;
+        // What has started is left as it is.
+        composer.findings.retain(|_| reruns != Some(false));
         let action = match (observed.live, conflict(&desired.shown, &composer.findings)) {
             (None, _) => Action::Create(write),
             (Some(live), _) if live.is_terminating() => {
                 Action::Blocked(Reason::Waiting.because(format!("{} is being deleted", desired.shown)))
             }
+            _ if reruns == Some(true) => Action::Update(write),
+            _ if reruns == Some(false) => Action::Unchanged(write),
             (_, Some(problem)) => Action::Blocked(problem),
             (Some(live), _)
                 if pending
@@ -144,7 +150,7 @@ impl Planner<'_> {
             _ => Action::Unchanged(write),
         };
         let is_due = |live: &&Value| matches!(action, Action::Update(_) | Action::Blocked(_)) && !live.is_terminating();
-        let mend = observed.live.filter(is_due).and_then(|live| match &managers.ours {
+        let mend = observed.live.filter(is_due).filter(|_| reruns.is_none()).and_then(|live| match &managers.ours {
             Some(_) if !self.is_abandoned(live) => (!managers.ours_is_outdated)
                 .then(|| claim_members(&root, &policy.manager, desired, &remembered, live))?,
             _ => reclaim(live, &policy.manager, self.parent, desired, &rules),
@@ -158,7 +164,8 @@ impl Planner<'_> {
             findings: composer.findings,
             not_allowed,
             repairs: unchanged,
-            is_being_replaced,
+            is_being_replaced: is_being_replaced && !is_run(&desired.object),
+            reruns: reruns == Some(true),
             adds_owner: self.is_owned() && observed.live.is_some_and(lacks_owner),
             may_hold_secret,
             mend,

@@ -16,6 +16,7 @@ use super::endpoint::{Granted, find};
 use super::failures::{no_credentials, not_granted, unreachable};
 use super::{MAX_REQUESTS, response};
 use crate::http_client::cause;
+use crate::module::Given;
 
 pub struct Session {
     endpoints: Arc<[Granted]>,
@@ -25,7 +26,7 @@ pub struct Session {
     leadership: Leadership,
     /// The term of leadership in which the call began. A standby has none, and only observes.
     term: Option<Term>,
-    config: String,
+    given: Given,
     runtime: Handle,
     requests: AtomicUsize,
     /// How many requests may have had an effect: those that were sent and not clearly rejected.
@@ -37,7 +38,11 @@ pub struct Session {
 
 impl Outside for Session {
     fn config(&self) -> String {
-        self.config.clone()
+        self.given.config.clone()
+    }
+
+    fn assets(&self) -> trimtab_contract::Assets {
+        self.given.assets.clone()
     }
 
     fn send(self: Arc<Self>, endpoint: String, request: HttpRequest) -> Sending {
@@ -52,14 +57,14 @@ impl Outside for Session {
 }
 
 impl Session {
-    pub fn new(endpoints: &Arc<[Granted]>, cluster: &Cluster, config: String) -> Arc<Self> {
+    pub fn new(endpoints: &Arc<[Granted]>, cluster: &Cluster, given: Given) -> Arc<Self> {
         Arc::new(Self {
             credentials: Mutex::default(),
             endpoints: endpoints.clone(),
             api: cluster.api.clone(),
             leadership: cluster.leadership.clone(),
             term: cluster.leadership.term(),
-            config,
+            given,
             runtime: Handle::current(),
             requests: AtomicUsize::new(0),
             effective: AtomicUsize::new(0),

@@ -6,10 +6,10 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use tokio::runtime::Handle;
 use trimtab_contract::{
-    Answering, Call, CallError, Cause, Hook, Inputs, Kind, Outcome, Query, ReadErrorReason, Reading, Reply, Request,
-    no_requests,
+    Answering, Assets, Call, CallError, Cause, Hook, Inputs, Kind, Outcome, Query, ReadErrorReason, Reading, Reply,
+    Request, Served, no_requests,
 };
-use trimtab_controller::{Context, Evaluation, Followup, Output, ParentChange, admit_with_references, read};
+use trimtab_controller::{Context, Evaluation, Followup, Output, ParentChange, admit_with_references, discover, read};
 use trimtab_plan::{
     Problem, Reason, admit_annotation_removals, admit_gauges, admit_parent_fields, admit_status_on_success,
     parse_output, parse_parent_fields,
@@ -17,12 +17,13 @@ use trimtab_plan::{
 use trimtab_sandbox::{Caller, CompiledPlugin, EagerTask};
 
 use crate::errors::{call_problem, failure_problem};
+use crate::module::Given;
 use crate::outbound::{Granted, Requester};
 
 /// Secret values are redacted from the messages in the result. An admission hook has no `endpoints`.
 pub async fn call(
     plugin: &Arc<CompiledPlugin>,
-    config: String,
+    given: Given,
     endpoints: Option<&Arc<[Granted]>>,
     hook: Hook,
     cause: Cause,
@@ -30,7 +31,7 @@ pub async fn call(
 ) -> Call {
     let requester = endpoints.map(|endpoints| Arc::new(Requester::new(endpoints, context)));
     let inputs =
-        Arc::new(ContextInputs { context: context.clone(), cause, config, requester, runtime: Handle::current() });
+        Arc::new(ContextInputs { context: context.clone(), cause, given, requester, runtime: Handle::current() });
     let mut call = plugin.call(Caller::new(context.bound.name()), hook, inputs, context.bound.spec().limits()).await;
     sanitize(&mut call, context);
     call
@@ -107,7 +108,7 @@ fn combine(output: Result<Output, Problem>, fields: Result<Option<Value>, Proble
 struct ContextInputs {
     context: Arc<Context>,
     cause: Cause,
-    config: String,
+    given: Given,
     requester: Option<Arc<Requester>>,
     /// Requests run on the host's runtime, where a busy plugin cannot delay them.
     runtime: Handle,
@@ -127,7 +128,21 @@ impl Inputs for ContextInputs {
     }
 
     fn config(&self) -> String {
-        self.config.clone()
+        self.given.config.clone()
+    }
+
+    fn assets(&self) -> Assets {
+        self.given.assets.clone()
+    }
+
+    fn keeps_dependents(&self) -> bool {
+        self.context.keeps_dependents()
+    }
+
+    fn discover(&self, question: Served) -> Reading {
+        let context = self.context.clone();
+        let asking = EagerTask::here(&self.runtime, async move { discover(&context, &question).await });
+        Box::pin(async move { asking.end().await.map_err(|error| ReadErrorReason::Unavailable.because(error))? })
     }
 
     fn write_errors(&self) -> String {

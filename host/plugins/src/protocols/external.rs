@@ -10,6 +10,7 @@ use trimtab_sandbox::{Caller, CompiledPlugin};
 
 use super::component::sanitize;
 use crate::errors::{call_problem, failure_problem};
+use crate::module::Given;
 use crate::outbound::{Granted, Session};
 
 #[derive(Clone)]
@@ -17,7 +18,7 @@ pub struct ExternalHooks {
     pub plugin: Arc<CompiledPlugin>,
     pub description: Arc<Description>,
     pub endpoints: Arc<[Granted]>,
-    pub config: String,
+    pub given: Given,
 }
 
 impl External for ExternalHooks {
@@ -27,7 +28,7 @@ impl External for ExternalHooks {
 
     fn operate<'a>(&'a self, operation: Operation, context: &'a Context) -> BoxFuture<'a, Operated> {
         Box::pin(async move {
-            let session = Session::new(&self.endpoints, &context.bound.cluster, self.config.clone());
+            let session = Session::new(&self.endpoints, &context.bound.cluster, self.given.clone());
             let caller = Caller::new(context.bound.name());
             let mut call = self.plugin.operate(caller, operation, session.clone(), context.bound.spec().limits()).await;
             sanitize(&mut call, context);

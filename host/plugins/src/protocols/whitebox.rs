@@ -2,8 +2,10 @@
 
 use std::collections::btree_map::Entry;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
-use trimtab_contract::{Cause, Event, Hook, Kind, MAX_EVENTS, Query, ReadErrorReason};
+use trimtab_contract::{Assets, Cause, Event, Hook, Kind, MAX_EVENTS, Query, ReadErrorReason};
 use trimtab_controller::{Context, Evaluation, EventReason, Followup, Output, ParentChange, admit, read};
 use trimtab_plan::whitebox::{self, Answer, ByType, ParentAnswer, type_key};
 use trimtab_plan::{
@@ -15,16 +17,26 @@ use trimtab_spec::PluginSpec;
 use crate::errors::sanitized;
 use crate::transports::Handler;
 
-pub async fn call(context: &Context, handler: &Handler, source: &PluginSpec, hook: &Hook, cause: Cause) -> Evaluation {
+pub async fn call(
+    context: &Context,
+    handler: &Handler,
+    source: &PluginSpec,
+    assets: &Assets,
+    hook: &Hook,
+    cause: Cause,
+) -> Evaluation {
     let spec = context.bound.spec();
     let (dependents, references) = match surroundings(context).await {
         Ok(surroundings) => surroundings,
         Err(problem) => return Output::Stopped(problem).into(),
     };
-    let input = match cause {
+    let mut input = match cause {
         Cause::Deleted if spec.observe => json!({"object": whitebox::stub(&context.parent.object)}),
         _ => whitebox::input(context.policy(), &context.parent.object, &dependents, &references),
     };
+    for (name, contents) in assets.iter() {
+        input["assets"][name] = STANDARD.encode(contents).into();
+    }
     let exchange = handler.call(Caller::new(context.bound.name()), source, &input, spec.limits()).await;
     let evaluated = match exchange.output {
         Ok(_) if spec.observe => Ok(Output::Done.into()),

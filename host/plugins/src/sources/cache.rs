@@ -1,4 +1,4 @@
-//! Fetched modules on disk, so that a restart or a rollback needs no source.
+//! Fetched modules and assets on disk, so that a restart or a rollback needs no source.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use trimtab_contract::{digest, is_digest};
-use trimtab_spec::{PluginSpec, Record};
+use trimtab_spec::{Location, PluginSpec, Record};
 
 use super::file::read_module;
 
@@ -40,16 +40,23 @@ impl ModuleCache {
 
     pub fn last_offered(&self, spec: &PluginSpec) -> Option<Record> {
         let mut record: Record = serde_json::from_slice(&fs::read(self.note(spec)).ok()?).ok()?;
-        record.source = PluginSpec { oci: record.source.oci, sha256: record.digest.clone(), ..spec.clone() };
+        let (noted, mut source) = (record.pinned(), spec.clone());
+        (source.oci, source.sha256) = (noted.oci, noted.sha256);
+        for (asset, noted) in source.assets.values_mut().zip(noted.assets.into_values()) {
+            (asset.oci, asset.sha256) = (noted.oci, noted.sha256);
+        }
+        record.source = source;
         Some(record)
     }
 
-    /// Best effort: the module is used even if it cannot be stored.
-    pub fn keep(&self, spec: &PluginSpec, record: &Record, wasm: &[u8]) {
-        // Do not store the address or `config`: they may hold credentials, and the spec supplies them again.
-        let note =
-            Record { source: PluginSpec { oci: record.source.oci.clone(), ..PluginSpec::default() }, ..record.clone() };
-        self.keep_module(&record.digest, wasm);
+    /// Best effort: the module is used even if this cannot be stored.
+    pub fn note_offered(&self, spec: &PluginSpec, record: &Record) {
+        // Do not store addresses or `config`: they may hold credentials, and the spec supplies them again.
+        let PluginSpec { oci, sha256, mut assets, .. } = record.source.clone();
+        for asset in assets.values_mut() {
+            *asset = Location { oci: asset.oci.take(), sha256: asset.sha256.clone(), ..Location::default() };
+        }
+        let note = Record { source: PluginSpec { oci, sha256, assets, ..PluginSpec::default() }, ..record.clone() };
         self.write(self.note(spec), &serde_json::to_vec(&note).unwrap_or_default());
     }
 

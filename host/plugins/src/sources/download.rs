@@ -38,6 +38,10 @@ pub fn client() -> Result<Client> {
     CLIENT.get_or_init(build).clone().map_err(|error| anyhow!(error))
 }
 
+pub async fn get(url: reqwest::Url, limit: u64) -> Result<Vec<u8>> {
+    body(send(client()?.get(url)).await?, limit).await
+}
+
 /// Returns the response, whatever its status.
 pub async fn send(request: RequestBuilder) -> Result<Response> {
     let (client, request) = request.build_split();

@@ -1,4 +1,4 @@
-//! A module that is kept in the cluster, in pieces that each fit into an object. Every later release must read this form.
+//! A module or an asset that is kept in the cluster, in pieces that each fit into an object. Every later release must read this form.
 //!
 //! The pieces are ControllerRevisions. Few programs cache those, and unlike a ConfigMap none can be a module's source.
 
@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use trimtab_cluster::{Api, Url};
 use trimtab_plan::Object;
-use trimtab_spec::{Record, Source};
+use trimtab_spec::Location;
 
 pub const MAX_BYTES: usize = 64 << 20;
 /// In base64 it stays under 1 MiB, even if it does not compress.
@@ -16,9 +16,9 @@ pub const PIECE_BYTES: usize = 750 << 10;
 /// The number of pieces of the whole module.
 const COUNT: &str = "state.trimtab.dev/module-v1";
 
-/// A registry gives any version again, and a handler has no module.
-pub fn is_needed_for(record: &Record) -> bool {
-    matches!(record.source.source(), Ok(Source::File(_) | Source::ConfigMap(_) | Source::Url(_)))
+/// A registry gives any version again.
+pub fn is_needed_for(location: &Location) -> bool {
+    location.oci.is_none()
 }
 
 /// With no name, the collection.

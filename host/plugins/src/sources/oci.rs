@@ -13,11 +13,19 @@ use super::registry::{MANIFEST, Registry};
 
 const CONFIG: &str = "application/vnd.wasm.config.v0+json";
 const LAYER: &str = "application/wasm";
+const CHART: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 
-/// The module and the digest of its manifest. With keys, nothing is downloaded before the signature is checked.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Content {
+    Module,
+    Asset,
+}
+
+/// The file and the digest of its manifest. With keys, nothing is downloaded before the signature is checked.
 pub async fn pull(
     registry: &Registry,
     reference: &OciReference,
+    content: Content,
     keys: &[PublicKey],
     cache: &ModuleCache,
 ) -> Result<(Vec<u8>, String)> {
@@ -26,9 +34,16 @@ pub async fn pull(
     if !keys.is_empty() {
         cosign::verify(registry, &manifest_digest, keys, cache).await?;
     }
-    let layers: Vec<&Value> = manifest["layers"].items().iter().filter(|layer| layer["mediaType"] == LAYER).collect();
-    let [layer] = layers[..] else {
-        bail!("a Wasm artifact has one layer of type {LAYER}, and this has {}", layers.len())
+    let all = manifest["layers"].items();
+    let is_wanted = |layer: &&Value| match content {
+        Content::Module => layer["mediaType"] == LAYER,
+        Content::Asset => layer["mediaType"] == CHART || all.len() == 1,
+    };
+    let layers = Vec::from_iter(all.iter().filter(is_wanted));
+    let layer = match (&layers[..], content) {
+        ([layer], _) => layer,
+        (_, Content::Module) => bail!("a Wasm artifact has one layer of type {LAYER}, and this has {}", layers.len()),
+        (_, Content::Asset) => bail!("an asset is a Helm chart or has one layer, and this has {}", all.len()),
     };
     let wasm = match cache.module(layer["digest"].text()) {
         Some(wasm) => wasm,

@@ -1,10 +1,12 @@
 //! Notices when a source may offer something new.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::select_all;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use trimtab_cluster::{Listener, WatchSet};
@@ -13,18 +15,32 @@ const POLL: Duration = Duration::from_millis(200);
 
 pub enum SourceWatch {
     File(FileWatch),
-    ConfigMap { changed: Arc<Notify>, _watches: WatchSet, _listener: Arc<Listener> },
+    ConfigMap {
+        changed: Arc<Notify>,
+        _watches: WatchSet,
+        _listener: Arc<Listener>,
+    },
     Until(Instant),
-    Never,
+    /// Whichever changes first, if any.
+    Any(Vec<SourceWatch>),
 }
 
 impl SourceWatch {
+    /// Whether it sees at once when a fault is mended.
+    pub fn is_of_files(&self) -> bool {
+        match self {
+            Self::Any(watches) => !watches.is_empty() && watches.iter().all(Self::is_of_files),
+            other => matches!(other, Self::File(_)),
+        }
+    }
+
     pub async fn changed(&mut self) {
         match self {
             Self::File(file) => file.changed().await,
             Self::ConfigMap { changed, .. } => changed.notified().await,
             Self::Until(due) => tokio::time::sleep_until(*due).await,
-            Self::Never => std::future::pending().await,
+            Self::Any(watches) if watches.is_empty() => std::future::pending().await,
+            Self::Any(watches) => _ = select_all(watches.iter_mut().map(|watch| Box::pin(watch.changed()))).await,
         }
     }
 }
@@ -69,7 +85,16 @@ impl FileWatch {
     }
 }
 
+/// That of a folder has a hash of its entries' in place of the inode.
 fn version(path: &Path) -> Version {
-    let metadata = std::fs::metadata(path).ok().filter(std::fs::Metadata::is_file)?;
-    Some((metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec()))
+    let of = |metadata: std::fs::Metadata| (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec());
+    let metadata = std::fs::metadata(path).ok()?;
+    if !metadata.is_dir() {
+        return metadata.is_file().then(|| of(metadata));
+    }
+    let mut hasher = DefaultHasher::new();
+    for entry in super::folder::entries(path).flatten() {
+        (entry.path(), entry.metadata().ok().map(of)).hash(&mut hasher);
+    }
+    Some((hasher.finish(), 0, 0, 0))
 }

@@ -1,4 +1,4 @@
-//! Keeps in the cluster the modules that a Reconciler's status names, for a host that starts with an empty cache.
+//! Keeps in the cluster the modules and assets that a Reconciler's status names, for a host that starts with an empty cache.
 //!
 //! Reconcilers with the same module share its pieces. Each is an owner of them, and marks them with a label.
 
@@ -15,7 +15,7 @@ use tracing::{debug, warn};
 use trimtab_cluster::{ApiError, MAX_ATTEMPTS, Url, WriteRequest};
 use trimtab_plan::{Backoff, Object};
 use trimtab_plugins::kept;
-use trimtab_spec::{API_VERSION, Record, Status};
+use trimtab_spec::{API_VERSION, Location, Status};
 
 use super::shared::Shared;
 use super::status_writer::reconciler_url;
@@ -25,10 +25,10 @@ const MANAGER: &str = "trimtab-modules";
 const PAUSES: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(300) };
 
 /// The running one comes first.
-fn needed_by(object: &Value) -> Result<Vec<Record>> {
+fn needed_by(object: &Value) -> Result<Vec<Location>> {
     let Status { plugin, previous, candidate, .. } = Status::of(object)?;
     let named = [plugin, previous, candidate.map(|candidate| candidate.module)];
-    Ok(named.into_iter().flatten().filter(kept::is_needed_for).collect())
+    Ok(named.into_iter().flatten().flat_map(|record| record.files()).filter(kept::is_needed_for).collect())
 }
 
 #[derive(Clone)]
@@ -100,18 +100,18 @@ impl ModuleKeeper {
             pieces => pieces.with_context(failed)?,
         };
         let mut outcome = Ok(());
-        for record in &needed {
-            let count = pieces.get(&kept::name(&record.digest, 0)).and_then(kept::count);
-            let has_all = |count| (0..count).all(|index| pieces.contains_key(&kept::name(&record.digest, index)));
+        for file in &needed {
+            let count = pieces.get(&kept::name(&file.sha256, 0)).and_then(kept::count);
+            let has_all = |count| (0..count).all(|index| pieces.contains_key(&kept::name(&file.sha256, index)));
             if !count.is_some_and(has_all) {
                 let failed =
-                    || format!("{} is not kept in {}, so a new pod may not find it", record.digest, self.namespace);
-                outcome = outcome.and(self.keep(record).await.with_context(failed));
+                    || format!("{} is not kept in {}, so a new pod may not find it", file.sha256, self.namespace);
+                outcome = outcome.and(self.keep(file).await.with_context(failed));
             }
         }
         pieces.retain(|name, _| {
             let index = name.rsplit('-').next().and_then(|index| index.parse().ok()).unwrap_or_default();
-            !needed.iter().any(|record| kept::name(&record.digest, index) == *name)
+            !needed.iter().any(|file| kept::name(&file.sha256, index) == *name)
         });
         for piece in pieces.values() {
             outcome = outcome.and(self.let_go(piece).await.context("cannot remove a module that it no longer needs"));
@@ -126,8 +126,8 @@ impl ModuleKeeper {
         Ok(self.shared.cluster.api.list(&url, true, named).await?.into_iter().collect())
     }
 
-    async fn keep(&self, record: &Record) -> Result<()> {
-        let wasm = self.shared.loader.bytes_of(record).await?;
+    async fn keep(&self, file: &Location) -> Result<()> {
+        let wasm = self.shared.loader.bytes_of(file).await?;
         ensure!(
             wasm.len() <= kept::MAX_BYTES,
             "it is larger than {}Mi; serve it from a registry",
@@ -136,7 +136,7 @@ impl ModuleKeeper {
         let chunks = wasm.chunks(kept::PIECE_BYTES);
         let count = chunks.len();
         for (index, bytes) in chunks.enumerate() {
-            self.keep_piece(kept::name(&record.digest, index), count, bytes.to_vec()).await?;
+            self.keep_piece(kept::name(&file.sha256, index), count, bytes.to_vec()).await?;
         }
         Ok(())
     }

@@ -48,16 +48,24 @@ impl Modules {
 
     /// Checks that an earlier module can be loaded, and passes the signature check that the spec now requires.
     pub async fn check_usable(&self, record: Option<&Record>, status: &Status) -> Result<(), NotReady> {
-        let demanded = status.accepted_spec.as_ref().and_then(|accepted| accepted.plugin.verify.as_ref());
         // A candidate has been checked against the wanted spec, which is newer than the accepted one.
         let is_candidate = record == status.candidate.as_ref().map(|candidate| &candidate.module);
-        match record.filter(|record| demanded.is_some() && record.source.verify.as_ref() != demanded && !is_candidate) {
-            None => self.recall(record).await.map(drop),
-            Some(record) if record.source.oci.is_none() => Err(NotReady::invalid("it is not signed".into())),
-            Some(record) => {
-                let source = PluginSpec { verify: demanded.cloned(), ..record.source.clone() };
-                self.loader.offered(&source).await.map(drop).map_err(|error| NotReady::unavailable(&error))
-            }
+        let Some((earlier, accepted)) = record.zip(status.accepted_spec.as_ref()).filter(|_| !is_candidate) else {
+            return self.recall(record).await.map(drop);
+        };
+        let (demands, mut source) = (&accepted.plugin, earlier.source.clone());
+        source.verify = demands.verify.clone().or(source.verify);
+        for (name, asset) in &mut source.assets {
+            asset.verify = demands.assets.get(name).and_then(|now| now.verify.clone()).or(asset.verify.take());
+        }
+        let files = [(&source.verify, &source.oci)].into_iter();
+        let mut files = files.chain(source.assets.values().map(|asset| (&asset.verify, &asset.oci)));
+        if source == earlier.source {
+            self.recall(record).await.map(drop)
+        } else if files.any(|(verify, oci)| verify.is_some() && oci.is_none()) {
+            Err(NotReady::invalid("it is not signed".into()))
+        } else {
+            self.loader.offered(&source).await.map(drop).map_err(|error| NotReady::unavailable(&error))
         }
     }
 }

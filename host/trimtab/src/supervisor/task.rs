@@ -207,7 +207,7 @@ impl ReconcilerTask {
             let reconciler = Box::pin(self.read(&wanted)).await;
             source = match &reconciler {
                 Ok(reconciler) => Box::pin(self.shared.loader.watch(&reconciler.spec.plugin)).await,
-                Err(_) => SourceWatch::Never,
+                Err(_) => SourceWatch::Any(Vec::new()),
             };
             Box::pin(self.driver.converge(reconciler)).await;
             self.pass_approvals(Some(&wanted));
@@ -215,7 +215,7 @@ impl ReconcilerTask {
 
             let RolloutDriver { fault, modules, stalled, awaiting_watches, .. } = &self.driver;
             let awaiting_watches = awaiting_watches.clone();
-            let is_file = matches!(source, SourceWatch::File(_));
+            let is_file = source.is_of_files();
             let may_pass = |fault: &NotReady| {
                 matches!(fault.reason, ReadyReason::WatchFailed | ReadyReason::ClaimRefused)
                     || (fault.reason == ReadyReason::PluginUnavailable && !is_file)
