@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use trimtab_testbed::{Scratch, build_host, build_plugins, run, workspace_root};
+use trimtab_testbed::{Scratch, build_helm_plugin, build_host, build_plugins, run, workspace_root};
 
 /// What an example's own build or run may have left in its folder.
 const LEFTOVERS: [&str; 4] = ["target", "handler", "handler.wasm", "changes.log"];
@@ -13,6 +13,7 @@ const LEFTOVERS: [&str; 4] = ["target", "handler", "handler.wasm", "changes.log"
 /// With no `host`, a release build is made. Returns the archive, which has its checksum beside it.
 pub fn build(host: Option<&Path>, destination: Option<&Path>) -> Result<PathBuf> {
     let host = host.map_or_else(|| build_host("lto"), |host| Ok(host.to_owned()))?;
+    build_helm_plugin()?;
     let (root, plugins, stage) = (workspace_root()?, build_plugins()?, Scratch::new()?);
     let name = format!("trimtab-{}-{}-{}", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH, std::env::consts::OS);
     let top = stage.join(&name);

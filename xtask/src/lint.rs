@@ -19,9 +19,12 @@ pub fn lint() -> Result<()> {
     check(top, "npm ci --silent --no-audit --no-fund --ignore-scripts", &[])?;
     check(top, "npx --no -- eslint --max-warnings=0", &[])?;
     check(top, "npx --no -- tsc", &[])?;
-    for module in tracked("*go.mod")? {
+    // Those are no modules by themselves, and the helm plugin's check covers them.
+    for module in tracked("*go.mod")?.iter().filter(|module| !module.contains("/unlinked/")) {
         check(Path::new(&module).parent().unwrap_or(top), "go vet ./...", &[])?;
     }
+    check(Path::new("plugin-sdk/go"), "env GOOS=wasip1 GOARCH=wasm go vet ./...", &[])?;
+    check(Path::new("plugins/helm"), "go vet k8s.io/client-go/... k8s.io/apiextensions-apiserver/...", &[])?;
     let unformatted = language_tool("gofmt")?.arg("-l").args(tracked("*.go")?).current_dir(&root).output()?;
     ensure!(unformatted.stdout.is_empty(), "gofmt would change {}", String::from_utf8_lossy(&unformatted.stdout));
     Ok(())

@@ -10,8 +10,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use trimtab_testbed::{
-    build_plugins, cargo, helm, kwok, language_path, moto_server, programs, promtool, registry_tool, run,
-    valkey_server, vault,
+    build_helm_plugin, build_plugins, cargo, go, helm, kwok, language_path, moto_server, programs, promtool,
+    registry_tool, run, valkey_server, vault, workspace_root,
 };
 
 const USAGE: &str = "\
@@ -51,7 +51,7 @@ fn main() -> ExitCode {
         }
         ["test", rest @ ..] => test(rest),
         ["bench", rest @ ..] => bench(rest),
-        ["plugins"] => build_plugins().map(|folder| println!("{}", folder.display())),
+        ["plugins"] => build_helm_plugin().and_then(|_| build_plugins()).map(|folder| println!("{}", folder.display())),
         ["lint"] => lint::lint(),
         ["schemas"] => schemas::write(),
         ["help" | "--help" | "-h"] => {
@@ -78,6 +78,10 @@ fn test(arguments: &[&str]) -> Result<()> {
     vault()?;
     valkey_server()?;
     build_plugins()?;
+    build_helm_plugin()?;
+    if arguments.is_empty() {
+        run(go()?.args(["test", "./..."]).current_dir(workspace_root()?.join("plugins/helm")))?;
+    }
     run(cargo()?.args(["test", "--locked", "--no-fail-fast"]).args(arguments))
 }
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use crate::cargo::{cargo_at, target_dir, workspace_root};
 use crate::run;
-use crate::tools::wasm_toolchain;
+use crate::tools::{go, wasm_toolchain};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 const PLUGINS: &[&str] = &[
@@ -38,16 +38,37 @@ pub fn build_plugins() -> Result<PathBuf> {
     build.args(["build", "--locked", "--profile", "plugin", "--target", TARGET, "--target-dir"]).arg(&build_dir);
     run(build.args(PLUGINS.iter().flat_map(|name| ["--package", name])))?;
 
+    for name in PLUGINS {
+        place(&build_dir.join(TARGET).join("plugin").join(name.replace('-', "_")).with_extension("wasm"), name)?;
+    }
+    Ok(workspace_root()?.join("target/plugins"))
+}
+
+/// The same for the one in Go, which the demos do without. Returns its file.
+pub fn build_helm_plugin() -> Result<PathBuf> {
+    let built = target_dir()?.join("wasm/helm.wasm");
+    let mut build = go()?;
+    build.current_dir(workspace_root()?.join("plugins/helm")).envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]);
+    build.args([
+        "build",
+        "-trimpath",
+        "-buildvcs=false",
+        "-buildmode=c-shared",
+        "-ldflags=-s -w -checklinkname=0",
+        "-o",
+    ]);
+    run(build.arg(&built))?;
+    place(&built, "helm")
+}
+
+fn place(built: &Path, name: &str) -> Result<PathBuf> {
     let plugins = workspace_root()?.join("target/plugins");
     fs::create_dir_all(&plugins)?;
-    for name in PLUGINS {
-        let file = format!("{name}.wasm");
-        // A running host may be watching the destination, so it appears whole.
-        let staged = tempfile::NamedTempFile::new_in(&plugins)?;
-        fs::copy(build_dir.join(TARGET).join("plugin").join(file.replace('-', "_")), &staged)?;
-        staged.persist(plugins.join(&file)).with_context(|| format!("cannot write {file}"))?;
-    }
-    Ok(plugins)
+    // A running host may be watching the destination, so it appears whole.
+    let (staged, file) = (tempfile::NamedTempFile::new_in(&plugins)?, plugins.join(name).with_extension("wasm"));
+    fs::copy(built, &staged)?;
+    staged.persist(&file).with_context(|| format!("cannot write {name}.wasm"))?;
+    Ok(file)
 }
 
 fn wasm_cargo() -> Result<Command> {

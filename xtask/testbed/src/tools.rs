@@ -124,6 +124,13 @@ pub fn language_tool(name: &str) -> Result<Command> {
     Ok(command)
 }
 
+/// Without the other languages' tools.
+pub fn go() -> Result<Command> {
+    let mut command = Command::new(installed(GO)?.join("go"));
+    command.env_remove("GOROOT").env("GOTOOLCHAIN", "local");
+    Ok(command)
+}
+
 /// The folder with a `cargo` and a `rustc` that can build for WebAssembly.
 pub(crate) fn wasm_toolchain() -> Result<PathBuf> {
     installed(WASM_TOOLCHAIN)

@@ -1,0 +1,4 @@
+// Package rest has the one name that Helm's engine uses.
+package rest
+
+type Config struct{}
