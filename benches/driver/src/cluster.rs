@@ -120,7 +120,8 @@ impl Cluster {
                     .iter()
                     .any(|verb| line.contains(&format!("verb=\"{verb}\"")))
         };
-        Ok([&["bundles", "deployments", "configmaps"][..], &["events"]].map(|resources| {
+        let job = ["bundles", "shops", "deployments", "configmaps", "secrets", "services", "serviceaccounts"];
+        Ok([&job[..], &["events"]].map(|resources| {
             let lines = metrics
                 .lines()
                 .filter(is_write)

@@ -4,6 +4,7 @@ mod chart;
 mod cluster;
 mod contenders;
 mod floor;
+mod helm;
 mod micro;
 mod report;
 mod samples;
@@ -39,6 +40,11 @@ async fn run(words: &[&str]) -> Result<()> {
         ["marked-floor"] => floor::write_all(Floor::Marked).await,
         ["micro"] => micro::measure(&Programs::prepare()?, samples).await,
         ["scale"] => scale(&Programs::prepare()?, samples).await,
+        ["helm", rounds @ ..] if rounds.len() < 2 => {
+            let rounds = rounds.first().map_or(Ok(ROUNDS), |rounds| rounds.parse())?;
+            helm::measure(&Programs::prepare()?, rounds, samples).await?;
+            report::replace("cargo xtask bench helm", &helm::table(samples))
+        }
         ["report"] => {
             std::io::read_to_string(std::io::stdin())?.lines().for_each(|line| samples.read(line));
             report::write(samples)
@@ -51,7 +57,9 @@ async fn run(words: &[&str]) -> Result<()> {
             Ok(())
         }
         [] => everything(&Programs::prepare()?, samples).await.and_then(|()| report::write(samples)),
-        _ => bail!("usage: cargo xtask bench [micro | scale | converge PARENTS CONTENDER... | report < LOG]"),
+        _ => bail!(
+            "usage: cargo xtask bench [micro | scale | helm [ROUNDS] | converge PARENTS CONTENDER... | report < LOG]"
+        ),
     }
 }
 

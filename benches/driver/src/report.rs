@@ -9,7 +9,6 @@ use crate::contenders::Contender;
 use crate::samples::{Samples, rounded};
 use crate::{FEW, LARGE, MANY, SMALL, chart, usage};
 
-const START: &str = "<!-- cargo xtask bench writes from here -->\n";
 const END: &str = "<!-- to here -->\n";
 
 pub fn write(samples: &Samples) -> Result<()> {
@@ -26,14 +25,21 @@ pub fn write(samples: &Samples) -> Result<()> {
         micro(samples),
     ]
     .join("\n");
-    println!("\n{tables}");
     fs::write(docs.join("performance.svg"), chart::draw(samples))?;
-    let page = fs::read_to_string(docs.join("performance.md"))?;
+    replace("cargo xtask bench", &tables)
+}
+
+/// Rewrites the part of the page that this command writes.
+pub fn replace(command: &str, tables: &str) -> Result<()> {
+    println!("\n{tables}");
+    let (file, start) =
+        (workspace_root()?.join("docs/performance.md"), format!("<!-- {command} writes from here -->\n"));
+    let page = fs::read_to_string(&file)?;
     let (before, after) = page
-        .split_once(START)
+        .split_once(&start)
         .and_then(|(before, rest)| Some((before, rest.split_once(END)?.1)))
         .context("the page lacks its markers")?;
-    Ok(fs::write(docs.join("performance.md"), [before, START, &tables, END, after].concat())?)
+    Ok(fs::write(file, [before, &start, tables, END, after].concat())?)
 }
 
 fn side_by_side(samples: &Samples) -> String {

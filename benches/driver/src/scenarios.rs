@@ -17,11 +17,11 @@ use crate::{LARGE, SMALL, usage};
 
 const DRIFTS: usize = 200;
 
-struct Run<'p> {
+pub struct Run<'p> {
     programs: &'p Programs,
-    operators: Vec<Process>,
-    cluster: Cluster,
-    folder: Scratch,
+    pub operators: Vec<Process>,
+    pub cluster: Cluster,
+    pub folder: Scratch,
     peak: f64,
 }
 
@@ -123,7 +123,7 @@ pub async fn hundred_operators(programs: &Programs, contender: Contender, sample
 }
 
 impl<'p> Run<'p> {
-    async fn new(programs: &'p Programs) -> Result<Self> {
+    pub async fn new(programs: &'p Programs) -> Result<Self> {
         let run = Self {
             programs,
             operators: Vec::new(),
@@ -134,7 +134,7 @@ impl<'p> Run<'p> {
         run.configure(&[json!({})]).map(|()| run)
     }
 
-    fn command(&self, contender: Contender) -> Command {
+    pub fn command(&self, contender: Contender) -> Command {
         self.programs.command(contender, &self.cluster.plane.kubeconfig(), &self.folder.join(""))
     }
 
@@ -162,7 +162,7 @@ impl<'p> Run<'p> {
         Ok(fs::write(self.folder.join("reconciler.json"), documents)?)
     }
 
-    fn start(&mut self, commands: Vec<Command>) -> Result<()> {
+    pub fn start(&mut self, commands: Vec<Command>) -> Result<()> {
         self.operators.clear();
         commands.into_iter().try_for_each(|mut command| {
             Process::spawn(&mut command, &self.folder.join("log")).map(|process| self.operators.push(process))
@@ -221,7 +221,7 @@ impl<'p> Run<'p> {
         ])
     }
 
-    async fn writes_during(&mut self, action: impl AsyncFnOnce(&mut Self) -> Result<()>) -> Result<f64> {
+    pub async fn writes_during(&mut self, action: impl AsyncFnOnce(&mut Self) -> Result<()>) -> Result<f64> {
         let before = self.cluster.writes().await?[0];
         action(self).await?;
         sleep(Duration::from_secs(1)).await;
@@ -230,7 +230,7 @@ impl<'p> Run<'p> {
     }
 
     /// Until the operators use next to no CPU for a second.
-    async fn await_quiet(&mut self) -> Result<()> {
+    pub async fn await_quiet(&mut self) -> Result<()> {
         let used =
             |operators: &[Process]| operators.iter().map(|operator| usage::cpu_seconds(operator.id())).sum::<f64>();
         loop {

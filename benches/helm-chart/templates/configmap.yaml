@@ -1,0 +1,4 @@
+apiVersion: v1
+kind: ConfigMap
+{{ include "web.metadata" . }}
+data: {{- toYaml .Values.settings | nindent 2 }}
