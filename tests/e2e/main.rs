@@ -1,6 +1,7 @@
 //! The built binary, real modules and a real API server. One test binary, because each takes long to link.
 
 mod admission;
+mod assets;
 mod authoring;
 mod authority;
 mod brake;
@@ -21,6 +22,7 @@ mod handler_waves;
 mod handlers;
 mod harness;
 mod held_specs;
+mod helm;
 mod in_cluster;
 mod kinds;
 mod lifecycle;
@@ -44,6 +46,7 @@ mod sandbox;
 mod shared;
 mod soak;
 mod sources;
+mod stages;
 mod swap;
 mod waves;
 mod whitebox;

@@ -215,11 +215,15 @@ fn roll_back() {
 
 #[test]
 fn stored_statuses_open_whole() {
-    for line in include_str!("../../../tests/fixtures/v3/statuses.jsonl").lines() {
+    let with_assets = include_str!("../../../tests/fixtures/helm-v1/status.json");
+    for line in include_str!("../../../tests/fixtures/v3/statuses.jsonl").lines().chain([with_assets]) {
         let mut stored: serde_json::Value = serde_json::from_str(line).unwrap();
         let status = Status::of(&json!({"status": stored})).unwrap();
         let request = stored.as_object_mut().unwrap().remove("request");
         assert_eq!((status.to_stored(), json!(status.request)), (stored, request.unwrap_or_default()));
+        if let Some(running) = status.plugin.as_ref().filter(|_| line == with_assets) {
+            assert_eq!(Record::digest_of(&running.source), running.digest);
+        }
         // Users' approvals hold this digest, and another one would cause a new trial.
         if let Some((candidate, progress)) = status.candidate.as_ref().zip(status.rollout.as_ref()) {
             assert_eq!(candidate.approval(), candidate.module.approval_under(&progress.spec));

@@ -10,7 +10,8 @@ use trimtab_sandbox::{Export, Form};
 use trimtab_spec::OciReference;
 
 use super::output::{Format, print};
-use crate::project::{Language, Project, scaffold};
+use super::test::write_expected;
+use crate::project::{ChartSource, Language, Project, scaffold, scaffold_chart};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -19,8 +20,10 @@ pub enum Command {
     New {
         /// The new folder, which names the plugin and its kind
         name: PathBuf,
-        #[arg(long = "lang", value_name = "LANGUAGE", default_value = "rust")]
+        #[arg(long = "lang", value_name = "LANGUAGE", default_value = "rust", conflicts_with = "chart")]
         language: Language,
+        #[command(flatten)]
+        chart: ChartSource,
     },
     /// Build a project into the module that its reconciler.yaml names
     #[command(after_help = example!("plugin build greeter"))]
@@ -53,7 +56,8 @@ pub enum Command {
 
 pub async fn plugin(command: Command) -> Result<()> {
     match command {
-        Command::New { name, language } => {
+        Command::New { name, chart, .. } if chart.is_given() => new_from_chart(&name, &chart).await,
+        Command::New { name, language, .. } => {
             scaffold(&name, language)?;
             print(&format!(
                 "Made {}. In it, run `trimtab plugin build` or `trimtab dev`.\n",
@@ -66,6 +70,18 @@ pub async fn plugin(command: Command) -> Result<()> {
         }
         Command::Push { file, reference, plain_http } => push(&file, reference, plain_http).await,
     }
+}
+
+async fn new_from_chart(folder: &Path, chart: &ChartSource) -> Result<()> {
+    let notes = scaffold_chart(folder, chart).await?;
+    notes.iter().for_each(|note| eprintln!("{}", text::line(note, 1024)));
+    let shown = text::line(&folder.display().to_string(), 1024);
+    let unbuilt = || {
+        format!("{shown} is made, but lacks its module; `trimtab plugin build` and `trimtab test --update` finish it")
+    };
+    Project::open(folder)?.build().await.with_context(unbuilt)?;
+    eprint!("{}", write_expected(&folder.join("tests/defaults")).await.with_context(unbuilt)?);
+    print(&format!("Made {shown}. In it, run `trimtab dev`, or apply crd.yaml and `trimtab run -f reconciler.yaml`.\n"))
 }
 
 async fn inspect(file: &Path, output: Option<Format>) -> Result<()> {

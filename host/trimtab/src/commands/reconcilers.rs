@@ -64,7 +64,7 @@ impl Reconcilers {
     }
 }
 
-#[derive(Clone, Copy, clap::Args)]
+#[derive(Clone, Copy, Default, clap::Args)]
 pub struct Consent {
     /// Call exec and http handlers, although they may have effects of their own
     #[arg(long)]

@@ -44,6 +44,12 @@ pub async fn test(arguments: Arguments) -> Result<()> {
     Ok(())
 }
 
+/// For one case. Returns what to say if it now expects a failure.
+pub async fn write_expected(case: &Path) -> Result<String> {
+    let arguments = Arguments { folder: case.to_owned(), update: true, consent: Consent::default() };
+    Ok(arguments.run(&case.join(INPUT)).await?.1)
+}
+
 impl Arguments {
     /// Returns the outcome in one word, and the details.
     async fn run(&self, input: &Path) -> Result<(&'static str, String)> {

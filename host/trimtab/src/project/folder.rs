@@ -15,21 +15,30 @@ pub const RECONCILER: &str = "reconciler.yaml";
 pub const CRD: &str = "crd.yaml";
 pub struct Project {
     pub folder: PathBuf,
-    language: Language,
+    /// `None` for a chart, which the `helm` plugin runs.
+    language: Option<Language>,
 }
 
 impl Project {
     pub fn open(folder: &Path) -> Result<Self> {
         let folder = folder.canonicalize().with_context(|| format!("cannot open {}", folder.display()))?;
         let language = Language::ALL.into_iter().find(|language| folder.join(language.files().0).is_file());
-        let language = language.with_context(|| {
-            let markers = Language::ALL.map(|language| language.files().0).join(", ");
-            format!(
-                "{} is no plugin project, since it has none of {markers}; `trimtab plugin new` makes one",
-                folder.display()
-            )
-        })?;
+        let has_chart = || -> Result<bool> {
+            let file = folder.join(RECONCILER);
+            Ok(file.is_file() && read_file(&file)?.iter().any(|one| one.spec.plugin.assets.contains_key("chart")))
+        };
+        ensure!(
+            language.is_some() || has_chart()?,
+            "{} is no plugin project, since it has no chart and none of {}; `trimtab plugin new` makes one",
+            folder.display(),
+            Language::ALL.map(|language| language.files().0).join(", ")
+        );
         Ok(Self { folder, language })
+    }
+
+    /// Whether an edit may call for another build.
+    pub fn has_code(&self) -> bool {
+        self.language.is_some()
     }
 
     /// The module file that its Reconciler names.
@@ -58,8 +67,13 @@ impl Project {
     pub async fn build(&self) -> Result<PathBuf> {
         let module = self.module()?;
         let scratch = tempfile::Builder::new().prefix("build-").tempdir_in(self.workshop()?)?;
-        let built = toolchains::compile(&self.folder, self.language, scratch.path()).await?;
-        let wasm = trimtab_sandbox::in_stable_form(read_module(&built)?).context("cannot use the built module")?;
+        let wasm = match self.language {
+            Some(language) => {
+                let built = toolchains::compile(&self.folder, language, scratch.path()).await?;
+                trimtab_sandbox::in_stable_form(read_module(&built)?).context("cannot use the built module")?
+            }
+            None => read_module(&toolchains::helm_plugin(scratch.path()).await?)?,
+        };
         let staged = scratch.path().join("staged.wasm");
         fs::write(&staged, &wasm)?;
         load_file(&staged).await?;

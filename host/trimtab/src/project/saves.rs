@@ -34,7 +34,7 @@ impl Saved {
         let files =
             written_files(&project.folder)?.into_iter().filter(counts).filter(|file| !is_our_output(file)).map(version);
         let (manifests, sources) = files.partition(|(file, _)| project.is_sample(file) || file.ends_with(RECONCILER));
-        Ok(Self { sources, manifests })
+        Ok(Self { sources: if project.has_code() { sources } else { Vec::new() }, manifests })
     }
 
     /// Waits until files have changed and then stopped changing.

@@ -10,8 +10,8 @@ use tokio::process::Command;
 use trimtab_local::find_program;
 use trimtab_plan::Object;
 
-use super::hooks;
 use super::language::Language;
+use super::{embedded, hooks};
 
 const RUST_TARGET: &str = "wasm32-unknown-unknown";
 const GET_RUST: &str = "install Rust 1.95 or later with rustup, and run `rustup target add wasm32-unknown-unknown`";
@@ -28,6 +28,23 @@ pub async fn compile(folder: &Path, language: Language, scratch: &Path) -> Resul
         Language::Typescript => build.typescript().await?,
         Language::Go => build.go().await?,
     }
+    Ok(build.module)
+}
+
+/// The one that came with the binary, as in an archive, the image or a checkout. Otherwise it is built in `scratch`.
+pub async fn helm_plugin(scratch: &Path) -> Result<PathBuf> {
+    let program = std::env::current_exe()?;
+    let shipped = program.ancestors().nth(2).unwrap_or(&program).join("plugins/helm.wasm");
+    if shipped.is_file() {
+        return Ok(shipped);
+    }
+    embedded::write_all(scratch, embedded::helm_plugin())?;
+    let (folder, module) = (scratch.join("plugins/helm"), scratch.join("built.wasm"));
+    let build = Build { folder: &folder, language: Language::Go, scratch, module };
+    let advice = format!("install Go 1.26 or later, or put the helm.wasm of a release at {}", shipped.display());
+    let mut go = build.go_build(&advice)?;
+    eprintln!("Building helm.wasm with Go; the first time takes a minute or two");
+    run(go.args(["-buildmode=c-shared", "-ldflags=-s -w -checklinkname=0"])).await.context(advice)?;
     Ok(build.module)
 }
 
@@ -121,15 +138,14 @@ impl Build<'_> {
     }
 
     async fn go(&self) -> Result<()> {
-        let mut go = self.tool("go", GET_GO)?;
-        go.envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]).args([
-            "build",
-            "-trimpath",
-            "-buildvcs=false",
-            "-ldflags=-s -w",
-            "-o",
-        ]);
-        run(go.arg(&self.module)).await
+        run(self.go_build(GET_GO)?.arg("-ldflags=-s -w")).await
+    }
+
+    fn go_build(&self, advice: &str) -> Result<Command> {
+        let mut go = self.tool("go", advice)?;
+        go.envs([("GOOS", "wasip1"), ("GOARCH", "wasm"), ("GOWORK", "off")]);
+        go.args(["build", "-trimpath", "-buildvcs=false", "-o"]).arg(&self.module);
+        Ok(go)
     }
 
     /// The project's copy of the contract, with a world of the hooks that it defines.

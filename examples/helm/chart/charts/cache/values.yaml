@@ -1,0 +1,1 @@
+image: example.com/cache:1

@@ -1,0 +1,3 @@
+{{- define "shop.image" -}}
+{{ .Values.image }}:{{ .Chart.AppVersion }}
+{{- end }}

@@ -1,0 +1,5 @@
+image: example.com/shop
+replicas: 1
+greeting: Hello
+cache:
+  enabled: true

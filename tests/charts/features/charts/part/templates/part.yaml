@@ -1,0 +1,5 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "library.name" . }}
+data: {colour: {{ .Values.colour }}, region: {{ .Values.global.region }}}

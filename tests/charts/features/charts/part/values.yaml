@@ -1,0 +1,2 @@
+colour: none
+exports: {exported: {shared: from-part}}
