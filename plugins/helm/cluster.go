@@ -17,14 +17,14 @@ type cluster struct {
 	parent    parent
 	namespace string
 	owned     map[plugin.Kind][]object
-	// What lookup has returned.
-	lookedUp []object
+	// The ids that lookup was asked for.
+	lookedUp map[string]bool
 	// The first read that failed. Helm keeps only the text of an error, and this one may pass.
 	failedRead error
 }
 
 func newCluster(cx *plugin.Context, parent parent) *cluster {
-	return &cluster{Context: cx, parent: parent, namespace: parent.Metadata.Namespace, owned: map[plugin.Kind][]object{}}
+	return &cluster{Context: cx, parent: parent, namespace: parent.Metadata.Namespace, owned: map[plugin.Kind][]object{}, lookedUp: map[string]bool{}}
 }
 
 // dependents has none of a kind that the Reconciler does not declare.
@@ -71,6 +71,8 @@ func (c *cluster) lookup(apiVersion, kind, namespace, name string) (map[string]a
 	var err error
 	switch {
 	case name != "":
+		metadata := map[string]any{"namespace": namespace, "name": name}
+		c.lookedUp[object{"apiVersion": apiVersion, "kind": kind, "metadata": metadata}.id(c.namespace)] = true
 		answer, err = plugin.Get[json.RawMessage](c.Context, wanted, namespace, name)
 	default:
 		if namespace == "" {
@@ -87,7 +89,6 @@ func (c *cluster) lookup(apiVersion, kind, namespace, name string) (map[string]a
 	if err == nil && string(text) != "null" {
 		// Whole numbers stay whole, as in Helm.
 		err = kubejson.Unmarshal(text, &found)
-		c.lookedUp = append(c.lookedUp, found)
 	}
 	return found, err
 }

@@ -4,7 +4,6 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"reflect"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -28,6 +27,8 @@ type generated struct {
 	// The text or the number; or a certificate and its key.
 	Parts  []string `json:"parts"`
 	Places []place  `json:"places,omitempty"`
+	// By the digest of a form that the templates make of it, what was found in its place.
+	Kept map[string]string `json:"kept,omitempty"`
 	// An authority that was found without its key, so that it can sign nothing new.
 	IsKeyless bool `json:"isKeyless,omitempty"`
 }
@@ -45,6 +46,11 @@ func (g *generated) fits(function, arguments string) bool {
 		return !generators[g.Function]
 	}
 	return g.Function == function && (g.Arguments == arguments || g.Arguments == "")
+}
+
+func (g *generated) isDue(now time.Time) bool {
+	renewal, expires := g.renewal()
+	return expires && !renewal.After(now)
 }
 
 // renewal is when nine tenths of a certificate's lifetime are over.
@@ -88,16 +94,4 @@ func fromParts(parts []string, wanted reflect.Type) reflect.Value {
 		result.SetString(parts[0])
 	}
 	return result
-}
-
-// likeness is high if both are in the same fields, and highest if also after the same text there.
-func likeness(some, others []place) (score int) {
-	for _, one := range some {
-		if slices.Contains(others, one) {
-			score += 3
-		} else if slices.ContainsFunc(others, func(other place) bool { return other.Field == one.Field }) {
-			score++
-		}
-	}
-	return score
 }

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"text/template"
@@ -13,6 +16,7 @@ import (
 
 // scene is one Secret, and what is stored for it.
 type scene struct {
+	name   string
 	stored []*generated
 	live   object
 	now    time.Time
@@ -26,33 +30,23 @@ func (s *scene) render(t *testing.T, lines ...string) map[string]any {
 	if err := json.Unmarshal(text, &stored); err != nil {
 		t.Fatal(err)
 	}
-	g := newGenerator(stored, "ns", s.now, func(time.Duration, string) {})
-	var lookedUp []object
-	old := func(key string) string {
-		lookedUp = append(lookedUp, s.live)
-		return s.live.text("stringData", key)
-	}
-	source := "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData:\n  " + strings.Join(lines, "\n  ")
-	parsed := template.Must(template.New("").Funcs(sprig.TxtFuncMap()).Funcs(g.functions()).Funcs(template.FuncMap{"old": old}).Parse(source))
-	for range maxPasses {
+	g := newGenerator(stored, s.now, func(time.Duration, string) {})
+	old := template.FuncMap{"old": func(key string) string { return s.live.text("stringData", key) }}
+	source := "apiVersion: v1\nkind: Secret\nmetadata: {name: " + cmp.Or(s.name, "s") + "}\nstringData:\n  " + strings.Join(lines, "\n  ")
+	parsed := template.Must(template.New("").Funcs(sprig.TxtFuncMap()).Funcs(g.functions()).Funcs(old).Parse(source))
+	var objects []object
+	pass := func() (_ []object, err error) {
 		var output strings.Builder
-		g.begin()
-		if err := parsed.Execute(&output, nil); g.hasRetired {
-			continue
-		} else if err != nil {
-			t.Fatal(err)
+		if err = parsed.Execute(&output, nil); err == nil {
+			objects, err = parse(output.String())
 		}
-		objects, err := parse(output.String())
-		if err != nil {
-			t.Fatal(err)
-		}
-		if isSettled, _ := g.settle(objects, lookedUp, func(object) (object, error) { return s.live, nil }); isSettled {
-			s.stored, s.live = g.toStore(), objects[0]
-			return objects[0]["stringData"].(map[string]any)
-		}
+		return objects, err
 	}
-	t.Fatal("it does not settle")
-	return nil
+	if err := g.run("ns", pass, func(object) (object, error) { return s.live, nil }); err != nil {
+		t.Fatal(err)
+	}
+	s.stored, s.live = g.toStore(), objects[0]
+	return objects[0]["stringData"].(map[string]any)
 }
 
 func plain(key string) string { return key + ": {{ randAlphaNum 16 | quote }}" }
@@ -62,7 +56,7 @@ func guarded(key, call string) string {
 }
 
 func TestAValueStaysInItsField(t *testing.T) {
-	hidden, key := "a: {{ randAlphaNum 16 | b32enc | quote }}", `{{ genPrivateKey "ecdsa" | quote }}`
+	hidden, key := `a: {{ randAlphaNum 16 | printf "%x" | quote }}`, `{{ genPrivateKey "ecdsa" | quote }}`
 	both := `"x={{ randAlphaNum 9 }}\ny={{ randAlphaNum 9 }}"`
 	for name, versions := range map[string][][]string{
 		"a new one comes first":   {{plain("a")}, {plain("b"), plain("a")}},
@@ -96,13 +90,53 @@ func TestAValueStaysInItsField(t *testing.T) {
 	}
 }
 
+func TestAValueStaysInAnObjectWithAGeneratedName(t *testing.T) {
+	s := scene{now: time.Now(), name: "job-{{ randAlphaNum 5 | lower }}"}
+	s.render(t, plain("a"))
+	first := digest(s.live, s.stored)
+	if s.render(t, plain("a")); digest(s.live, s.stored) != first {
+		t.Errorf("it became %v", s.live)
+	}
+}
+
+// Keys come, go and move. Each keeps the first value that it had, and no two ever share one.
+func TestAnyOrderOfAnyKeys(t *testing.T) {
+	calls := []string{
+		"randAlphaNum 16", "randAlphaNum 16", "randAlphaNum 22", "randAscii 9 | b64enc", `uuidv4 | replace "-" ""`,
+		"randAlphaNum 32 | trunc 12", "randAlpha 9 | sha256sum | trunc 32 | upper", "randBytes 16", "randNumeric 12", `genPrivateKey "ecdsa"`,
+	}
+	for seed := range uint64(20) {
+		random, s, first := rand.New(rand.NewPCG(seed, 0)), scene{now: time.Now()}, map[string]any{}
+		for range 8 {
+			var lines []string
+			for _, number := range random.Perm(3 * len(calls))[:1+random.IntN(12)] {
+				key, call := fmt.Sprint("k", number), calls[number%len(calls)]
+				if lines = append(lines, fmt.Sprintf("%s: {{ %s | quote }}", key, call)); number%3 == 0 {
+					lines[len(lines)-1] = guarded(key, call)
+				}
+			}
+			now := s.render(t, lines...)
+			for key, value := range now {
+				for other, known := range first {
+					if (other == key) != (known == value) {
+						t.Fatalf("seed %d: %s is %v, and %s was %v", seed, key, value, other, known)
+					}
+				}
+			}
+			maps.Copy(first, now)
+		}
+	}
+}
+
 func TestALostValueIsTakenFromItsObject(t *testing.T) {
 	s := scene{now: time.Now()}
-	lines := []string{plain("a"), `url: "db://me:{{ randAlphaNum 12 }}@db"`}
+	lines := []string{plain("a"), `url: "db://me:{{ randAlphaNum 12 }}@db"`, `cut: {{ randAlphaNum 32 | sha256sum | trunc 12 | quote }}`, `id: {{ uuidv4 | replace "-" "" | quote }}`}
 	first := s.render(t, lines...)
 	s.stored = nil
-	if again := s.render(t, lines...); digest(again) != digest(first) {
-		t.Errorf("%v became %v", first, again)
+	for range 2 {
+		if again := s.render(t, lines...); digest(again) != digest(first) {
+			t.Errorf("%v became %v", first, again)
+		}
 	}
 }
 

@@ -114,9 +114,9 @@ func (a *arranger) addOrdinary(one object) error {
 }
 
 func (a *arranger) addHooks(hooks []hook, phase string, firstStage int, ordinary map[string]object) error {
-	event := phase + string(a.release.Event)
 	for index, one := range hooks {
-		if !slices.Contains(one.Events, helmrelease.HookEvent(event)) {
+		event := a.eventOf(one, phase)
+		if event == "" {
 			continue
 		}
 		object, stage := one.object, firstStage+index
@@ -149,6 +149,21 @@ func (a *arranger) addHooks(hooks []hook, phase string, firstStage int, ordinary
 		}
 	}
 	return nil
+}
+
+// eventOf is why the hook is due in this phase, or empty.
+func (a *arranger) eventOf(one hook, phase string) string {
+	has := func(name event) bool { return slices.Contains(one.Events, helmrelease.HookEvent(phase+string(name))) }
+	switch now := a.release.Event; {
+	case now == install && has(install) && has(upgrade):
+		// Then it runs again if the install goes on with other inputs.
+		return phase + string(upgrade)
+	case has(now):
+		return phase + string(now)
+	case a.release.OwesInstall && phase == "post-" && now != deletion && has(install):
+		return phase + string(install)
+	}
+	return ""
 }
 
 // addRun asks for a Job or a Pod until it has succeeded. Then it `stays` for this revision, or until its time to live ends.

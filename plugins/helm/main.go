@@ -127,6 +127,6 @@ func (p parent) wasSynced(otherwise bool) bool {
 func isNamespaceGoing(cx *plugin.Context) bool {
 	refused, _ := cx.WriteErrors()
 	return slices.ContainsFunc(refused, func(one plugin.WriteError) bool {
-		return strings.Contains(one.Message, "because it is being terminated")
+		return strings.Contains(one.Message, "is being terminated")
 	})
 }

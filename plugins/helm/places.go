@@ -1,10 +1,8 @@
 package main
 
 import (
-	"crypto/sha1"
-	"crypto/sha256"
 	"encoding/base64"
-	"fmt"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -25,13 +23,26 @@ type place struct {
 	Lead string `json:"lead,omitempty"`
 }
 
+func (p place) isInSameField(other place) bool { return p.Field == other.Field }
+
+// likeness is high if both are in the same fields, and highest if also after the same text there.
+func likeness(some, others []place) (score int) {
+	for _, one := range some {
+		if slices.Contains(others, one) {
+			score += 3
+		} else if slices.ContainsFunc(others, one.isInSameField) {
+			score++
+		}
+	}
+	return score
+}
+
 // text is the content of a field. One in base64 has a second text, which is decoded.
 type text struct {
 	object  object
 	field   string
 	depth   int
 	content string
-	folded  string
 }
 
 func textsOf(objects []object, namespace string) (texts []text) {
@@ -48,8 +59,10 @@ func textsOf(objects []object, namespace string) (texts []text) {
 					fields, _ := item.(map[string]any)
 					visit(field+"["+object(fields).text("name")+"]", item, 0)
 				}
+			case json.Number:
+				visit(field, string(value), depth)
 			case string:
-				texts = append(texts, text{one, field, depth, value, fold(value)})
+				texts = append(texts, text{one, field, depth, value})
 				if decoded, err := base64.StdEncoding.DecodeString(value); err == nil && depth < 2 && utf8.Valid(decoded) {
 					visit(field, string(decoded), depth+1)
 				}
@@ -70,68 +83,31 @@ func textsOf(objects []object, namespace string) (texts []text) {
 	return texts
 }
 
-// fold keeps every position.
-func fold(text string) string {
-	folded := []byte(text)
-	for index, letter := range folded {
-		if 'A' <= letter && letter <= 'Z' {
-			folded[index] += 'a' - 'A'
-		}
-	}
-	return string(folded)
-}
-
-// placesOf also finds a value whose case was changed, and one that was cut, indented, encoded or hashed.
-func placesOf(parts []string, texts []text) (places []place) {
-	for _, part := range parts {
-		traces := tracesOf(part)
-		for _, text := range texts {
-			for _, trace := range traces {
-				at := strings.Index(text.folded, trace)
-				if at < 0 || (len(trace) < shortest && text.folded != trace) {
-					continue
-				}
-				found := place{Field: text.field}
-				if !strings.Contains(part, "\n") {
-					start := max(strings.LastIndexByte(text.content[:at], '\n')+1, at-leadLength)
-					found.Lead = strings.ToValidUTF8(strings.TrimSpace(text.content[start:at]), "")
-				}
-				if !slices.Contains(places, found) {
-					places = append(places, found)
-				}
+// placesOf masks the other values in a place, since they differ from pass to pass. One may be in an object's name.
+func placesOf(forms []string, texts []text, mask *strings.Replacer) (places []place) {
+	for _, text := range texts {
+		for _, form := range forms {
+			// The start is enough, since `printf` and `slice` may cut it.
+			before, _, isThere := strings.Cut(text.content, form[:min(len(form), shortest)])
+			if !isThere || (len(form) < shortest && text.content != form) {
+				continue
+			}
+			lead := strings.TrimSpace(mask.Replace(before[strings.LastIndexByte(before, '\n')+1:]))
+			found := place{mask.Replace(text.field), strings.ToValidUTF8(lead[max(0, len(lead)-leadLength):], "")}
+			if !slices.ContainsFunc(places, found.isInSameField) {
+				places = append(places, found)
 			}
 		}
 	}
 	return places
 }
 
-func tracesOf(part string) []string {
-	if part == "" {
-		return nil
-	}
-	trace := part[:min(len(part), shortest+2)]
-	if lines := strings.Split(part, "\n"); len(lines) > 3 {
-		// The first lines of PEM are alike in all.
-		trace = lines[len(lines)/2]
-	} else if strings.Contains(part, "$2a$") {
-		trace = part[len(part)-shortest-2:]
-	}
-	traces := []string{trace, fmt.Sprintf("%x", sha256.Sum256([]byte(part)))[:shortest+2], fmt.Sprintf("%x", sha1.Sum([]byte(part)))[:shortest+2]}
-	if encoded := base64.StdEncoding.EncodeToString([]byte(part)); len(part) >= shortest && !strings.Contains(part, "\n") {
-		traces = append(traces, encoded[:shortest+2])
-	}
-	for index := range traces {
-		traces[index] = fold(traces[index])
-	}
-	return traces
-}
-
-// earlierValue is what stood in the place of a new value before, or empty if that is not plain.
-func earlierValue(value string, texts []text, namespace string, earlier func(object) (object, error)) (string, error) {
+// earlierValue is what stood in the place of a probe before, or empty if that is not plain.
+func earlierValue(value string, isLong bool, texts []text, namespace string, earlier func(object) (object, error)) (string, error) {
 	for _, now := range texts {
-		before, after, isThere := strings.Cut(now.content, strings.TrimSpace(value))
+		before, after, isThere := strings.Cut(now.content, value)
 		isWhole := strings.TrimSpace(before+after) == ""
-		if !isThere || (!isWhole && len(value) < shortest) {
+		if !isThere || (!isWhole && (isLong || len(value) < shortest)) {
 			continue
 		}
 		old, err := earlier(now.object)
@@ -152,7 +128,7 @@ func earlierValue(value string, texts []text, namespace string, earlier func(obj
 					found = append(found, strings.TrimSuffix(line, rest))
 				}
 			}
-			if len(found) == 1 && !strings.Contains(value, "\n") {
+			if len(found) == 1 {
 				return found[0], nil
 			}
 		}

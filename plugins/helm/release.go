@@ -36,6 +36,8 @@ type release struct {
 	Inputs    inputs    `json:"inputs"`
 	// Those of the revision before an upgrade.
 	Previous inputs `json:"previous,omitzero"`
+	// An upgrade began before the hooks after the install had worked, so it runs those too.
+	OwesInstall bool `json:"owesInstall,omitempty"`
 	// The runs of this revision.
 	Done           []string `json:"done,omitempty"`
 	Pending        []string `json:"pending,omitempty"`
@@ -87,6 +89,7 @@ func advance(cluster *cluster, stored *release, inputs inputs, now time.Time) (r
 	if stored != nil && stored.Inputs == inputs && stored.Event != deletion {
 		return *stored, nil
 	}
+	isWritten := cluster.parent.wasSynced(stored != nil && len(stored.Pending) == 0)
 	if stored != nil && len(stored.Pending) > 0 {
 		for _, kind := range []plugin.Kind{{APIVersion: "batch/v1", Kind: "Job"}, {APIVersion: "v1", Kind: "Pod"}} {
 			all, err := cluster.dependents(kind)
@@ -98,6 +101,7 @@ func advance(cluster *cluster, stored *release, inputs inputs, now time.Time) (r
 				if !slices.Contains(stored.Pending, key) {
 					continue
 				}
+				isWritten = isWritten || strings.HasPrefix(key, "post-")
 				if isAtWork(live) {
 					return release{}, plugin.Wait(fmt.Sprintf("the hook %s/%s is still running; delete it to go on at once", kind.Kind, live.name()))
 				}
@@ -108,11 +112,12 @@ func advance(cluster *cluster, stored *release, inputs inputs, now time.Time) (r
 			}
 		}
 	}
-	return next(stored, inputs, cluster.parent.wasSynced(stored != nil), now), nil
+	return next(stored, inputs, isWritten, now), nil
 }
 
-func next(stored *release, wanted inputs, wasSynced bool, now time.Time) release {
-	if stored == nil && !wasSynced {
+// `isWritten` says whether the chart's objects have ever been.
+func next(stored *release, wanted inputs, isWritten bool, now time.Time) release {
+	if stored == nil && !isWritten {
 		return release{Revision: 1, Event: install, IsInstall: true, Time: now, Inputs: wanted}
 	}
 	last := release{Revision: 1}
@@ -121,13 +126,17 @@ func next(stored *release, wanted inputs, wasSynced bool, now time.Time) release
 	}
 	next := last
 	next.Revision, next.Time, next.Inputs = last.Revision+1, now, wanted
-	switch {
-	case last.Event == install && (len(last.Pending) > 0 || !wasSynced):
-		// It goes on, without the hooks that have worked.
-	case last.Event == upgrade && last.Previous == wanted && last.Inputs.Chart != wanted.Chart:
-		next.Event, next.IsInstall, next.Done, next.Previous = rollback, false, nil, inputs{}
-	default:
-		next.Event, next.IsInstall, next.Done, next.Previous = upgrade, false, nil, last.Inputs
+	isOnce := func(key string) bool { return strings.Contains(key, "-install ") }
+	next.Done = slices.DeleteFunc(slices.Clone(last.Done), func(key string) bool { return !isOnce(key) })
+	if last.Event == install && (!isWritten || slices.ContainsFunc(last.Pending, func(key string) bool { return strings.HasPrefix(key, "pre-") })) {
+		return next
+	}
+	next.Event, next.IsInstall, next.Previous = upgrade, false, last.Inputs
+	if last.Event == upgrade && last.Previous == wanted && last.Inputs.Chart != wanted.Chart {
+		next.Event, next.Previous = rollback, inputs{}
+	}
+	if next.OwesInstall = slices.ContainsFunc(last.Pending, isOnce); !next.OwesInstall {
+		next.Done = nil
 	}
 	return next
 }

@@ -16,8 +16,9 @@ func TestTheNextRevision(t *testing.T) {
 	}{
 		"a new parent":             {nil, false, old, install, false},
 		"one that stored nothing":  {nil, true, old, upgrade, false},
-		"an install with a hook":   {&release{Event: install, Inputs: old, Pending: []string{"x"}}, true, newValues, install, true},
+		"an install with a hook":   {&release{Event: install, Inputs: old, Pending: []string{"pre-install x"}}, true, newValues, install, true},
 		"an install never written": {&release{Event: install, Inputs: old}, false, newValues, install, true},
+		"one that is written":      {&release{Event: install, Inputs: old, Pending: []string{"post-install x"}}, true, newValues, upgrade, true},
 		"after an install":         {&release{Event: install, Inputs: old}, true, newChart, upgrade, false},
 		"back to the last chart":   {&release{Event: upgrade, Inputs: newChart, Previous: old}, true, old, rollback, false},
 		"back to the last values":  {&release{Event: upgrade, Inputs: newValues, Previous: old}, true, old, upgrade, false},
@@ -25,10 +26,10 @@ func TestTheNextRevision(t *testing.T) {
 		"after a takeover":         {&release{Inputs: old, TakenOverAt: 1}, false, newValues, upgrade, false},
 	} {
 		if row.stored != nil {
-			row.stored.Done = []string{"y"}
+			row.stored.Done = []string{"pre-install y", "pre-upgrade z"}
 		}
 		got := next(row.stored, row.wanted, row.wasSynced, time.Time{})
-		if got.Event != row.event || (len(got.Done) > 0) != row.keepsDone || got.Inputs != row.wanted {
+		if got.Event != row.event || (len(got.Done) == 1) != row.keepsDone || len(got.Done) > 1 || got.Inputs != row.wanted {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}

@@ -46,7 +46,7 @@ func (r *rendered) all() []object {
 	return all
 }
 
-// renderRelease renders until each generated value is the one that belongs in its place, and notes those in the release.
+// renderRelease notes the generated values in the release.
 func renderRelease(cluster *cluster, chart *chart, release *release, former helmRelease, now time.Time) (*rendered, error) {
 	capabilities, err := newCapabilities(cluster, chart)
 	if err != nil {
@@ -60,34 +60,28 @@ func renderRelease(cluster *cluster, chart *chart, release *release, former helm
 		}
 		return former.objects[declared.id(cluster.namespace)], nil
 	}
-	generator := newGenerator(release.Generated, cluster.namespace, now, cluster.Watchdog)
-	for pass := 1; ; pass++ {
-		generator.begin()
-		result, err := renderOnce(cluster, chart, capabilities, release, generator)
-		isSettled := false
-		if err == nil {
-			isSettled, err = generator.settle(result.all(), cluster.lookedUp, earlier)
-		} else if generator.hasRetired && pass < maxPasses {
-			continue
-		}
-		switch {
-		case err != nil:
+	var result *rendered
+	generator := newGenerator(release.Generated, now, cluster.Watchdog)
+	pass := func() ([]object, error) {
+		if result, err = renderOnce(cluster, chart, capabilities, release, generator); err != nil {
 			return nil, err
-		case !isSettled && pass == maxPasses:
-			return nil, errors.New("cannot tell which generated value belongs where, since the output depends on them")
-		case isSettled:
-			release.Generated = generator.toStore()
-			result.needsRelease = result.needsRelease || usesRevision || len(release.Generated) > 0
-			if renewal, isDue := generator.nextRenewal(); isDue {
-				cluster.RequeueAfter(renewal.Sub(now))
-			}
-			if former.isToTakeOver {
-				release.Pins, err = pinDifferences(result.objects, former.objects, cluster.namespace, earlier)
-			}
-			applyPins(result.objects, release.Pins, cluster.namespace)
-			return result, err
 		}
+		return result.all(), nil
 	}
+	if err := generator.run(cluster.namespace, pass, earlier); err != nil {
+		return nil, err
+	}
+	release.Generated = generator.toStore()
+	result.needsRelease = result.needsRelease || usesRevision || len(release.Generated) > 0
+	if renewal, isDue := generator.nextRenewal(); isDue {
+		cluster.RequeueAfter(renewal.Sub(now))
+	}
+	if former.isToTakeOver {
+		release.Pins, err = pinDifferences(result.objects, former.objects, cluster.namespace, earlier)
+	}
+	applyPins(result.objects, release.Pins, cluster.namespace)
+	keepPasswordsWithVolumes(result, release.Generated, cluster)
+	return result, err
 }
 
 func renderOnce(cluster *cluster, chart *chart, capabilities *capabilities, release *release, generator *generator) (*rendered, error) {
@@ -116,10 +110,11 @@ func renderOnce(cluster *cluster, chart *chart, capabilities *capabilities, rele
 	if err == nil {
 		return result, nil
 	}
+	message := generator.mask().Replace(err.Error())
 	if failure, isRead := errors.AsType[*plugin.Failure](cluster.failedRead); isRead {
-		return nil, &plugin.Failure{Reason: failure.Reason, Message: err.Error()}
+		return nil, &plugin.Failure{Reason: failure.Reason, Message: message}
 	}
-	return nil, plugin.Terminal("TemplateError", err.Error())
+	return nil, plugin.Terminal("TemplateError", message)
 }
 
 // markFiles has each file tell when it begins and ends, also where another includes it. Line numbers stay.

@@ -4,7 +4,7 @@ use serde_json::json;
 use trimtab_plan::Object;
 
 use super::{PARENT, copy_chart, expect_rest, run, secret, write_chart};
-use crate::harness::{World, patiently, read, require};
+use crate::harness::{Api, World, patiently, read, require};
 
 const FIRST: &str = r#"{{- $ca := genCA "ca" 365 }}{{ $tls := genSignedCert "web" nil (list .Values.host) 365 $ca }}
 {{- $old := lookup "v1" "Secret" .Release.Namespace "web" }}
@@ -97,4 +97,23 @@ stringData:
     world.set(PARENT, "spec: {colour: red, key: true}");
     patiently(|| world.check_reason(PARENT, "Synced", &[]));
     assert!(secret(&world, "web")["key"].text().len() > 3000);
+}
+
+#[test]
+fn a_password_outlasts_its_parent_with_the_claim_that_it_may_lock() {
+    let world = World::on(Api::collecting());
+    let claim = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: web}, \
+        spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}";
+    let secrets = "{apiVersion: v1, kind: Secret, metadata: {name: web}, stringData: {a: 'x{{ randAlpha 40 | trunc 20 }}'}}\n\
+        ---\n{apiVersion: v1, kind: Secret, metadata: {name: plain}}";
+    write_chart(&world, "1.0.0", &[("claim.yaml", claim), ("secrets.yaml", secrets)]);
+    run(&world, "spec.dependents: [{apiVersion: v1, kind: Secret}, {apiVersion: v1, kind: PersistentVolumeClaim}]");
+    world.add(PARENT, "spec: {}");
+    world.expect_reason(PARENT, "Synced", &[]);
+    let first = secret(&world, "web");
+    world.delete(PARENT);
+    [PARENT, "Secret/plain", "Secret/trimtab-helm.shop.web"].iter().for_each(|one| drop(world.expect(one, "null")));
+    world.add(PARENT, "spec: {}");
+    world.expect_reason(PARENT, "Synced", &[]);
+    assert_eq!(secret(&world, "web"), first);
 }

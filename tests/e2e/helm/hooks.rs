@@ -115,6 +115,12 @@ fn delete_hooks_run_in_the_foreground_too_and_not_for_what_is_kept() {
         assert_eq!(world.get(&format!("ConfigMap/{name}")).is_null(), policy == "Foreground");
     }
     assert_eq!(creations(&world, "goodbye"), 1);
+
+    // No Job can be made in a namespace that goes.
+    world.add(PARENT, "spec: {}");
+    world.expect(PARENT, READY);
+    world.delete("Namespace/$ns");
+    world.expect(PARENT, "null");
 }
 
 #[test]

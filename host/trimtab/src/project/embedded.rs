@@ -68,7 +68,7 @@ pub fn helm_plugin() -> Files {
         files!("go/internal/abi" => "plugin-sdk/go/internal/abi/": "abi.go", "call.go", "host_wasip1.go", "memory_wasip1.go", "reply_wasip1.go"),
         files!("../plugins/helm" => "plugins/helm/": "go.mod", "go.sum", "capabilities.go", "chart.go", "cluster.go", "crds.go"),
         files!("../plugins/helm" => "plugins/helm/": "generated.go", "generator.go", "hooks.go", "main.go", "object.go", "pins.go"),
-        files!("../plugins/helm" => "plugins/helm/": "places.go", "release.go", "render.go", "takeover.go"),
+        files!("../plugins/helm" => "plugins/helm/": "assign.go", "places.go", "probes.go", "release.go", "render.go", "takeover.go", "volumes.go"),
         files!("../plugins/helm/unlinked/apiextensions" => "plugins/helm/unlinked/apiextensions/":
             "go.mod", "pkg/apis/apiextensions/v1/v1.go", "pkg/apis/apiextensions/v1beta1/v1beta1.go"),
         files!("../plugins/helm/unlinked/client-go" => "plugins/helm/unlinked/client-go/":
