@@ -195,3 +195,45 @@ fn a_change_to_it_calls_a_plugin_that_waits() {
         world.until(|| require(waits() > before, || "the plugin has not been called".into()));
     }
 }
+
+#[test]
+fn what_an_orphan_deletion_leaves_is_neither_overwritten_nor_deleted_by_others() {
+    let world = World::on(Api::collecting());
+    let orphan = |parent: &str| {
+        world.api.must("DELETE", &format!("{}?propagationPolicy=Orphan", world.url(parent)), &Value::Null);
+        world.expect(parent, "null");
+    };
+    world.run("probe", SHARED);
+    add(&world, "Probe/a", "{x: a, all: old}");
+    add(&world, "Probe/friend", "{all: old, friend: x}");
+    world.add("Probe/rival", &wants("{x: rival}"));
+    world.expect_reason("Probe/rival", "FieldConflict", &[]);
+    orphan("Probe/a");
+    world.expect_reason("Probe/rival", "FieldConflict", &[":shared/left:$ns/a"]);
+    world.set("Probe/friend", &wants("{all: new, friend: x}"));
+    world.expect("ConfigMap/common", "data: {x: a, all: new, friend: x}");
+    ["Probe/rival", "Probe/friend"].iter().for_each(|parent| remove(&world, parent));
+    world.expect("ConfigMap/common", "data: {x: a}");
+
+    add(&world, "Probe/later", "{later: x}");
+    remove(&world, "Probe/later");
+    world.add("Probe/a", "spec.objects: []");
+    world.expect_reason("Probe/a", "Synced", &[]);
+    world.expect("ConfigMap/common", "data: {x: a}");
+    world.set("Probe/a", &wants("{x: back}"));
+    world.expect("ConfigMap/common", "data: {x: back}");
+    remove(&world, "Probe/a");
+    world.expect("ConfigMap/common", "null");
+}
+
+#[test]
+fn a_retained_one_keeps_the_fields_of_each_parent_that_leaves() {
+    let world = World::new();
+    world.run("probe", SHARED);
+    ["a", "b", "c"].iter().for_each(|name| add(&world, &format!("Probe/{name}"), &format!("{{{name}: x}}")));
+    world.set("ConfigMap/common", r#"'metadata.annotations["trimtab.dev/deletion-policy"]': retain"#);
+    world.set("Probe/a", "spec.objects: []");
+    world.expect("Probe/a", "metadata.finalizers: null");
+    ["Probe/b", "Probe/c"].iter().for_each(|parent| remove(&world, parent));
+    world.expect("ConfigMap/common", "data: {a: x, b: x, c: x}");
+}

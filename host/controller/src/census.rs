@@ -1,6 +1,7 @@
 //! Counts what a Reconciler manages.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use trimtab_cluster::{Cached, Key};
 use trimtab_plan::{GroupKind, ObjectId, marks, stash};
@@ -10,11 +11,13 @@ use crate::reconcile::resource_id;
 
 /// By kind. What parents that are gone have left behind does not count.
 pub fn census(bound: &BoundSpec) -> BTreeMap<GroupKind, usize> {
+    let is_share =
+        |name: &Arc<str>| marks::sharing_reconciler(name) == Some(bound.name()) && !marks::is_left_manager(name);
     let is_managed = |object: &Cached| {
         object.reconciler() == Some(bound.name())
             && !stash::is_named(&object.key.name)
             && (parent_of(object).is_some_and(|parent| bound.parents.get(&parent).is_some())
-                || object.parents_managers.iter().any(|one| marks::sharing_reconciler(one) == Some(bound.name())))
+                || object.parents_managers.iter().any(is_share))
     };
     let mut counts = BTreeMap::from_iter(bound.dependents.iter().map(|watches| {
         (watches.info.kind.clone(), watches.list(None).iter().filter(|object| is_managed(object)).count())

@@ -36,6 +36,8 @@ pub(crate) const MANAGER_PREFIX: &str = "trimtab/";
 pub(crate) const ON_SUCCESS: &str = ":on-success";
 /// Follows the Reconciler's name in the manager of a parent's share.
 const SHARING: &str = ":shared";
+/// Precedes the parent in the manager of a share that it has left behind. No namespace has a colon.
+const LEFT: &str = "left:";
 /// The server takes no longer name.
 const MAX_MANAGER_BYTES: usize = 128;
 const FINALIZER_PREFIX: &str = "finalizer.trimtab.dev/";
@@ -58,6 +60,15 @@ pub fn parents_manager(reconciler: &str, parent: &ObjectId) -> String {
 /// The same for its part in shared dependents.
 pub fn sharing_manager(reconciler: &str, parent: &ObjectId) -> String {
     parents_manager(&format!("{reconciler}{SHARING}"), parent)
+}
+
+/// The same once the parent is gone and its fields have stayed.
+pub(crate) fn left_manager(reconciler: &str, parent: &ObjectId) -> String {
+    sharing_manager(reconciler, &ObjectId { namespace: format!("{LEFT}{}", parent.namespace), ..parent.clone() })
+}
+
+pub fn is_left_manager(manager: &str) -> bool {
+    split_parents_manager(manager).is_some_and(|(_, parent)| parent.starts_with(LEFT))
 }
 
 /// The Reconciler in a [`sharing_manager`].
@@ -104,6 +115,8 @@ mod tests {
         let (reconciler, id) = ("r".repeat(63), |name: &str| ObjectId::from_mark(&format!("App/shop/{name}")).unwrap());
         assert_eq!(parents_manager("apps", &id("one")), "trimtab/apps/shop/one");
         assert_eq!(sharing_manager("apps", &id("one")), "trimtab/apps:shared/shop/one");
+        assert_eq!(left_manager("apps", &id("one")), "trimtab/apps:shared/left:shop/one");
+        assert!(is_left_manager(&left_manager(&reconciler, &id(&"n".repeat(253)))));
         let [one, other] = ["a", "b"].map(|last| sharing_manager(&reconciler, &id(&("é".repeat(100) + last))));
         assert!(one != other && one.len() <= 128, "{one}");
         assert_eq!(sharing_reconciler(&one), Some(&*reconciler));

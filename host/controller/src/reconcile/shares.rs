@@ -134,7 +134,7 @@ pub async fn leave(clients: &Clients<'_>, users: &UserRules, object: &Value, par
     let Some((kind, watches)) = policy.dependent(&id.kind).zip(context.bound.dependents_of(&id.kind)) else {
         return Ok(());
     };
-    let (mut current, mut keeps) = (sender.latest(id, || Some(object.clone())), parting == Parting::Keeps);
+    let (mut current, mut is_stuck) = (sender.latest(id, || Some(object.clone())), false);
     let (mut memory, mut findings) = (PatchMemory::default(), None);
     for _ in 0..MAX_ATTEMPTS + MAX_STEPS {
         let Some(live) = current.filter(|live| is_shared_by(policy, parent, live) && !live.is_terminating()) else {
@@ -162,7 +162,8 @@ pub async fn leave(clients: &Clients<'_>, users: &UserRules, object: &Value, par
             _ => {}
         }
         let share = Share { policy, parent, users, kind, id, memory: &memory };
-        let (plan, own) = (share.leave(&live, keeps), share.manager());
+        let plan = if is_stuck { share.abandon(&live) } else { share.leave(&live, parting == Parting::Keeps) };
+        let own = share.manager();
         let (request, manager) = match &plan.action {
             PatchAction::Unchanged => return Ok(()),
             PatchAction::Blocked(problem) => return Err(problem.clone()),
@@ -179,9 +180,9 @@ pub async fn leave(clients: &Clients<'_>, users: &UserRules, object: &Value, par
                 Some(object)
             }
             Ok(Sent::Outdated(fresh)) => fresh,
-            Err(error) if !keeps && cannot_be_withdrawn(&error) => {
+            Err(error) if !is_stuck && parting != Parting::Keeps && cannot_be_withdrawn(&error) => {
                 reporter.warn(EventReason::Kept, format!("its fields stay in {}", fail(error).message));
-                keeps = true;
+                is_stuck = true;
                 Some(live)
             }
             Err(error) => return Err(fail(error)),

@@ -8,7 +8,7 @@ use crate::entries::{Entry, UNKNOWN_MANAGER, entries, entries_patch};
 use crate::field_set::{Key, has_apply_entry};
 use crate::object::is_empty_collection;
 use crate::schema::Layout;
-use crate::{FieldSet, Object, Path, Schema};
+use crate::{FieldSet, Object, Path, Schema, marks};
 
 /// A merge patch that ends the manager's patch, and leaves its values in place.
 pub fn hand_over(live: &Value, manager: &str) -> Option<Value> {
@@ -101,18 +101,20 @@ impl Leaf {
     }
 }
 
-fn entries_without<'a>(live: &'a Value, manager: &str, leaves: &[&Leaf]) -> Vec<Entry<'a>> {
+fn entries_without<'a>(live: &'a Value, is_meant: impl Fn(&Entry<'_>) -> bool, leaves: &[&Leaf]) -> Vec<Entry<'a>> {
     let mut all = entries(live);
-    for ours in all.iter_mut().filter(|entry| entry.is_main_apply_of(manager)) {
+    for ours in all.iter_mut().filter(|entry| is_meant(entry)) {
         leaves.iter().for_each(|leaf| ours.fields.remove(&leaf.keys));
     }
     all
 }
 
-/// A merge patch by which the manager stops holding fields that others hold too.
+/// A merge patch by which the manager stops holding fields that others hold too. So do parents that are gone, since
+/// they would never follow.
 pub(super) fn step_back(live: &Value, manager: &str, leaves: &[Leaf]) -> Option<Value> {
     let leaves = Some(Vec::from_iter(leaves)).filter(|leaves| !leaves.is_empty())?;
-    entries_patch(live, entries_without(live, manager, &leaves))
+    let steps_back = |entry: &Entry<'_>| entry.is_main_apply_of(manager) || marks::is_left_manager(entry.manager);
+    entries_patch(live, entries_without(live, steps_back, &leaves))
 }
 
 /// A JSON patch that gives fields their earlier values, or for null keeps the present one, and lets go of them.
@@ -120,7 +122,8 @@ pub(super) fn restore(live: &Value, manager: &str, earlier: &[(Leaf, &Value)]) -
     if earlier.is_empty() {
         return None;
     }
-    let mut all = entries_without(live, manager, &Vec::from_iter(earlier.iter().map(|(leaf, _)| leaf)));
+    let leaves = Vec::from_iter(earlier.iter().map(|(leaf, _)| leaf));
+    let mut all = entries_without(live, |entry| entry.is_main_apply_of(manager), &leaves);
     let whole = || FieldSet { member: true, ..FieldSet::default() };
     all.extend(earlier.iter().map(|(leaf, _)| nobodys(live["apiVersion"].text(), whole().under(&leaf.keys))));
     let rewritten = entries_patch(live, all)?;

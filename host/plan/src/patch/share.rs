@@ -1,6 +1,7 @@
 //! A dependent that several parents share. Each holds its fields as a patch does, and its entry is its share.
 //!
 //! It has no owner reference. So only the host deletes it, and only in a version that shows no other share.
+//! A share that must stay is renamed, and goes on counting: nobody forces its fields or deletes the object.
 
 use serde_json::{Value, json};
 
@@ -11,7 +12,7 @@ use crate::field_set::{Key, has_apply_entry};
 use crate::ownership::{Ownership, asked_policy, names_parent, ownership};
 use crate::{
     DeletionPolicy, DependentKind, Desired, FieldSet, GroupKind, Object, ObjectId, Parent, Policy, Problem, Reason,
-    UserRules, annotations, hand_over, is_restored, marks,
+    UserRules, hand_over, is_restored, marks,
 };
 
 /// Each has an entry in `managedFields`, and is reconciled when the object changes.
@@ -32,6 +33,10 @@ impl Share<'_> {
         marks::sharing_manager(&self.policy.reconciler, &self.parent.id)
     }
 
+    fn left_manager(&self) -> String {
+        marks::left_manager(&self.policy.reconciler, &self.parent.id)
+    }
+
     /// Takes a share with the marks alone, so that the object stays for a parent whose fields wait or conflict.
     pub fn join(&self, live: &Value) -> PatchPlan {
         let (Self { policy, parent, kind, .. }, shown) = (*self, self.id.shown_to(&self.parent.id));
@@ -39,6 +44,7 @@ impl Share<'_> {
         let blocked = |problem: Problem| PatchPlan::only(PatchAction::Blocked(problem.retried()));
         match ownership(policy, kind, parent, live) {
             _ if live.is_terminating() => self.plan(Some(&json!({})), live),
+            _ if has_apply_entry(live, &self.left_manager()) => renamed(live, &self.left_manager(), &self.manager()),
             _ if sharers(policy, live).count() >= MAX_SHARES => {
                 blocked(Reason::LimitExceeded.because(format!("{shown} is shared by {MAX_SHARES} parents already")))
             }
@@ -55,19 +61,20 @@ impl Share<'_> {
         self.plan(Some(&desired.object), live.unwrap_or(&Value::Null))
     }
 
-    /// Gives the share up. With `keeps`, or if it is the last, the values stay.
+    /// Gives the share up. With `keeps`, under retention, or if it is the last, it is left behind.
     pub fn leave(&self, live: &Value, keeps: bool) -> PatchPlan {
-        let manager = self.manager();
-        if keeps || is_last_share(self.policy, live) {
-            let Some(mut patch) = hand_over(live, &manager) else { return PatchPlan::only(PatchAction::Unchanged) };
-            // The last of the others must not delete it either.
-            if annotations::retains(&self.parent.object) {
-                patch["metadata"]["annotations"][marks::DELETION_POLICY] = "retain".into();
-            }
-            return PatchPlan::only(PatchAction::HandOver(patch));
+        let (manager, is_retained) =
+            (self.manager(), asked_policy(self.kind, self.parent, live) == DeletionPolicy::Retain);
+        if keeps || is_retained || is_last_share(self.policy, live) {
+            return renamed(live, &manager, &self.left_manager());
         }
         self.bequest(live, &manager)
             .map_or_else(|| self.plan(None, live), |patch| PatchPlan::only(PatchAction::Prepare(patch)))
+    }
+
+    /// Gives up a share whose fields the server does not let go. They stay until the object goes.
+    pub fn abandon(&self, live: &Value) -> PatchPlan {
+        PatchPlan::only(hand_over(live, &self.manager()).map_or(PatchAction::Unchanged, PatchAction::HandOver))
     }
 
     fn plan(&self, fields: Option<&Value>, live: &Value) -> PatchPlan {
@@ -115,12 +122,18 @@ impl Share<'_> {
         let mut all = entries(live);
         let ours = all.iter().find(|entry| entry.is_main_apply_of(manager)).filter(|ours| !without_marks(ours))?;
         let fields = self::without_marks(ours.fields.clone(), manager);
-        let sharers = Vec::from_iter(sharers(self.policy, live));
+        let sharers = Vec::from_iter(sharers(self.policy, live).filter(|sharer| !marks::is_left_manager(sharer)));
         for heir in all.iter_mut().filter(|entry| sharers.contains(&entry.manager) && without_marks(entry)) {
             heir.fields.add(fields.clone());
         }
         entries_patch(live, all)
     }
+}
+
+fn renamed(live: &Value, old: &str, new: &str) -> PatchPlan {
+    let mut all = entries(live);
+    all.iter_mut().filter(|entry| entry.is_main_apply_of(old)).for_each(|entry| entry.manager = new);
+    PatchPlan::only(entries_patch(live, all).map_or(PatchAction::Unchanged, PatchAction::Prepare))
 }
 
 fn without_marks<'a>(mut fields: FieldSet<'a>, manager: &str) -> FieldSet<'a> {
