@@ -89,6 +89,14 @@ fn the_server_converts_through_the_host_from_a_cold_start_and_a_refused_job_is_n
     let foreign = review(&world, &[stored.clone(), edited(&stored, &json!({"kind": "Bundle"}))]);
     assert!(foreign["result"]["message"].text().contains("the Reconciler is for Schedule"), "{foreign}");
 
+    // One object that the plugin cannot read would fail every list.
+    let deep = (0..200).fold(json!(1), |inner, _| json!({"a": inner}));
+    let mut object = edited(&documents("examples/schedule/parent.yaml")[0], &yearly);
+    (object["metadata"]["name"], object["spec"]["jobTemplate"]["spec"]["deep"]) = ("deep".into(), deep);
+    assert_eq!(world.api.call("POST", &url(&world, V1, ""), &object).0, 201);
+    assert_eq!(world.api.call("GET", &url(&world, V2, ""), &Value::Null).0, 200);
+    world.api.call("DELETE", &url(&world, V1, "deep"), &Value::Null);
+
     // The last run is long ago, so one is due.
     let long_ago = "2020-07-01T02:00:00Z";
     let set_status = |object: &str, status| {

@@ -92,7 +92,7 @@ stringData:
     assert_eq!(secret(&world, "web")["needed"], "red");
 
     world.add("Shop/looping", "spec: {colour: red, loops: true}");
-    world.expect_reason("Shop/looping", "LimitExceeded", &["shop/templates/secret.yaml", "may loop"]);
+    patiently(|| world.check_reason("Shop/looping", "LimitExceeded", &["shop/templates/secret.yaml", "may loop"]));
     world.set("Shop/looping", "spec.loops: false");
     world.set(PARENT, "spec: {colour: red, key: true}");
     patiently(|| world.check_reason(PARENT, "Synced", &[]));

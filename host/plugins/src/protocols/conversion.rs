@@ -12,6 +12,7 @@ use trimtab_plan::{GroupKind, Object, ObjectId, converted_metadata, text};
 use trimtab_sandbox::{Caller, CompiledPlugin, Export};
 use trimtab_spec::Reconciler;
 
+use super::deep_parts::DeepParts;
 use crate::module::{Code, Module};
 
 type Members<'j> = BTreeMap<String, &'j RawValue>;
@@ -86,14 +87,25 @@ impl Converter {
     async fn call(&self, original: &Parts<'_>, api_version: &str) -> Result<Box<RawValue>, String> {
         let unreadable = |_| "the result is no JSON object with metadata".to_owned();
         let input = original.with(original.head.metadata(), None).map_err(unreadable)?;
-        let call = self.plugin.convert(self.caller, input.get().into(), api_version, self.limits).await;
-        let output = match call.result.map_err(|error| error.to_string())? {
-            Reply::Json(output) => output,
-            Reply::Failed(failure) => return Err(failure.message),
-            _ => String::new(),
+        let output = match self.ask(input.get().into(), api_version).await {
+            Ok(output) => output,
+            Err(refusal) => {
+                let (shallow, parts) = DeepParts::take_from(&input).ok_or(refusal)?;
+                let output = self.ask(shallow, api_version).await?;
+                parts.put_into(&output).ok_or("it is nested too deeply for the plugin")?
+            }
         };
         let converted = Parts::of(&output).map_err(unreadable)?;
         let metadata = converted_metadata(&original.head, &converted.head, api_version)?;
         converted.with(&metadata, original.managed_fields).map_err(unreadable)
+    }
+
+    async fn ask(&self, input: String, api_version: &str) -> Result<String, String> {
+        let call = self.plugin.convert(self.caller, input, api_version, self.limits).await;
+        match call.result.map_err(|error| error.to_string())? {
+            Reply::Json(output) => Ok(output),
+            Reply::Failed(failure) => Err(failure.message),
+            _ => Ok(String::new()),
+        }
     }
 }

@@ -2,5 +2,6 @@
 
 pub mod component;
 pub mod conversion;
+mod deep_parts;
 pub mod external;
 pub mod whitebox;

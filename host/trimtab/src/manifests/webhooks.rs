@@ -72,7 +72,9 @@ impl Hook {
     pub fn check_paths(rules: Vec<Value>) -> Self {
         let any = marks::IGNORE_ANNOTATIONS.map(|key| format!("'{key}' in object.metadata.annotations")).join(" || ");
         let annotated = format!("has(object.metadata.annotations) && ({any})");
-        Self::check(rules, json!({"matchConditions": [{"name": "annotated", "expression": annotated}]}))
+        // For another version the server would convert first, and fail the write if the host is down.
+        let conditions = json!([{"name": "annotated", "expression": annotated}]);
+        Self::check(rules, json!({"matchConditions": conditions, "matchPolicy": "Exact"}))
     }
 }
 
