@@ -89,6 +89,10 @@ func (g *generator) recover(one *call, texts []text, namespace string, earlier f
 			break
 		}
 		old, err := earlierValue(form, isPEM, texts, namespace, earlier)
+		// The field may have held a placeholder until now.
+		if isPEM && !strings.Contains(old, "-----BEGIN ") {
+			old = ""
+		}
 		switch {
 		case err != nil:
 			return nil, err

@@ -233,7 +233,7 @@ fn a_retained_one_keeps_the_fields_of_each_parent_that_leaves() {
     ["a", "b", "c"].iter().for_each(|name| add(&world, &format!("Probe/{name}"), &format!("{{{name}: x}}")));
     world.set("ConfigMap/common", r#"'metadata.annotations["trimtab.dev/deletion-policy"]': retain"#);
     world.set("Probe/a", "spec.objects: []");
-    world.expect("Probe/a", "metadata.finalizers: null");
+    world.await_log("gave up its share", 1);
     ["Probe/b", "Probe/c"].iter().for_each(|parent| remove(&world, parent));
     world.expect("ConfigMap/common", "data: {a: x, b: x, c: x}");
 }
