@@ -3,7 +3,7 @@
 set -euo pipefail
 binary=$1 plugins=$2 root=$3
 
-install -D "$binary" "$root/bin/trimtab"
+install -D --strip "$binary" "$root/bin/trimtab"
 for file in $(ldd "$binary" | grep -o '/[^ ]*') /etc/ssl/certs/ca-certificates.crt; do
   install -D "$file" "$root$file"
 done

@@ -1,4 +1,4 @@
-# Required. Built from deploy/Dockerfile. No image is published.
+# Required. `cargo xtask image` builds it. No image is published.
 image: ""
 imagePullSecrets: []
 # For each shard. One leads, and the others stand by.
@@ -21,7 +21,7 @@ retentionPolicy: true
 webhooks: false
 # Get their certificate from cert-manager. By default the host makes and rotates its own.
 certManager: false
-# A PodMonitor and the alert rules. It needs the Prometheus Operator.
+# A PodMonitor, the alert rules and a Grafana dashboard. It needs the Prometheus Operator.
 monitoring: false
 resources:
   requests: {cpu: 100m, memory: 128Mi}

@@ -1,9 +1,6 @@
 //! Gauges that a plugin sets.
 
-use std::fs::File;
-use std::process::Command;
-
-use crate::harness::{Finish, World, require};
+use crate::harness::{Prometheus, World, require};
 
 #[test]
 fn gauges_are_exported_while_they_are_set_and_their_parent_is_there() {
@@ -27,10 +24,7 @@ fn gauges_are_exported_while_they_are_set_and_their_parent_is_there() {
         trimtab_plan::text::HIDDEN
     );
     expect(&[&of_a, of_b]);
-    world.write("metrics", world.http("/metrics").split_once("\r\n\r\n").unwrap().1);
-    let mut promtool = Command::new(trimtab_testbed::promtool().unwrap());
-    let output = promtool.args(["check", "metrics"]).stdin(File::open(world.path("metrics")).unwrap()).finish();
-    assert!(output.status.success(), "{output:?}");
+    assert_eq!(Prometheus::start(&world).value("sum(trimtab_custom_lag_seconds)"), Ok(2.5));
 
     for (steps, reason) in
         [("{gauges: 257}", "LimitExceeded"), ("{gauge: [Lag, [], 1]}", "OutputRefused"), ("", "Synced")]

@@ -117,7 +117,7 @@ fn the_last_good_spec_runs_on_through_a_restart() {
     let shown = world.ask(&["status", "$ns"]).split_whitespace().collect::<Vec<_>>().join(" ");
     for words in [
         "Probe.cases.trimtab.dev False InvalidSpec sha256:",
-        " - 2 1 ",
+        " - 2 1 1 0 0 1 ",
         "did you mean",
         "/failing PluginError on purpose",
     ] {

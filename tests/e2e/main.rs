@@ -32,6 +32,7 @@ mod loss;
 mod memory_budget;
 mod on_success;
 mod operations;
+mod packages;
 mod parent_status;
 mod patches;
 mod plugins;

@@ -19,6 +19,7 @@ pub fn build(host: Option<&Path>, destination: Option<&Path>) -> Result<PathBuf>
     let top = stage.join(&name);
 
     copy(&host, &top.join("bin/trimtab"))?;
+    std::os::unix::fs::symlink("trimtab", top.join("bin/kubectl-trimtab"))?;
     for source in
         fs::read_dir(root.join("plugins"))?.map(|entry| Ok(entry?.file_name())).chain([anyhow::Ok("rest-api".into())])
     {

@@ -2,6 +2,7 @@
 
 mod demo;
 mod dist;
+mod image;
 mod lint;
 mod schemas;
 
@@ -10,9 +11,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use trimtab_testbed::{
-    build_helm_plugin, build_plugins, cargo, go, helm, kwok, language_path, moto_server, programs, promtool,
+    build_helm_plugin, build_plugins, cargo, go, helm, kwok, language_path, moto_server, programs, prometheus,
     registry_tool, run, valkey_server, vault, workspace_root,
 };
+
+use crate::image::Destination;
 
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
@@ -23,6 +26,7 @@ Usage: cargo xtask COMMAND
   soak [--faults N] [--seed N]    Change 200 parents through 200 faults, and check that nothing was lost
   bench [PART]                    Measure trimtab beside native operators, and rewrite docs/performance.md
   dist [--host BINARY] [--to DIR] Make the archive of a release in target/dist
+  image REFERENCE [--host BINARY] Build the host's image and push it, or write it if REFERENCE ends in .tar
   plugins                         Build the plugins into target/plugins
   lint                            Lint and type-check all that is not Rust
   schemas                         Rewrite what offline commands know of built-in kinds";
@@ -45,6 +49,10 @@ fn main() -> ExitCode {
         }
         ["dist", ..] if takes(&["--host", "--to"]) => {
             dist::build(host, value("--to").map(Path::new)).map(|archive| println!("{}", archive.display()))
+        }
+        ["image", to] | ["image", to, "--host", _] => {
+            let is_archive = to.ends_with(".tar");
+            image::build(host, if is_archive { Destination::Archive(Path::new(to)) } else { Destination::Registry(to) })
         }
         ["soak", ..] if takes(&["--faults", "--seed"]) => {
             soak(value("--faults").unwrap_or("200"), value("--seed").unwrap_or("1"))
@@ -70,7 +78,7 @@ fn test(arguments: &[&str]) -> Result<()> {
     // The tests would do this themselves, but one after the other it is quicker and its progress shows.
     programs()?;
     helm()?;
-    promtool()?;
+    prometheus()?;
     kwok()?;
     registry_tool("cosign")?;
     language_path()?;

@@ -47,7 +47,7 @@ spec:
       {{- end }}
       containers:
       - name: trimtab
-        image: {{ required "set image: none is published, so build deploy/Dockerfile and push it to your registry" $values.image | quote }}
+        image: {{ required "set image: none is published, so run `cargo xtask image` with a name in your registry" $values.image | quote }}
         command: [trimtab]
         args:
         - run

@@ -12,4 +12,10 @@ apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {name: {{ .Release.Name | quote }}, namespace: {{ .Release.Namespace | quote }}}
 spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+---
+# Grafana's sidecar loads it by this label.
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: {{ .Release.Name }}-dashboard, namespace: {{ .Release.Namespace | quote }}, labels: {grafana_dashboard: "1"}}
+data: {trimtab.json: {{ .Files.Get "files/dashboard.json" | toJson }}}
 {{- end }}

@@ -33,7 +33,7 @@ mod watches;
 pub use api::{Api, WriteRequest};
 pub use cached::{Cached, Key, Stamp, TOO_DEEP, is_cut};
 pub use catalog::{Catalog, Offer};
-pub use claims::{COMMON_NAMESPACE, Claim, Claims, Territory};
+pub use claims::{COMMON_NAMESPACE, Claim, Claims, Territory, hosted};
 pub use cluster::Cluster;
 pub use conflict::{Attempt, MAX_ATTEMPTS, retry_on_conflict};
 pub use connection::Connection;

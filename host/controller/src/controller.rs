@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use tokio::task::JoinSet;
@@ -65,6 +66,19 @@ impl Controller {
             }
         }
         self.shared.router.wake.notify_one();
+    }
+
+    /// Returns whether that is a change. Deleted parents are still finalized, and dependents retained.
+    pub fn set_paused(&mut self, is_paused: bool) -> bool {
+        let is_change = self.shared.is_paused.swap(is_paused, Ordering::Relaxed) != is_paused;
+        if is_change && !is_paused {
+            self.requeue_all();
+        }
+        is_change
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.shared.is_paused.load(Ordering::Relaxed)
     }
 
     pub fn outcomes(&self) -> &Outcomes {

@@ -13,6 +13,7 @@ use trimtab_plan::{After, DeletionPolicy, DriftReason, ObjectId, PatchMemory, Pr
 use crate::brake::Edits;
 use crate::doubts::Doubts;
 use crate::gauges::Exported;
+use crate::metrics::Counted;
 use crate::reconcile::SettlingMemory;
 use crate::refusals::Refusals;
 use crate::rollout::Side;
@@ -45,6 +46,9 @@ pub struct ParentMemory {
     pub(crate) external: Mutex<ExternalMemory>,
     pub(crate) write_errors: WriteErrors,
     pub(crate) gauges: Option<Exported>,
+    pub(crate) counted: Option<Counted>,
+    /// The last request of `trimtab reconcile` that has had its pass.
+    pub(crate) answered: Option<Box<str>>,
     pub(crate) reported: Mutex<Reported>,
     pub(crate) refusals: Mutex<Refusals>,
     pub(crate) settling: Mutex<SettlingMemory>,

@@ -17,11 +17,21 @@ pub struct Metrics {
     writes: Family<Label, Counter>,
     drift: Family<Label, Counter>,
     plugins: Family<Label, Gauge>,
+    parents: Family<[(&'static str, String); 2], Gauge>,
     pub reconcile_seconds: Histogram,
     pub plugin_call_seconds: Histogram,
     pub queue_depth: Gauge,
     /// They are in no registry.
     pub plugin_gauges: PluginGauges,
+}
+
+/// A parent counts for as long as this is kept.
+pub(crate) struct Counted(Gauge);
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
 }
 
 impl Default for Metrics {
@@ -32,6 +42,7 @@ impl Default for Metrics {
             writes: Family::default(),
             drift: Family::default(),
             plugins: Family::default(),
+            parents: Family::default(),
             reconcile_seconds: seconds(),
             plugin_call_seconds: seconds(),
             queue_depth: Gauge::default(),
@@ -48,11 +59,19 @@ impl Metrics {
         registry.register("writes", "Write requests, Events aside", self.writes.clone());
         registry.register("drift", "Changes that others made to declared fields", self.drift.clone());
         registry.register("queue_depth", "Parents that wait for their turn", self.queue_depth.clone());
+        registry.register("parents", "Parents, by how their last reconcile ended", self.parents.clone());
         registry.register("plugin_info", "The modules in use", self.plugins.clone());
     }
 
     pub fn count_reconcile(&self, reason: Reason) {
         self.reconciles.get_or_create(&[("result", reason.to_string())]).inc();
+    }
+
+    pub(crate) fn count_parent(&self, reason: Reason, is_ready: bool) -> Counted {
+        let gauge =
+            self.parents.get_or_create_owned(&[("result", reason.to_string()), ("ready", is_ready.to_string())]);
+        gauge.inc();
+        Counted(gauge)
     }
 
     pub fn count_write(&self, verb: &str) {

@@ -39,6 +39,7 @@ pub enum EventReason {
     SecondController,
     InvalidAnnotation,
     GaugesDropped,
+    Reconciled,
 }
 
 impl EventReason {

@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use parking_lot::Mutex;
+use tracing::{Instrument, field, trace_span};
 use trimtab_cluster::{Key, Term};
 use trimtab_contract::Cause;
-use trimtab_plan::{Need, Object, ObjectId, Reason, need};
+use trimtab_plan::{Need, Object, ObjectId, Reason, marks, need};
 
 use crate::brake::{Brake, Braking, LossStore, Postponement, Step, Trust};
 use crate::config::ControllerConfig;
@@ -19,7 +21,7 @@ use crate::metrics::Metrics;
 use crate::queue::{LONGEST_RETRY, Requeue, Trigger};
 use crate::reconcile::{Reconciling, reconcile};
 use crate::report::Report;
-use crate::reporter::Audience;
+use crate::reporter::{Audience, EventReason};
 use crate::rollout::{Outcomes, Side};
 use crate::routing::Router;
 use crate::slow_lane::{SlowLane, Ticket};
@@ -37,6 +39,8 @@ pub struct Shared {
     pub config: Mutex<Option<ControllerConfig>>,
     /// Parents are reconciled only within it.
     pub term: Mutex<Option<Term>>,
+    /// The whole Reconciler is paused.
+    pub is_paused: AtomicBool,
     pub router: Arc<Router>,
     pub memories: Mutex<HashMap<Key, ParentMemory>>,
     pub brake: Mutex<Brake>,
@@ -151,6 +155,14 @@ async fn reconcile_key(
     let (need, suspicion) =
         (if is_left_alone { Need::Nothing } else { need }, memory.edits.observe(&parent, trust, Instant::now()));
     let is_synced = matches!(need, Need::Sync | Need::Paused);
+    // Its parents are not told, which would cost two writes for each.
+    let rests = matches!(need, Need::Sync | Need::Observe(_)) && shared.is_paused.load(Ordering::Relaxed);
+    let need = if rests { Need::Nothing } else { need };
+    let request =
+        parent.annotation(marks::RECONCILE).filter(|id| memory.answered.as_deref() != Some(id)).map(Box::from);
+    if request.is_some() {
+        memory.forget_loops();
+    }
     let untried = config.split.as_ref().filter(|split| split.new.may_hide_output());
     let postponement = match untried {
         Some(_) if is_new => Some(Postponement::Waves),
@@ -159,7 +171,16 @@ async fn reconcile_key(
     };
     let braking = config.brakes.then_some(Braking { brake: &shared.brake, suspicion, postponement });
 
-    let report = reconcile(Reconciling { braking, ..with }, parent, need, &mut memory).await;
+    let span = trace_span!("reconcile", reconciler = bound.name(), parent = %key, result = field::Empty);
+    let report = reconcile(Reconciling { braking, ..with }, parent, need, &mut memory).instrument(span.clone()).await;
+    let reason = report.reason.or(rests.then_some(Reason::Paused));
+    span.record("result", reason.map(field::display));
+    if let Some((id, reason)) = request.zip(reason) {
+        answer(&id, reason, &report);
+        memory.answered = Some(id);
+    }
+    memory.counted =
+        reason.map(|reason| shared.metrics.count_parent(reason, report.progress.summary.is_ready() && !rests));
     memory.was_slow = ticket.is_slow();
     report.written_intent.inspect(|intent| memory.edits.wrote(*intent));
     if report.progress.summary.drift_is_known {
@@ -169,7 +190,7 @@ async fn reconcile_key(
         shared.outcomes.note(split, key, &report);
     }
     let mut requeue = report.requeue;
-    let Some(reason) = report.reason else { return (requeue, false) };
+    let Some(reason) = reason else { return (requeue, false) };
     if !memory.unwatched.is_empty() || !is_stored {
         requeue.retry = Some(LONGEST_UNWATCHED);
     }
@@ -178,6 +199,13 @@ async fn reconcile_key(
     requeue.resync = bound.spec().resync_period().filter(|_| !is_refused);
     shared.memories.lock().insert(key.clone(), memory);
     (requeue, is_synced)
+}
+
+/// In an Event, since that works for every kind of parent and needs no further right.
+fn answer(request: &str, reason: Reason, Report { context, progress, .. }: &Report) {
+    let message = context.sanitize(&format!("{request} {reason} {}", progress.summary.message()));
+    let event = EventReason::Reconciled.normal(message);
+    context.bound.cluster.events.record(&context.policy().manager, &context.parent.object, &event);
 }
 
 fn step_of(Report { context, requeue, progress, reason, has_written_dependents, .. }: &Report) -> Step {

@@ -6,5 +6,5 @@ mod programs;
 
 pub use control_plane::ControlPlane;
 pub use process::{Process, Scratch, run, wait_for};
-pub use programs::{KUBERNETES, Programs, find_program, tools_prefix};
+pub use programs::{KUBERNETES, Programs, find_program, remapped_paths, tools_prefix};
 pub use rustix::process::Signal;

@@ -66,3 +66,11 @@ impl Programs {
         })
     }
 }
+
+/// Flags for rustc that keep this machine's paths to crates out of a module, so that every machine builds the same one.
+pub fn remapped_paths() -> Vec<String> {
+    let home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let registries = home.iter().flat_map(|home| std::fs::read_dir(home.join("registry/src"))).flatten().flatten();
+    let folders = home.iter().cloned().chain(registries.map(|registry| registry.path()));
+    folders.map(|folder| format!("--remap-path-prefix={}=/crates", folder.display())).collect()
+}

@@ -24,6 +24,8 @@ pub(crate) const STASH: &str = "state.trimtab.dev/stash-v1";
 pub(crate) const PORTS_ASIDE: &str = "state.trimtab.dev/ports-v1";
 /// On a dependent that stands for one run, the plugin's name for that run.
 pub(crate) const RUN: &str = "state.trimtab.dev/run-v1";
+/// On a parent, for the moment in which `trimtab reconcile` waits for a pass.
+pub const RECONCILE: &str = "state.trimtab.dev/reconcile-v1";
 pub const DELETION_POLICY: &str = "trimtab.dev/deletion-policy";
 pub(crate) const ADOPT: &str = "trimtab.dev/adopt";
 pub const PAUSED: &str = "trimtab.dev/paused";

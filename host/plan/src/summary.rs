@@ -65,6 +65,10 @@ impl Summary {
         self.problems.iter().map(|problem| problem.reason).min().unwrap_or(Reason::Synced)
     }
 
+    pub fn is_ready(&self) -> bool {
+        self.problems.is_empty() && self.unready.is_empty()
+    }
+
     /// Why the parent is not `Ready`.
     pub fn why_unready(&self) -> Option<String> {
         Some(self.message()).filter(|_| !self.problems.is_empty()).or_else(|| self.unready.first().cloned())

@@ -18,4 +18,7 @@ pub use http_client::cryptography;
 pub use loader::{Loader, load_file};
 pub use module::{Code, Module};
 pub use protocols::conversion::Converter;
-pub use sources::{FileWatch, Origin, Registry, SourceWatch, is_outage, kept, push, read_module};
+pub use sources::package::{Artifact, PulledArtifact};
+pub use sources::{
+    Content, FileWatch, Origin, Registry, SourceWatch, archive_folder, is_outage, kept, push, read_module,
+};

@@ -11,9 +11,10 @@ use trimtab_cluster::Cluster;
 use trimtab_contract::digest;
 use trimtab_controller::Plugin;
 use trimtab_sandbox::{CompiledPlugin, Determinism, MAX_MODULE_BYTES, Sandbox};
-use trimtab_spec::{Location, PluginSpec, Record, Source};
+use trimtab_spec::{Location, OciReference, PluginSpec, Record, Source};
 
 use crate::module::{Code, Module};
+use crate::sources::package::{self, PulledArtifact};
 use crate::sources::{Content, Fetcher, ModuleCache, Origin, SourceWatch, cannot_load, read_module};
 use crate::transports::{Handler, Service};
 
@@ -80,6 +81,10 @@ impl Loader {
         let (bytes, pinned) = fetched.with_context(|| cannot_load(location, Content::Asset))?;
         self.fetcher.keep(&pinned, &bytes);
         Ok((bytes, pinned))
+    }
+
+    pub async fn package(&self, reference: &OciReference, plain_http: bool) -> Result<PulledArtifact> {
+        package::pull(reference, plain_http, &self.fetcher.cache).await
     }
 
     /// `None` if the plugin is a module.

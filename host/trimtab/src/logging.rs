@@ -9,6 +9,8 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 use trimtab_plan::text;
 
+use crate::traces::Traces;
+
 const MAX_LINE_BYTES: usize = 8192;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -20,10 +22,10 @@ pub enum Style {
     Dev,
 }
 
-pub fn start(level: Level, style: Style) {
+pub fn start(level: Level, style: Style, traces: Option<&Traces>) {
     // Drop the libraries' logs: they repeat what the host reports, and may quote data that it would redact.
     let targets = Targets::new().with_target("trimtab", level);
-    tracing_subscriber::registry().with(targets).with(style).init();
+    tracing_subscriber::registry().with(style.with_filter(targets)).with(traces.map(Traces::layer)).init();
 }
 
 impl<S: Subscriber> Layer<S> for Style {

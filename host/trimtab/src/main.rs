@@ -4,9 +4,11 @@ mod commands;
 mod logging;
 mod manifests;
 mod offline;
+mod package;
 mod project;
 mod server;
 mod supervisor;
+mod traces;
 mod whitebox;
 
 use std::process::ExitCode;

@@ -194,12 +194,15 @@ impl World {
         })
     }
 
+    /// That of the host's probes and metrics.
+    pub fn address(&self) -> String {
+        self.await_log("listening on ", 1);
+        self.log().rsplit("listening on ").next().and_then(|rest| rest.split(['\n', '"']).next()).unwrap().into()
+    }
+
     /// The host's whole answer to a GET.
     pub fn http(&self, path: &str) -> String {
-        self.await_log("listening on ", 1);
-        let log = self.log();
-        let address = log.rsplit("listening on ").next().and_then(|rest| rest.split(['\n', '"']).next()).unwrap();
-        let (mut stream, mut answer) = (std::net::TcpStream::connect(address).unwrap(), String::new());
+        let (mut stream, mut answer) = (std::net::TcpStream::connect(self.address()).unwrap(), String::new());
         write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
         stream.set_read_timeout(Some(*PATIENCE)).unwrap();
         stream.read_to_string(&mut answer).unwrap();

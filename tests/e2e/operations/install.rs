@@ -12,14 +12,14 @@ use super::await_probe;
 use crate::harness::{Finish, Private, World, documents, edited, plugin, repository, require, yaml};
 
 #[track_caller]
-fn succeed(command: &mut Command) -> String {
+pub fn succeed(command: &mut Command) -> String {
     let output = command.finish();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(output.status.success() && !stderr.contains("PodSecurity"), "{stdout}{stderr}");
     stdout
 }
 
-fn helm(world: &World, verb: &str) -> Command {
+pub fn helm(world: &World, verb: &str) -> Command {
     let mut helm = Command::new(trimtab_testbed::helm().unwrap());
     helm.args([verb, "trimtab"])
         .arg(repository("deploy/trimtab"))
@@ -32,16 +32,23 @@ fn helm(world: &World, verb: &str) -> Command {
 }
 
 /// Runs the binary as the Deployment's pod would be: with its arguments, and its account's token.
-fn run_as_pod(world: &World) {
-    let pod = world.get("Deployment/trimtab")["spec"]["template"]["spec"].clone();
-    let token =
-        world.api.plane.ask(&["create", "token", pod["serviceAccountName"].text(), "-n", &world.namespace]).unwrap();
-    let admin = yaml(&std::fs::read_to_string(world.api.plane.kubeconfig()).unwrap());
-    world.write("kubeconfig", edited(&admin, &json!({"users[name=admin].user.token": token.trim()})).to_string());
-    let local =
-        |argument: &Value| argument.text().replace("=:8080", "=127.0.0.1:0").replace("/etc/trimtab/reconcilers/", "");
-    let arguments = Vec::from_iter(pod["containers"][0]["args"].items().iter().map(local));
+pub fn run_as_pod(world: &World) {
+    let arguments = prepare_pod(world, "Deployment/trimtab", "kubeconfig");
     world.spawn(&mut world.command(&Vec::from_iter(arguments.iter().map(String::as_str))));
+}
+
+/// Writes a kubeconfig for its account, and returns its arguments.
+pub fn prepare_pod(world: &World, deployment: &str, kubeconfig: &str) -> Vec<String> {
+    let deployment = world.get(deployment);
+    let (pod, namespace) = (&deployment["spec"]["template"]["spec"], deployment.metadata()["namespace"].text());
+    let token = world.api.plane.ask(&["create", "token", pod["serviceAccountName"].text(), "-n", namespace]).unwrap();
+    let admin = yaml(&world.api.plane.ask(&["config", "view", "--flatten"]).unwrap());
+    world.write(kubeconfig, edited(&admin, &json!({"users[name=admin].user.token": token.trim()})).to_string());
+    let local = |argument: &Value| match argument.text().split_once("=:") {
+        Some((flag, _)) => format!("{flag}=127.0.0.1:0"),
+        None => argument.text().replace("/etc/trimtab/reconcilers/", ""),
+    };
+    pod["containers"][0]["args"].items().iter().map(local).collect()
 }
 
 fn stop(world: &World) {
@@ -199,10 +206,16 @@ fn the_chart_and_the_plain_manifests_are_the_same() {
         let chart = sorted(serde_saphyr::from_str_multiple(&succeed(helm(&world, "template").args(values))).unwrap());
         let plain = sorted(world.manifests(&[&["--install", "-n", "$ns"], &flags[..]].concat()));
         assert_eq!(chart.len(), plain.len());
+        if !flags.contains(&"--cert-manager") {
+            let own = world
+                .ask(&[&["install", "--host", "--host-namespace=$ns", "--dry-run", "-oyaml"], &flags[..]].concat());
+            assert_eq!(sorted(serde_saphyr::from_str_multiple(&own).unwrap()), plain);
+        }
         let advice = "crd.json and retention.json are .items[0] and .items[1].spec of `trimtab manifests -o json`";
         chart.iter().zip(plain).for_each(|(chart, plain)| assert_eq!(*chart, plain, "{advice}"));
     }
-    assert!(succeed(helm(&world, "template").arg("--set=shards=2,monitoring=true")).contains("--shard=1/2"));
+    let monitored = succeed(helm(&world, "template").arg("--set=shards=2,monitoring=true"));
+    assert!(monitored.contains("--shard=1/2") && monitored.contains("trimtab_parents"));
     assert!(!helm(&world, "template").arg("--set=replica=1").finish().status.success());
 }
 
@@ -244,7 +257,7 @@ fn the_archive_runs_its_example_outside_the_checkout() {
             .arg(world.path("dist")),
     );
     let script = r#"(cd dist && sha256sum -c SHA256SUMS) && tar -xf "$0" --strip-components=1 && sha256sum --quiet -c SHA256SUMS \
-        && ls completions/_trimtab deploy/trimtab/Chart.yaml plugins/database.wasm"#;
+        && ls bin/kubectl-trimtab completions/_trimtab deploy/trimtab/Chart.yaml plugins/database.wasm"#;
     succeed(Command::new("sh").args(["-c", script, archive.trim()]).current_dir(world.path("")));
 
     let file = "examples/webapp/reconciler.yaml";

@@ -1,11 +1,13 @@
 //! What cluster operators rely on.
 
 mod availability;
-mod install;
+mod day_two;
+pub mod install;
 mod kept_modules;
 mod manners;
 mod observability;
 mod one_writer;
+mod page;
 mod pinned;
 mod recovery;
 mod strict;

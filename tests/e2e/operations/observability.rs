@@ -1,16 +1,16 @@
 //! Metrics, probes, logs and Events.
 
-use std::fs::File;
-use std::process::Command;
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_plan::Object;
 
 use super::{await_probe, converge, start_with};
-use crate::harness::{Fault, Finish, World, documents, repository};
+use crate::harness::{Fault, Prometheus, Server, World, documents, reply, require};
 
 #[test]
-fn promtool_accepts_the_metrics_and_the_alert_rules_which_name_only_those() {
+fn a_real_prometheus_takes_the_metrics_and_the_alert_rules_and_answers_the_dashboard() {
     let world = World::new();
     let idle = world.renamed(world.reconciler("probe", "{}"), "idle");
     world.configure(&[world.reconciler("bundle", "{}"), idle]);
@@ -19,19 +19,22 @@ fn promtool_accepts_the_metrics_and_the_alert_rules_which_name_only_those() {
     world.set("ConfigMap/a", "data.value: other");
     world.await_log("corrected", 1);
     let metrics = world.http("/metrics").split_once("\r\n\r\n").unwrap().1.to_owned();
-    world.write("metrics", &metrics);
 
-    let rules = repository("deploy/trimtab/files/alerts.yaml");
-    for arguments in [vec!["check", "metrics"], vec!["check", "rules", rules.to_str().unwrap()]] {
-        let mut promtool = Command::new(trimtab_testbed::promtool().unwrap());
-        let output = promtool.args(arguments).stdin(File::open(world.path("metrics")).unwrap()).finish();
-        assert!(output.status.success(), "{output:?}");
+    let (prometheus, dashboard) = (Prometheus::start(&world), &documents("deploy/trimtab/files/dashboard.json")[0]);
+    let queries = Vec::from_iter(dashboard["panels"].items().iter().flat_map(|panel| panel["targets"].items()));
+    assert!(queries.len() > 10);
+    for query in queries {
+        let query = query["expr"].text().replace("$reconciler", ".*").replace("$__rate_interval", "5m");
+        world.until(|| prometheus.value(&query).inspect_err(|_| world.reconcile_again("Bundle/a")));
     }
     for rule in documents("deploy/trimtab/files/alerts.yaml")[0]["groups"][0]["rules"].items() {
         let mut words = rule["expr"].text().split(|c: char| !c.is_alphanumeric() && c != '_');
         let metric = words.rfind(|word| word.starts_with("trimtab_")).unwrap();
         assert!(metrics.contains(&format!("\n{metric}")), "{metric}");
     }
+    assert_eq!(world.metric("parents", r#"result="Synced",ready="true""#), 1.0);
+    world.delete("Bundle/a");
+    world.until(|| require(world.metric("parents", "") == 0.0, || "it still counts".into()));
     assert!(world.metric("process_resident_memory_bytes", "") > 1e6);
 
     let lines = Vec::from_iter(world.log().lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
@@ -65,4 +68,29 @@ fn events_that_cannot_be_sent_hold_up_no_reconcile() {
     assert_eq!(world.events(), [""; 0]);
     world.relay.disarm();
     world.expect_event(&["OutputRefused"]);
+}
+
+#[test]
+fn a_trace_has_the_call_its_reads_and_requests_and_the_writes() {
+    let (world, received) = (World::new(), Arc::<Mutex<Vec<u8>>>::default());
+    let bodies = received.clone();
+    let collector = Server::start(None, move |request| {
+        bodies.lock().extend(request.body().iter().filter(|_| request.uri().path() == "/v1/traces"));
+        std::future::ready(reply(200, ""))
+    });
+    let address = format!("http://127.0.0.1:{}", collector.port);
+    world.configure(&[world.reconciler("probe", &format!("external.endpoints: [{{name: api, url: '{address}'}}]"))]);
+    let mut host = world.command(&["run", "-f", "reconciler.yaml"]);
+    world.spawn(host.env("OTEL_EXPORTER_OTLP_ENDPOINT", address).env("OTEL_BSP_SCHEDULE_DELAY", "100"));
+    let object = "{apiVersion: v1, kind: ConfigMap, metadata: {name: made}, data: {a: private-value}}";
+    world.add("Probe/a", &format!("spec: {{objects: [{object}], steps: [{{dependents: [v1, ConfigMap]}}, {{send: {{to: api, http: GET /}}}}]}}"));
+    world.expect_reason("Probe/a", "Synced", &[]);
+    let text = || String::from_utf8_lossy(&received.lock()).into_owned();
+    // In protobuf, a span's name is field 5, and its length comes first.
+    let names =
+        ["reconcile", "call", "read", "request", "write"].map(|name| format!("*{}{name}", name.len() as u8 as char));
+    for words in names.iter().map(String::as_str).chain(["ConfigMap/made", "Synced"]) {
+        world.until(|| require(text().contains(words), || format!("no {words:?} in {:?}", text())));
+    }
+    assert!(!text().contains("private-value"));
 }

@@ -35,6 +35,7 @@ pub fn build_plugins() -> Result<PathBuf> {
     // Another compiler may build these, so they get a folder of their own.
     let build_dir = target_dir()?.join("wasm");
     let mut build = wasm_cargo()?;
+    build.arg("--config").arg(format!("build.rustflags={:?}", trimtab_local::remapped_paths()));
     build.args(["build", "--locked", "--profile", "plugin", "--target", TARGET, "--target-dir"]).arg(&build_dir);
     run(build.args(PLUGINS.iter().flat_map(|name| ["--package", name])))?;
 

@@ -20,7 +20,7 @@ const GO: &[&str] = &["go-nocgo=1.26.3"];
 const PYTHON: &[&str] = &["python=3.11", "pip", "ruff=0.16.9", "mypy=2.3.0"];
 const NODE: &[&str] = &["nodejs=24.16.0"];
 const HELM: &[&str] = &["kubernetes-helm=4.2.0"];
-const PROMETHEUS: &str = "v0.313.5";
+const PROMETHEUS: &[&str] = &["prometheus=2.34.0"];
 const KWOK: &str = "v0.7.0";
 const MOTO: &[&str] = &["moto=5.1.22", "flask", "flask-cors"];
 const VAULT: &[&str] = &["vault=2.0.1"];
@@ -56,9 +56,8 @@ pub fn helm() -> Result<PathBuf> {
     Ok(installed(HELM)?.join("helm"))
 }
 
-/// conda-forge's Prometheus lacks it.
-pub fn promtool() -> Result<PathBuf> {
-    go_program("promtool", "github.com/prometheus/prometheus", PROMETHEUS)
+pub fn prometheus() -> Result<PathBuf> {
+    Ok(installed(PROMETHEUS)?.join("prometheus"))
 }
 
 /// Plays the kubelet. conda-forge lacks it.
@@ -81,8 +80,7 @@ fn go_program(name: &str, module: &str, version: &str) -> Result<PathBuf> {
     // Renamed last, so that an interrupted build starts over.
     let staged = prefix.join("staged");
     let mut go = language_tool("go")?;
-    // The tag leaves out Prometheus' service discovery, and means nothing to others.
-    go.args(["build", "-mod=mod", "-tags=remove_all_sd", "-gcflags=all=-N -l", "-o"]).arg(&staged);
+    go.args(["build", "-mod=mod", "-gcflags=all=-N -l", "-o"]).arg(&staged);
     run(go.arg(format!("{module}/cmd/{name}")).env("GOGC", "400").current_dir(source.join("")))?;
     fs::rename(staged, prefix.join(name))?;
     Ok(prefix.join(name))

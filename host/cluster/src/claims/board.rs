@@ -15,8 +15,8 @@ use crate::{ApiError, Leases, Shard, WriteRequest};
 
 /// Where hosts meet. Every cluster has it, and no flag changes it.
 pub const COMMON_NAMESPACE: &str = "default";
-const LABEL: &str = "trimtab.dev/host";
-const NOTICE: &str = "state.trimtab.dev/claims-v1";
+pub(super) const LABEL: &str = "trimtab.dev/host";
+pub(super) const NOTICE: &str = "state.trimtab.dev/claims-v1";
 /// How many of the namespaces that the claims name are places to meet hosts that are confined to them.
 const MAX_NAMED_NAMESPACES: usize = 64;
 const MAX_REMOVALS_AT_ONCE: usize = 8;

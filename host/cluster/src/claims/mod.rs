@@ -5,6 +5,7 @@
 
 mod board;
 mod rounds;
+mod survey;
 mod territory;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use tokio::sync::{Notify, watch};
 
 use self::board::Board;
 pub use self::board::COMMON_NAMESPACE;
+pub use self::survey::hosted;
 pub use self::territory::Territory;
 use crate::leases::RELEASE_DEADLINE;
 use crate::{Cluster, Leadership, Leases};

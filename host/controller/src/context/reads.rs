@@ -18,6 +18,7 @@ type Found = BTreeMap<Key, Value>;
 
 /// Only the Reconciler's dependents and references can be read.
 pub async fn read(context: &Context, kind: &Kind, query: &Query) -> Result<Found, ReadError> {
+    let _span = context.span.id().map(|parent| tracing::trace_span!(parent: parent, "read", kind = kind.kind));
     let bound = &context.bound;
     let of_kind = |api_version: &str, name: &str| api_version == kind.api_version && name == kind.kind;
     let references = bound.spec().references.iter().zip(&bound.references);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::Value;
+use tracing::Span;
 use trimtab_cluster::{ApiError, Key, WatchSet};
 use trimtab_contract::Level;
 use trimtab_plan::text::{self, Redactor};
@@ -39,6 +40,8 @@ pub struct Context {
     pub(crate) reference_writes: Mutex<ReferenceWrites>,
     /// They come from the parent's memory, and go back there.
     pub(crate) write_errors: Mutex<WriteErrors>,
+    /// That of the reconcile, if it is traced. A plugin's calls to the host come from other threads.
+    pub span: Span,
     /// Absent where no change causes another call.
     interests: Option<Arc<Mutex<Interests>>>,
 }
@@ -88,6 +91,7 @@ impl Context {
             instructed: Mutex::default(),
             reference_writes: Mutex::default(),
             write_errors: Mutex::default(),
+            span: Span::current(),
             interests,
         })
     }

@@ -33,11 +33,13 @@ impl Caller<'_> {
     ) -> Result<Option<Vec<Desired>>, Problem> {
         require_whole(&self.context.parent.object).map_err(|problem| progress.stop(problem))?;
         let (Clients { reporter, schedule, .. }, started) = (self.clients, Instant::now());
+        let span = self.context.span.id().map(|parent| tracing::trace_span!(parent: parent, "call", hook = ?hook));
         let Evaluation { output, parent, followup, events, logs, requeue_after } =
             match self.context.bound.spec().endpoints() {
                 [] => self.plugin.call(hook, cause, self.context).await,
                 _ => Box::pin(self.call_with_requests(hook, cause)).await,
             };
+        drop(span);
         reporter.plugin_returned(started, logs);
         events.iter().for_each(|event| reporter.record(event));
         requeue_after.inspect(|delay| schedule.after(SHORTEST_REQUEUE.max(*delay)));

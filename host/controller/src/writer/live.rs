@@ -16,18 +16,20 @@ pub struct Live<'a> {
 impl Writer for Live<'_> {
     fn send<'a>(&'a self, write: ObjectWrite<'a>) -> BoxFuture<'a, Result<Response, ApiError>> {
         let (ObjectWrite { info, id, subresource, request, .. }, cluster) = (write, &self.bound.cluster);
-        self.metrics.count_write(match request {
+        let verb = match request {
             _ if request.is_dry_run() => "dry-run",
             WriteRequest::MergePatch(_) | WriteRequest::JsonPatch(_) => "patch",
             WriteRequest::Delete { .. } => "delete",
             WriteRequest::Evict(_) => "evict",
             _ => "apply",
-        });
+        };
+        self.metrics.count_write(verb);
         let url = match request {
             WriteRequest::Create { .. } => Url::collection(info, &id.namespace),
             _ => Url::object(info, &id.namespace, &id.name).segment(subresource),
         };
         Box::pin(async move {
+            let _span = tracing::trace_span!("write", verb, object = %id, subresource);
             let response = cluster.api.write(url, write.manager.unwrap_or(&self.bound.policy.manager), request).await?;
             match write.removed(&response) {
                 _ if request.is_dry_run() || matches!(request, WriteRequest::Evict(_)) => {}

@@ -63,6 +63,8 @@ impl Requester {
             return Ok(None);
         }
 
+        let _span =
+            context.span.id().map(|parent| tracing::trace_span!(parent: parent, "request", endpoint = name, is_action));
         context.requests.note_sending();
         let timeout = endpoint.spec.timeout();
         let answered = tokio::time::timeout(timeout, used.links.send(to, message)).await;

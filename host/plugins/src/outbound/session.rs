@@ -34,6 +34,8 @@ pub struct Session {
     /// How many of those got a server error.
     failed: AtomicUsize,
     first: OnceLock<String>,
+    /// That of the reconcile, if it is traced.
+    span: tracing::Span,
 }
 
 impl Outside for Session {
@@ -70,6 +72,7 @@ impl Session {
             effective: AtomicUsize::new(0),
             failed: AtomicUsize::new(0),
             first: OnceLock::new(),
+            span: tracing::Span::current(),
         })
     }
 
@@ -88,6 +91,7 @@ impl Session {
 
     async fn exchange(&self, name: &str, request: HttpRequest) -> Result<HttpResponse, Failure> {
         let endpoint = find(&self.endpoints, name)?;
+        let _span = self.span.id().map(|parent| tracing::trace_span!(parent: parent, "request", endpoint = name));
         let client = endpoint.client.as_ref().ok_or_else(|| not_granted(name, "it has no url"))?;
         let mut head = endpoint.admit_http(&request).map_err(|why| not_granted(name, why))?;
         if self.requests.fetch_add(1, Ordering::Relaxed) >= MAX_REQUESTS {

@@ -58,7 +58,7 @@ impl Fetcher {
             Source::File(file) => {
                 let (path, within) = (self.resolve(file)?, self.plugin_dir()?);
                 let read = move || match content == Content::Asset && path.is_dir() {
-                    true => folder::archive(&path, within.as_deref()),
+                    true => folder::archive(&path, within.as_deref().map(|folder| (folder, "--plugin-dir")), |_| true),
                     false => read_module(&path),
                 };
                 tokio::task::spawn_blocking(read).await??
@@ -75,7 +75,8 @@ impl Fetcher {
                 let secrets = pull_secrets(&self.cluster.api, &location.pull_secrets).await?;
                 let registry = Registry::open(&reference, location.plain_http, secrets).await?;
                 let (bytes, manifest) =
-                    oci::pull(&registry, &reference, content, &location.public_keys()?, &self.cache).await?;
+                    oci::pull(&registry, &reference, (content, location.pin()), &location.public_keys()?, &self.cache)
+                        .await?;
                 pinned.oci = Some(reference.at(&manifest).to_string());
                 bytes
             }

@@ -18,15 +18,20 @@ pub fn entries(folder: &Path) -> impl Iterator<Item = walkdir::Result<DirEntry>>
     all.into_iter().filter_entry(counts).take(MAX_ENTRIES + 1)
 }
 
-/// No link may lead out of `within`.
-pub fn archive(folder: &Path, within: Option<&Path>) -> Result<Vec<u8>> {
+/// No link may lead out of `within`, which comes with its name. `is_wanted` gets each path in the folder.
+pub fn archive(folder: &Path, within: Option<(&Path, &str)>, is_wanted: impl Fn(&Path) -> bool) -> Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
     for (count, entry) in entries(folder).enumerate() {
         ensure!(count < MAX_ENTRIES, "it has more than {MAX_ENTRIES} files and folders");
         let entry = entry?;
         let name = entry.path().strip_prefix(folder)?;
-        let is_inside = |within| entry.path().canonicalize().is_ok_and(|target| target.starts_with(within));
-        ensure!(within.is_none_or(is_inside), "{} is not under --plugin-dir", name.display());
+        if !is_wanted(name) {
+            continue;
+        }
+        if let Some((within, shown)) = within {
+            let is_inside = entry.path().canonicalize().is_ok_and(|target| target.starts_with(within));
+            ensure!(is_inside, "{} is not under {shown}", name.display());
+        }
         if !entry.file_type().is_dir() {
             let contents = read_module(entry.path()).with_context(|| name.display().to_string())?;
             let mut header = tar::Header::new_gnu();
@@ -57,10 +62,13 @@ mod tests {
         {
             fs::write(folder.join(name), text).unwrap();
         }
-        let digest = trimtab_contract::digest(&archive(&folder, Some(&folder)).unwrap());
+        let digest = trimtab_contract::digest(&archive(&folder, Some((&folder, "--plugin-dir")), |_| true).unwrap());
         assert_eq!(digest, "sha256:5cc55fab6e032315f40fab73ac7f6100b5030eeb4bec0f6d70bd8ba34402f3d8");
         std::os::unix::fs::symlink("../x", folder.join("link")).unwrap();
-        assert!(archive(&folder, None).is_ok());
-        assert_eq!(archive(&folder, Some(&folder)).unwrap_err().to_string(), "link is not under --plugin-dir");
+        assert!(archive(&folder, None, |_| true).is_ok());
+        assert_eq!(
+            archive(&folder, Some((&folder, "--plugin-dir")), |_| true).unwrap_err().to_string(),
+            "link is not under --plugin-dir"
+        );
     }
 }

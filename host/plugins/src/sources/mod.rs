@@ -11,6 +11,7 @@ mod folder;
 pub mod kept;
 mod keyring;
 mod oci;
+pub mod package;
 mod registry;
 mod watch;
 
@@ -19,6 +20,7 @@ pub use credentials::pull_secrets;
 pub use download::is_outage;
 pub use fetcher::{Fetcher, Origin, cannot_load};
 pub use file::read_module;
+pub use folder::archive as archive_folder;
 pub use oci::{Content, push};
 pub use registry::Registry;
 pub use watch::{FileWatch, SourceWatch};

@@ -12,7 +12,7 @@ use super::cosign;
 use super::registry::{MANIFEST, Registry};
 
 const CONFIG: &str = "application/vnd.wasm.config.v0+json";
-const LAYER: &str = "application/wasm";
+pub const LAYER: &str = "application/wasm";
 const CHART: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,7 +25,7 @@ pub enum Content {
 pub async fn pull(
     registry: &Registry,
     reference: &OciReference,
-    content: Content,
+    (content, pin): (Content, Option<String>),
     keys: &[PublicKey],
     cache: &ModuleCache,
 ) -> Result<(Vec<u8>, String)> {
@@ -39,7 +39,9 @@ pub async fn pull(
         Content::Module => layer["mediaType"] == LAYER,
         Content::Asset => layer["mediaType"] == CHART || all.len() == 1,
     };
-    let layers = Vec::from_iter(all.iter().filter(is_wanted));
+    // Of a package's many layers, `sha256` picks one.
+    let pinned = all.iter().find(|layer| layer["digest"].as_str() == pin.as_deref() && pin.is_some());
+    let layers = pinned.map_or_else(|| Vec::from_iter(all.iter().filter(is_wanted)), |layer| vec![layer]);
     let layer = match (&layers[..], content) {
         ([layer], _) => layer,
         (_, Content::Module) => bail!("a Wasm artifact has one layer of type {LAYER}, and this has {}", layers.len()),
@@ -71,8 +73,6 @@ pub async fn push(
         (config["os"], config["component"]) = ("wasip2".into(), json!({"imports": imports, "exports": exports}));
     }
     let config = config.to_string();
-    let describe =
-        |media_type, blob: &[u8]| json!({"mediaType": media_type, "digest": digest(blob), "size": blob.len()});
     let mut layer = describe(LAYER, wasm);
     layer["annotations"] = json!({"org.opencontainers.image.title": file_name});
     let described = describe(CONFIG, config.as_bytes());
@@ -83,4 +83,8 @@ pub async fn push(
     registry.put_blob(config.as_bytes()).await?;
     registry.put_manifest(tag, manifest.as_bytes()).await?;
     Ok(digest(manifest.as_bytes()))
+}
+
+pub fn describe(media_type: &str, blob: &[u8]) -> Value {
+    json!({"mediaType": media_type, "digest": digest(blob), "size": blob.len()})
 }

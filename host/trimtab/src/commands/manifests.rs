@@ -3,23 +3,18 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use trimtab_cluster::{Api, Cluster, Connection, Snapshot, Url};
-use trimtab_controller::{Plugin, bind_policy};
-use trimtab_plan::{GroupKind, Object};
+use trimtab_cluster::{Api, Cluster, Connection, Snapshot};
+use trimtab_plan::GroupKind;
 use trimtab_plugins::{Loader, Origin};
-use trimtab_sandbox::Export;
-use trimtab_spec::{Gates, Reconciler, Rights, crd, is_dns_label, read_objects};
+use trimtab_spec::{Gates, Rights, crd, is_dns_label, read_objects};
 
 use super::output::{Format, print};
-use crate::manifests::grants::{is_rbac, to_grant};
-use crate::manifests::rbac::{Through, grant};
+use crate::manifests::reconciler::{Site, needs};
 use crate::manifests::retention::{SHARED_POLICY, named_retention_policy};
-use crate::manifests::webhooks::{Address, Authority, Hook, rule};
+use crate::manifests::webhooks::{Address, Authority};
 use crate::manifests::{Installation, install, retention_policy, whitebox};
-use crate::server::authority::Target;
-use crate::server::webhooks::plugin_path;
 use crate::supervisor::Files;
 use crate::whitebox::Config;
 
@@ -149,6 +144,7 @@ impl Arguments {
         };
         let loader = Loader::new(cluster.clone(), Origin::File)?;
         let (mut objects, grants) = (Vec::new(), read_objects(&self.grants)?);
+        let site = Site { cluster: &cluster, host, address, crds: &crds, grants: &grants };
         for reconciler in &reconcilers {
             let (name, spec) = (reconciler.name(), &reconciler.spec);
             let unknown = |error: &_| {
@@ -158,48 +154,7 @@ impl Arguments {
                 )
             };
             let module = loader.offered(&spec.plugin).await.inspect_err(unknown).ok().map(|(_, module)| module);
-            let finalizes = module.as_ref().is_none_or(|module| module.abilities().finalizes);
-            let (mut rights, rules) = needs(&cluster, reconciler, finalizes, &grants).await?;
-            let role = format!("{}:{}:{name}", host.namespace, host.name);
-            if let Some(account) = &spec.service_account {
-                let account = Installation { name: account.name.clone(), namespace: account.namespace.clone() };
-                objects.extend(grant(
-                    &account,
-                    &format!("{role}:account"),
-                    &std::mem::take(&mut rights),
-                    Through::Binding,
-                ));
-            }
-            rights.0.extend(Rights::to_host(spec).0);
-            objects.extend(grant(host, &role, &rights, Through::Aggregation));
-
-            let exported = [(Export::Mutator, "mutate"), (Export::Validator, "validate")].into_iter();
-            let exported = exported.filter(|(export, _)| module.as_ref().is_some_and(|module| module.exports(*export)));
-            let hook = |(export, verb)| Hook {
-                mutates: export == Export::Mutator,
-                path: plugin_path(name, verb),
-                rules: rules[..1].to_vec(),
-                namespaces: spec.resource.namespaces.clone(),
-                rest: json!({"objectSelector": spec.resource.selector}),
-            };
-            let mut hooks: Vec<_> = exported.map(hook).map(|hook| hook.sparing(host)).collect();
-            let converts = module.as_ref().is_some_and(|module| module.exports(Export::Converter));
-            let Some(address) = address else {
-                if converts || !hooks.is_empty() {
-                    let kind = if converts { "a conversion hook" } else { "admission hooks" };
-                    tracing::warn!(reconciler = name, "its plugin has {kind}, which only --webhooks puts to use");
-                }
-                continue;
-            };
-            hooks.push(Hook::check_paths(rules));
-            let mut wired = address.configurations(&format!("{}.{name}", host.name), &hooks);
-            if converts {
-                let crd = parents_crd(&cluster, reconciler, &crds).await?;
-                wired.push(address.converting(&crd, &plugin_path(name, "convert")));
-            }
-            // The rights come first, so that the host can fill in each object as it appears.
-            objects.extend(address.rights(&format!("{role}:webhooks"), &wired, false));
-            objects.extend(wired);
+            objects.extend(site.objects_for(reconciler, module.as_ref()).await?);
         }
         // Whoever applies Roles alone may have no right to more.
         if objects.iter().any(|object| object["kind"] == "ClusterRole") {
@@ -207,51 +162,4 @@ impl Arguments {
         }
         Ok(objects)
     }
-}
-
-/// From the files, or else from the cluster.
-async fn parents_crd(cluster: &Cluster, reconciler: &Reconciler, given: &[Value]) -> Result<Value> {
-    let (resource, kind) = (&reconciler.spec.resource, reconciler.spec.resource.group_kind());
-    let defines = |crd: &&Value| crd["spec"]["group"] == kind.group && crd["spec"]["names"]["kind"] == kind.kind;
-    let mut found = given.iter().find(defines).cloned();
-    if !cluster.api.is_offline()
-        && let Some(info) = cluster.discovery.kind_if_served(&resource.api_version, &resource.kind).await?
-    {
-        found =
-            cluster.api.get(&Url::object(&Target::Crd.info(), "", &format!("{}.{}", info.plural, kind.group))).await?;
-    }
-    found.filter(|crd| crd.metadata()["name"].is_string()).with_context(|| {
-        format!(
-            "Reconciler {}: its plugin converts {kind}, so give that CRD with --crd or --discover",
-            reconciler.name()
-        )
-    })
-}
-
-/// The Reconciler's RBAC rights, and the webhook rules for its parents and for its dependents.
-async fn needs(
-    cluster: &Cluster,
-    reconciler: &Reconciler,
-    finalizes: bool,
-    grants: &[Value],
-) -> Result<(Rights, Vec<Value>)> {
-    let (spec, named) = (&reconciler.spec, || format!("Reconciler {}", reconciler.name()));
-    let policy = bind_policy(reconciler, &cluster.discovery, false).await.with_context(named)?;
-    let infos = cluster.discovery.kinds(&spec.kinds()).await?;
-    if let Some(((api_version, kind), _)) = spec.kinds().iter().zip(&infos).find(|(_, info)| info.is_none()) {
-        return Err(anyhow::anyhow!("{kind} is not served in {api_version}")).with_context(named);
-    }
-    let (written, references) = infos.split_at(1 + spec.dependents.len());
-    let mut rights = to_grant(spec, &policy, grants);
-    if rights.0.is_empty() && !spec.observe && policy.dependents.iter().any(|entry| is_rbac(&entry.kind)) {
-        tracing::warn!(
-            reconciler = reconciler.name(),
-            "it makes roles or bindings, which takes the rights that they grant, or `bind` on the role; \
-             to have those printed, give examples with --grants"
-        );
-    }
-    rights.0.extend(Rights::to_reconcile(spec, &policy, references, finalizes).0);
-    rights.0.extend(Rights::to_own(spec, &policy).0);
-    rights.0.extend(Rights::to_hold(spec, &policy).0);
-    Ok((rights, written.iter().flatten().map(|info| rule(info)).collect()))
 }

@@ -13,8 +13,12 @@ mod explanation;
 mod go_flags;
 mod golden;
 mod held;
+mod hosts;
+mod install;
 mod manifests;
 mod output;
+mod package;
+mod parents;
 mod plugin;
 mod reconcilers;
 mod release;
@@ -24,9 +28,13 @@ mod run;
 mod signals;
 mod status;
 mod steer;
+mod subject;
 mod test;
 mod token;
+mod tree;
+mod waiting;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -35,6 +43,7 @@ use trimtab_plan::text;
 use trimtab_spec::{Action, Gates};
 
 use crate::logging::Style;
+use crate::traces::Traces;
 
 /// Runs Kubernetes operators as sandboxed WebAssembly plugins
 #[derive(Parser)]
@@ -82,6 +91,30 @@ enum Command {
     /// Show what Reconcilers would change across all live parents, with no write
     #[command(after_help = example!("diff -f reconciler.yaml"))]
     Diff(diff::Arguments),
+    /// Install an operator from its package, or with --host the host itself
+    #[command(after_help = example!("install registry.example/team/greeter:1.0 --key cosign.pub", "install --host --image registry.example/trimtab:0.1.0"))]
+    Install(install::InstallArguments),
+    /// Move an installed package to another version, with the settings that it has
+    #[command(after_help = example!("upgrade registry.example/team/greeter:1.1"))]
+    Upgrade(install::UpgradeArguments),
+    /// Remove a package's Reconcilers, rights and webhooks. Its CRDs, parents and dependents stay
+    #[command(after_help = example!("uninstall greeter"))]
+    Uninstall(install::UninstallArguments),
+    /// Work with packages
+    #[command(subcommand, after_help = example!("package push greeter registry.example/team/greeter:1.0"))]
+    Package(package::Command),
+    /// Show a parent, its dependents and their pods, with readiness and drift
+    #[command(after_help = example!("tree webapp/shop -n shop"))]
+    Tree(tree::Arguments),
+    /// Stop reconciling one parent, or all those of a Reconciler
+    #[command(after_help = example!("suspend webapp/shop", "suspend webapp"))]
+    Suspend(parents::PauseArguments),
+    /// Undo suspend
+    #[command(after_help = example!("resume webapp/shop", "resume webapp"))]
+    Resume(parents::PauseArguments),
+    /// Have a parent reconciled now, and wait for the result
+    #[command(after_help = example!("reconcile webapp/shop"))]
+    Reconcile(parents::ReconcileArguments),
     /// Show the Reconcilers in the cluster, their modules and their parents
     #[command(after_help = example!("status webapp"))]
     Status(status::Arguments),
@@ -120,7 +153,12 @@ enum LogLevel {
 }
 
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse_from(go_flags::translate(std::env::args_os()));
+    let mut words = go_flags::translate(std::env::args_os());
+    // For the usage lines.
+    if let Some(program) = words.first_mut().filter(|program| Path::new(program).ends_with("kubectl-trimtab")) {
+        *program = "kubectl trimtab".into();
+    }
+    let arguments = Arguments::parse_from(words);
     let is_dev = matches!((&arguments.command, arguments.log_format), (Command::Dev(_), Style::Text));
     let level = match arguments.log_level {
         LogLevel::Debug => tracing::Level::DEBUG,
@@ -128,7 +166,12 @@ pub fn main() -> ExitCode {
         LogLevel::Warn => tracing::Level::WARN,
         LogLevel::Error => tracing::Level::ERROR,
     };
-    crate::logging::start(level, if is_dev { Style::Dev } else { arguments.log_format });
+    let is_host = matches!(arguments.command, Command::Run(_) | Command::Dev(_));
+    let traces = match if is_host { Traces::start() } else { Ok(None) } {
+        Ok(traces) => traces,
+        Err(error) => return fail(&error, 1),
+    };
+    crate::logging::start(level, if is_dev { Style::Dev } else { arguments.log_format }, traces.as_ref());
     let result = match arguments.command {
         Command::Diff(arguments) => return block_on(diff::diff(arguments)).unwrap_or_else(|error| fail(&error, 2)),
         Command::Run(run) => block_on(run::run(run, arguments.preview)),
@@ -138,6 +181,14 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => completions(shell),
         Command::Explain(arguments) => block_on(explain::explain(arguments)),
         Command::Status(arguments) => block_on(status::status(arguments)),
+        Command::Install(install) => block_on(install::install(install, &arguments.preview)),
+        Command::Upgrade(arguments) => block_on(install::upgrade(arguments)),
+        Command::Uninstall(arguments) => block_on(install::uninstall(arguments)),
+        Command::Package(command) => block_on(package::package(command)),
+        Command::Tree(arguments) => block_on(tree::tree(arguments)),
+        Command::Suspend(arguments) => block_on(parents::set_paused(true, arguments)),
+        Command::Resume(arguments) => block_on(parents::set_paused(false, arguments)),
+        Command::Reconcile(arguments) => block_on(parents::reconcile(arguments)),
         Command::Promote(arguments) => block_on(steer::steer(Action::Promote, arguments)),
         Command::Rollback(arguments) => block_on(steer::steer(Action::Rollback, arguments)),
         Command::Release(arguments) => block_on(release::release(arguments)),

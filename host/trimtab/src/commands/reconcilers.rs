@@ -8,6 +8,7 @@ use trimtab_cluster::Cluster;
 use trimtab_plugins::{Loader, Origin};
 use trimtab_spec::Reconciler;
 
+use super::hosts::host_namespace;
 use crate::supervisor::{Files, Writers};
 use crate::whitebox::Config;
 
@@ -45,7 +46,7 @@ pub struct Reconcilers {
     /// The folder from which Reconcilers in the cluster may name a file
     #[arg(long, value_name = "DIR")]
     plugin_dir: Option<PathBuf>,
-    /// The namespace where modules are kept, and whose ConfigMaps need no sha256 [default: the pod's, else the context's]
+    /// The namespace where modules are kept, and whose ConfigMaps need no sha256 [default: the host's, else the context's]
     #[arg(long, value_name = "NS")]
     host_namespace: Option<String>,
 }
@@ -56,11 +57,23 @@ impl Reconcilers {
     }
 
     pub fn loader(&self, cluster: &Arc<Cluster>) -> Result<Loader> {
-        let in_cluster = Origin::Cluster {
-            plugin_dir: self.plugin_dir.clone(),
-            host_namespace: self.host_namespace(cluster).into(),
-        };
+        let in_cluster = self.origin(self.host_namespace(cluster));
         Loader::new(cluster.clone(), if self.files.are_given() { Origin::File } else { in_cluster })
+    }
+
+    /// For a command that is no host itself.
+    pub async fn loader_beside_host(&self, cluster: &Arc<Cluster>) -> Result<Loader> {
+        if self.files.are_given() { self.loader(cluster) } else { self.loader_of_kept(cluster).await }
+    }
+
+    /// It gets the modules that the host has kept in the cluster.
+    pub async fn loader_of_kept(&self, cluster: &Arc<Cluster>) -> Result<Loader> {
+        let found = if self.host_namespace.is_none() { host_namespace(&cluster.api).await } else { None };
+        Loader::new(cluster.clone(), self.origin(found.as_deref().unwrap_or(self.host_namespace(cluster))))
+    }
+
+    fn origin(&self, host_namespace: &str) -> Origin {
+        Origin::Cluster { plugin_dir: self.plugin_dir.clone(), host_namespace: host_namespace.into() }
     }
 }
 

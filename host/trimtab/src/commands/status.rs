@@ -1,11 +1,12 @@
 //! `trimtab status`: the Reconcilers in the cluster, their modules and their parents.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::Value;
-use trimtab_cluster::{Api, Cluster, Connection, Key, Url};
+use trimtab_cluster::{Api, Cluster, Connection, Key, Url, hosted};
 use trimtab_plan::{GroupKind, Object, ObjectId, text};
 use trimtab_spec::{Phase, Progress, Reconciler, Role, Status};
 
@@ -47,6 +48,35 @@ struct Row {
     parents: Option<usize>,
     /// Absent for a Decorator or an observer, which sets no conditions.
     unsynced: Option<Vec<Unsynced>>,
+    /// Absent with `unsynced`.
+    counts: Option<Counts>,
+}
+
+/// A parent is ready, waiting or failed, and may have drifted besides.
+#[derive(Clone, Copy, Default, Serialize)]
+struct Counts {
+    ready: usize,
+    waiting: usize,
+    drifted: usize,
+    failed: usize,
+}
+
+struct Judged {
+    unsynced: Option<Unsynced>,
+    is_ready: bool,
+    has_drifted: bool,
+}
+
+impl Counts {
+    fn of(parents: &[Judged]) -> Self {
+        let count = |test: fn(&Judged) -> bool| parents.iter().filter(|parent| test(parent)).count();
+        let failed = count(|parent| {
+            let waits = ["NotSeen", "Waiting", "Paused", "DeletionHeld"];
+            parent.unsynced.as_ref().is_some_and(|unsynced| !waits.contains(&&*unsynced.reason))
+        });
+        let ready = count(|parent| parent.is_ready && parent.unsynced.is_none());
+        Self { ready, waiting: parents.len() - ready - failed, drifted: count(|parent| parent.has_drifted), failed }
+    }
 }
 
 #[derive(Serialize)]
@@ -111,12 +141,33 @@ async fn render(cluster: &Cluster, arguments: &Arguments, objects: &[Value]) -> 
     for object in objects {
         rows.push(describe(cluster, object).await);
     }
+    // A status outlasts its host. Without the right to Leases, it is all there is to go by.
+    let names = BTreeSet::from_iter(rows.iter().filter(|row| row.reason != "NotSeen").map(|row| row.name.clone()));
+    if let Ok(hosted) = hosted(&cluster.api, &names).await {
+        for row in rows.iter_mut().filter(|row| names.contains(&row.name) && !hosted.contains(&row.name)) {
+            row.message = format!("no host renews a Lease for it; the last one said {} {}", row.reason, row.message);
+            (row.ready, row.reason) = (false, "NoHost".into());
+        }
+    }
     if let Some(format) = arguments.output {
         return format.render(&serde_json::json!({"items": rows}));
     }
     let mut shown = table(
         "",
-        ["NAME", "RESOURCE", "READY", "REASON", "PLUGIN", "CANDIDATE", "PARENTS", "SYNCED"],
+        [
+            "NAME",
+            "RESOURCE",
+            "READY",
+            "REASON",
+            "PLUGIN",
+            "CANDIDATE",
+            "PARENTS",
+            "SYNCED",
+            "PARENTS-READY",
+            "WAITING",
+            "DRIFTED",
+            "FAILED",
+        ],
         rows.iter().map(Row::cells),
     );
     for row in rows.iter().filter(|row| !row.message.is_empty()) {
@@ -160,12 +211,14 @@ async fn describe(cluster: &Cluster, object: &Value) -> Row {
         phase: status.candidate.as_ref().map(|candidate| candidate.phase),
         candidate: status.candidate.map(|candidate| candidate.module.digest),
         parents: parents.as_ref().map(Vec::len),
-        unsynced: parents.filter(|_| has_conditions).map(|parents| parents.into_iter().flatten().collect()),
+        counts: parents.as_deref().filter(|_| has_conditions).map(Counts::of),
+        unsynced: parents
+            .filter(|_| has_conditions)
+            .map(|all| all.into_iter().filter_map(|one| one.unsynced).collect()),
     }
 }
 
-/// For each selected parent, what keeps it from being in sync.
-async fn list_parents(cluster: &Cluster, reconciler: &Reconciler) -> Result<Vec<Option<Unsynced>>> {
+async fn list_parents(cluster: &Cluster, reconciler: &Reconciler) -> Result<Vec<Judged>> {
     let resource = &reconciler.spec.resource;
     let served = cluster.discovery.served().await?;
     let info = served.iter().find(|info| info.kind == resource.group_kind()).context("not served")?;
@@ -182,7 +235,12 @@ async fn list_parents(cluster: &Cluster, reconciler: &Reconciler) -> Result<Vec<
             reason: reason.into(),
             message: message.into(),
         };
-        resource.selection().selects(&parent).then(|| (reason != "Synced").then_some(unsynced))
+        let holds = |kind: &str| {
+            parent["status"]["conditions"].items().iter().any(|one| one["type"] == kind && one["status"] == "True")
+        };
+        let (unsynced, is_ready, has_drifted) =
+            ((reason != "Synced").then_some(unsynced), holds("Ready"), holds("Drifted"));
+        resource.selection().selects(&parent).then_some(Judged { unsynced, is_ready, has_drifted })
     };
     let mut parents = Vec::new();
     for namespace in resource.namespaces.clone().unwrap_or_else(|| vec![String::new()]) {
@@ -194,7 +252,7 @@ async fn list_parents(cluster: &Cluster, reconciler: &Reconciler) -> Result<Vec<
 }
 
 impl Row {
-    fn cells(&self) -> [String; 8] {
+    fn cells(&self) -> [String; 12] {
         let short = |digest: &Option<String>| digest.iter().flat_map(|digest| digest.chars().take(19)).collect();
         let count = |count: Option<usize>| count.map(|count| count.to_string()).unwrap_or_default();
         let synced = self.parents.zip(self.unsynced.as_ref()).map(|(all, unsynced)| all - unsynced.len());
@@ -208,6 +266,10 @@ impl Row {
             short(&self.candidate),
             count(self.parents),
             count(synced),
+            count(self.counts.map(|counts| counts.ready)),
+            count(self.counts.map(|counts| counts.waiting)),
+            count(self.counts.map(|counts| counts.drifted)),
+            count(self.counts.map(|counts| counts.failed)),
         ]
     }
 }

@@ -1,17 +1,16 @@
 //! `trimtab promote` and `trimtab rollback`: put a request in the status, and wait until a host has handled it.
 
-use std::time::{Duration, Instant};
-
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use trimtab_cluster::{Api, Connection, WriteRequest};
 use trimtab_spec::{Action, Phase, Request, Status};
 
 use super::output::print;
 use super::status::stored_reconcilers;
+use super::waiting::Patience;
 use crate::supervisor::reconciler_url;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Patience = Patience::seconds(30);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -55,26 +54,23 @@ pub async fn steer(action: Action, Arguments { name, no_wait, connection }: Argu
         return print(&format!("{name} is asked to {what}\n{lifted}"));
     }
 
-    let deadline = Instant::now() + PATIENCE;
-    while Instant::now() < deadline {
-        let status = Status::of(
+    let read = async || {
+        Status::of(
             &api.get::<Value>(&reconciler_url(&name)).await?.with_context(|| format!("{name} has been deleted"))?,
-        )?;
-        if status.handled_request.as_ref() == Some(&request.id) {
-            if !held.is_empty() {
-                return print(&format!("{name} lets these go:\n{lifted}"));
-            }
-            if action == Action::Promote && status.phase() == Some(Phase::RollingOut) {
-                return print(&format!("{name} gives {digest} to the other parents in waves\n"));
-            }
-            let runs = status.plugin.is_some_and(|module| module.digest == request.digest);
-            ensure!(
-                runs,
-                "{name} does not run {digest}: it cannot be had or verified, or is outdated; see the host's log"
-            );
-            return print(&format!("{name} runs {digest}\n"));
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
+        )
+    };
+    let unanswered = format!("a host to answer; the request stays, and the next one to run {name} follows it");
+    PATIENCE
+        .until(async || Ok((read().await?.handled_request.as_ref() != Some(&request.id)).then(|| unanswered.clone())))
+        .await?;
+    let status = read().await?;
+    if !held.is_empty() {
+        return print(&format!("{name} lets these go:\n{lifted}"));
     }
-    bail!("no host has answered in {PATIENCE:?}; the request stays, and the next one to run {name} follows it")
+    if action == Action::Promote && status.phase() == Some(Phase::RollingOut) {
+        return print(&format!("{name} gives {digest} to the other parents in waves\n"));
+    }
+    let runs = status.plugin.is_some_and(|module| module.digest == request.digest);
+    ensure!(runs, "{name} does not run {digest}: it cannot be had or verified, or is outdated; see the host's log");
+    print(&format!("{name} runs {digest}\n"))
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 /// What a host's Deployment, service account and Service are called, and where they are.
-#[derive(Clone)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize, serde::Serialize)]
 pub struct Installation {
     pub name: String,
     pub namespace: String,

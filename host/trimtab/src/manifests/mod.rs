@@ -5,6 +5,7 @@ mod install;
 mod installation;
 mod own_objects;
 pub mod rbac;
+pub mod reconciler;
 pub mod retention;
 pub mod webhooks;
 pub mod whitebox;

@@ -65,6 +65,9 @@ impl Build<'_> {
             "Rust cannot build for WebAssembly yet; run `rustup target add {RUST_TARGET}`, or without rustup use the \
              toolchain from `micromamba create -n wasm -c conda-forge rust rust-std-{RUST_TARGET}`"
         );
+        // So that the folders to remap exist. If it fails, the build says why, or does without.
+        self.tool("cargo", GET_RUST)?.args(["fetch", "--target", RUST_TARGET]).stderr(Stdio::null()).status().await?;
+        cargo.arg("--config").arg(format!("build.rustflags={}", Value::from_iter(trimtab_local::remapped_paths())));
         cargo.args([
             "build",
             "--release",

@@ -15,6 +15,8 @@ pub struct Snapshot<'m> {
     pub name: &'m str,
     pub metrics: &'m Metrics,
     pub ready: bool,
+    /// That of its condition, once it has one.
+    pub reason: Option<String>,
     /// For each watch: the kind, the time since it last received anything, and the number of objects.
     pub watches: Vec<(String, Duration, usize)>,
 }
@@ -24,7 +26,7 @@ pub fn encode<'m>(reconcilers: impl Iterator<Item = Snapshot<'m>>, leads: bool) 
     let mut registry = Registry::with_prefix("trimtab");
     registry.register("leader", "Whether this host may write", ConstGauge::new(i64::from(leads)));
     let mut of_plugins = std::collections::BTreeMap::new();
-    for Snapshot { name, metrics, ready, watches } in reconcilers {
+    for Snapshot { name, metrics, ready, reason, watches } in reconcilers {
         let one = registry.sub_registry_with_label(("reconciler".into(), name.to_owned().into()));
         let [ages, objects] = [(); 2].map(|()| Family::<Label, Gauge<f64, AtomicU64>>::default());
         for (kind, age, count) in watches {
@@ -34,6 +36,9 @@ pub fn encode<'m>(reconcilers: impl Iterator<Item = Snapshot<'m>>, leads: bool) 
             objects.get_or_create(&label).inc_by(count as f64);
         }
         one.register("ready", "Whether the Reconciler is ready", ConstGauge::new(i64::from(ready)));
+        let status = Family::<Label, Gauge>::default();
+        reason.into_iter().for_each(|reason| _ = status.get_or_create(&[("reason", reason)]).set(1));
+        one.register("status", "The reason of the Reconciler's condition", status);
         one.register("watch_age_seconds", "Time since the API server last answered a watch", ages);
         one.register("cached_objects", "Objects in the caches that the Reconciler uses", objects);
         metrics.register(one);

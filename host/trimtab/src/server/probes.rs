@@ -96,6 +96,7 @@ fn scrape(supervisor: &Supervisor) -> String {
             name,
             metrics: &handle.metrics,
             ready: handle.state.borrow().as_ref().is_some_and(|state| state.reason.is_ready()),
+            reason: handle.state.borrow().as_ref().map(|state| state.reason.to_string()),
             watches: watches.map(|watches| (watches.info.kind.to_string(), watches.age(), watches.count())).collect(),
         }
     });

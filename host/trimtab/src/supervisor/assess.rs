@@ -1,7 +1,7 @@
 //! Computes a Reconciler's `Ready` condition, with no I/O.
 
 use trimtab_cluster::Shard;
-use trimtab_plan::{annotations, text};
+use trimtab_plan::{annotations, marks, text};
 use trimtab_spec::{Candidate, PROMOTE, Phase, Progress, Right};
 
 use super::active_config::ActiveConfig;
@@ -39,6 +39,13 @@ pub fn assess(driver: &RolloutDriver, name_in_cluster: Option<&str>, missing: &[
     });
     let brakes = Vec::from_iter(brakes);
     let (reason, mut parts) = match (fault, rollout, watch_error) {
+        (fault, ..) if driver.controller.is_paused() => {
+            let paused = format!("{} is \"true\"", marks::PAUSED);
+            (
+                ReadyReason::Paused,
+                Vec::from_iter([paused].into_iter().chain(fault.iter().map(|one| one.message.clone()))),
+            )
+        }
         (Some(fault), ..) => (fault.reason, vec![format!("{}{runs_on}", fault.message)]),
         (_, Some(held), _) if status.phase() == Some(Phase::Held) => held,
         _ if !brakes.is_empty() => (ReadyReason::Held, Vec::new()),
@@ -66,7 +73,7 @@ pub fn assess(driver: &RolloutDriver, name_in_cluster: Option<&str>, missing: &[
     }));
     let annotated =
         serde_json::json!({"metadata": {"annotations": driver.accepted.as_ref().map(|one| &one.metadata.annotations)}});
-    let misplaced = annotations::besides(&annotated, &["parent", "preview-allowed", "promote"]);
+    let misplaced = annotations::besides(&annotated, &["parent", "paused", "preview-allowed", "promote"]);
     parts.extend(
         misplaced.map(|key| format!("the annotation {key} has no effect on a Reconciler's parents or dependents")),
     );

@@ -15,6 +15,7 @@ pub enum ReadyReason {
     /// Shown as `RolledBack`. The host has decided it, so it needs attention.
     WaveFailed,
     Held,
+    Paused,
     InvalidSpec,
     PreviewRequired,
     PluginUnavailable,

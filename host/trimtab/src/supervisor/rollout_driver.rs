@@ -104,6 +104,15 @@ impl RolloutDriver {
         (self.status, self.accepted)
     }
 
+    /// A wave starts over after a pause, which would otherwise have used up its deadline.
+    pub fn set_paused(&mut self, is_paused: bool) {
+        if self.controller.set_paused(is_paused) && !is_paused {
+            self.waves.start_over();
+            let now = format!("{:.0}", jiff::Timestamp::now());
+            self.status.rollout.iter_mut().for_each(|progress| progress.started_at.clone_from(&now));
+        }
+    }
+
     pub async fn apply_request(&mut self, request: &Request) {
         let mut status = self.status.clone();
         match request.action {
@@ -137,7 +146,9 @@ impl RolloutDriver {
     pub async fn step(&mut self) {
         let Some(active) = self.active().filter(|_| !self.is_behind_status) else { return };
         self.update_record(&active).await;
-        if self.waves.step(&self.shared.cluster, &active, &mut self.status, &self.controller).await {
+        if !self.controller.is_paused()
+            && self.waves.step(&self.shared.cluster, &active, &mut self.status, &self.controller).await
+        {
             self.follow_accepted_spec();
             self.is_behind_status = true;
         }

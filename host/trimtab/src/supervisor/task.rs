@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use tracing::{error, info, warn};
 use trimtab_cluster::{Claim, Term};
 use trimtab_controller::{Metrics, RecentLosses};
-use trimtab_plan::Object;
+use trimtab_plan::{Object, annotations};
 use trimtab_plugins::SourceWatch;
 use trimtab_spec::{HeldDeletions, Reconciler, Status};
 
@@ -119,6 +119,7 @@ impl ReconcilerTask {
                     Box::pin(self.catch_up(term)).await;
                 }
                 let losses = if term.is_some() { Box::pin(self.load_record(specs)).await } else { RecentLosses::new() };
+                self.driver.set_paused(specs.borrow().is_paused());
                 self.driver.controller.work_during(term, losses);
                 match self.status_writer.is_some() && !(term.is_some() && cluster.shard.is_first()) {
                     true => Box::pin(self.mirror()).await,
@@ -171,7 +172,9 @@ impl ReconcilerTask {
         let (mut objects, mut kinds) = (self.object.clone(), self.shared.cluster.discovery.changes());
         let mut failures = 0;
         loop {
-            let (status, accepted) = resume(&self.name, &objects.borrow_and_update().clone());
+            let object = objects.borrow_and_update().clone();
+            let (status, accepted) = resume(&self.name, &object);
+            self.driver.set_paused(annotations::is_paused(&object));
             self.driver.adopt(status, accepted).await;
             self.pass_approvals(None);
             let failed = self.driver.fault.is_some();
@@ -203,6 +206,7 @@ impl ReconcilerTask {
             let is_behind = |wanted: &Wanted| matches!(wanted, Wanted::FromCluster(object) if object.metadata()["generation"].as_i64() < seen);
             let _ = tokio::time::timeout(RETRIES.longest, specs.wait_for(|wanted| !is_behind(wanted))).await;
             let wanted = specs.borrow_and_update().clone();
+            self.driver.set_paused(wanted.is_paused());
             kinds.mark_unchanged();
             let reconciler = Box::pin(self.read(&wanted)).await;
             source = match &reconciler {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use trimtab_cluster::Territory;
-use trimtab_plan::{GroupKind, Object};
+use trimtab_plan::{GroupKind, Object, annotations};
 use trimtab_spec::{Reconciler, scope};
 
 #[derive(Clone, PartialEq)]
@@ -47,6 +47,16 @@ impl Wanted {
             Self::FromFile(reconciler) => Some(reconciler.spec.resource.group_kind()),
             Self::FromCluster(object) => Some(GroupKind::of(&object["spec"]["resource"])),
             Self::Removed | Self::Elsewhere => None,
+        }
+    }
+
+    pub fn is_paused(&self) -> bool {
+        match self {
+            Self::FromFile(reconciler) => {
+                annotations::is_paused(&json!({"metadata": {"annotations": reconciler.metadata.annotations}}))
+            }
+            Self::FromCluster(object) => annotations::is_paused(object),
+            Self::Removed | Self::Elsewhere => false,
         }
     }
 

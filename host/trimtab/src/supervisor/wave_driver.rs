@@ -31,6 +31,10 @@ impl WaveDriver {
         self.is_outdated = true;
     }
 
+    pub fn start_over(&mut self) {
+        (self.waves, self.is_outdated) = (None, true);
+    }
+
     /// Returns whether other parents are now to run the candidate. A standby only notices the end.
     pub async fn step(
         &mut self,
