@@ -98,7 +98,13 @@ fn a_parent_or_a_whole_reconciler_is_suspended_and_a_pass_can_be_asked_for() {
 
     world.set("Probe/b", "spec.steps: [{fail: on purpose}]");
     assert!(world.trimtab(&["reconcile", "probe/b"]).stderr.contains("PluginError: on purpose"));
+    world.set("Probe/b", &wants("Invalid"));
+    world.expect_reason("Probe/b", "ApplyFailed", &[]);
+    assert!(world.ask(&["tree", "probe/b", "--host-namespace=$ns"]).lines().nth(1).unwrap().contains("False"));
     world.kill();
+    world.store(&world.renamed(world.stored_probe("{}"), "renamed"));
+    assert_eq!(world.ask(&["status", "$ns-renamed"]).matches("SecondController").count(), 2);
+    world.delete("Reconciler/$ns-renamed");
     assert!(world.trimtab(&["reconcile", "probe/a", "--timeout=1s"]).stderr.contains("still waiting for a host"));
     world.expect("Probe/a", "metadata.annotations: null");
 }

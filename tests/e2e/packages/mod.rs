@@ -188,6 +188,11 @@ fn a_project_gives_one_digest_wherever_it_is_and_publishes_nothing_private() {
         "{shown}"
     );
 
+    for (name, text) in [(".env", "A=b"), ("tls", "-----BEGIN ENCRYPTED SIGSTORE PRIVATE KEY-----")] {
+        world.write(&format!("a/files/{name}"), text);
+        assert!(push("a").stderr.contains(&format!("{name} looks private")));
+        std::fs::remove_file(world.path(&format!("a/files/{name}"))).unwrap();
+    }
     std::os::unix::fs::symlink(world.path("kubeconfig"), world.path("a/files/link")).unwrap();
     assert!(push("a").stderr.contains("link is not under the project's folder"));
     world.write("a/reconciler.yaml", world.reconciler("probe", "plugin.assets.data.file: ../kubeconfig").to_string());

@@ -4,7 +4,7 @@ use serde_json::json;
 use trimtab_plan::Object;
 
 use super::Site;
-use crate::harness::{Server, plugin, reply};
+use crate::harness::{Server, documents, edited, plugin, reply};
 
 #[test]
 fn it_shows_the_changes_keeps_the_settings_and_loses_no_field() {
@@ -83,8 +83,56 @@ fn it_shows_the_changes_keeps_the_settings_and_loses_no_field() {
         json!({"name": "mine", "labels": copy.metadata()["labels"], "annotations": copy.metadata()["annotations"]});
     user.create(&copy);
     let shown = user.ask(&["uninstall", "webapp", "--purge", "--dry-run"]);
-    assert!(shown.contains("with 1 objects") && shown.contains("1 dependents of the kind Service"), "{shown}");
+    assert!(
+        shown.contains("1 objects of the kind WebApp") && shown.contains("1 dependents of the kind Service"),
+        "{shown}"
+    );
     user.ask(&["uninstall", "webapp", "--yes"]);
-    site.refused(&["uninstall", "webapp", "--purge", "--yes"], "install webapp again");
+    assert!(user.ask(&["uninstall", "webapp", "--purge", "--yes"]).contains("stays, for the 1 objects"));
     ["Role/mine", "WebApp/shop", "Deployment/shop"].iter().for_each(|object| drop(user.expect(object, "{}")));
+}
+
+#[test]
+fn neither_a_dropped_reconciler_nor_a_purge_takes_what_should_stay() {
+    let site = Site::start();
+    let user = &site.user;
+    ["bundle", "schedule"].iter().for_each(|example| site.copy(example));
+    let first = |file: &str| documents(&format!("examples/{file}.yaml")).remove(0);
+    let publish = |reconcilers: &[&serde_json::Value], crds: &[&str]| {
+        let file = |objects: Vec<String>| objects.join("\n---\n");
+        user.write("examples/bundle/reconciler.yaml", file(reconcilers.iter().map(ToString::to_string).collect()));
+        user.write(
+            "examples/bundle/crd.yaml",
+            file(crds.iter().map(|name| first(&format!("{name}/crd")).to_string()).collect()),
+        );
+        site.push("bundle")
+    };
+    let kept = "spec.dependents: [{apiVersion: examples.trimtab.dev/v1, kind: WebApp, deletionPolicy: Retain, readyWhen: 'true'}]";
+    let (bundle, schedule) = (edited(&first("bundle/reconciler"), &user.yaml(kept)), first("schedule/reconciler"));
+    user.ask(&["install", &publish(&[&bundle, &schedule], &["bundle", "schedule", "webapp"]), "--yes", "-n", "$ns"]);
+    let app = "{apiVersion: examples.trimtab.dev/v1, kind: WebApp, metadata: {name: kept}, spec: {image: a}}";
+    user.add("Bundle/a", &format!("spec.objects: [{app}]"));
+    user.add("Bundle/$ns-other/unmanaged", "spec.objects: []");
+    user.expect_reason("Bundle/a", "Synced", &[]);
+    let schedules = format!("/apis/examples.trimtab.dev/v1/namespaces/{}/schedules", user.namespace);
+    user.api.must("POST", &schedules, &edited(&first("schedule/parent"), &json!({"spec.suspend": true})));
+
+    let reordered = publish(&[&schedule, &bundle], &["bundle", "schedule", "webapp"]);
+    assert!(user.ask(&["upgrade", &reordered, "--yes"]).contains("bundle runs"));
+    let (without, crd) =
+        (publish(&[&bundle], &["bundle", "webapp"]), "CustomResourceDefinition/schedules.examples.trimtab.dev");
+    let store = |versions: &[&str]| {
+        user.api.must("PATCH", &format!("{}/status", user.url(crd)), &json!({"status": {"storedVersions": versions}}))
+    };
+    store(&["v1", "v2"]);
+    site.refused(&["upgrade", &without, "--yes"], "objects in several versions");
+    site.refused(&["uninstall", "bundle", "--yes"], "several versions");
+    store(&["v1"]);
+    user.ask(&["upgrade", &without, "--yes"]);
+    user.expect(crd, "{spec.conversion.strategy: None, 'spec.versions[name=v2].served': false}");
+
+    user.ask(&["uninstall", "bundle", "--purge", "--yes"]);
+    user.check("Bundle/a", &json!(null)).unwrap();
+    ["WebApp/kept", "Bundle/$ns-other/unmanaged"].iter().for_each(|object| drop(user.expect(object, "{}")));
+    assert_eq!(user.api.get(&schedules)["items"].items().len(), 1);
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::Value;
 use trimtab_cluster::{Api, Cluster, Connection, Key, Url, hosted};
-use trimtab_plan::{GroupKind, Object, ObjectId, text};
+use trimtab_plan::{GroupKind, Object, ObjectId, marks, text};
 use trimtab_spec::{Phase, Progress, Reconciler, Role, Status};
 
 use super::output::{Format, print, table};
@@ -230,6 +230,15 @@ async fn list_parents(cluster: &Cluster, reconciler: &Reconciler) -> Result<Vec<
         let (reason, message) = synced
             .filter(is_current)
             .map_or(("NotSeen", ""), |synced| (synced["reason"].text(), synced["message"].text()));
+        let entries = parent.metadata()["managedFields"].items().iter();
+        let holds_conditions = |entry: &&Value| entry["fieldsV1"]["f:status"].get("f:conditions").is_some();
+        let authors = Vec::from_iter(entries.filter(holds_conditions).map(|entry| entry["manager"].text()));
+        let own = marks::manager(reconciler.name());
+        let (reason, message) =
+            match authors.iter().any(|name| name.starts_with("trimtab/")) && !authors.contains(&&*own) {
+                true => ("SecondController", "its conditions are another Reconciler's; see `supersedes`"),
+                false => (reason, message),
+            };
         let unsynced = Unsynced {
             parent: Key::of(&ObjectId::of(&parent)).to_string(),
             reason: reason.into(),

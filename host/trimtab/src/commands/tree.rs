@@ -84,7 +84,12 @@ async fn root(Previewed { bound, preview, .. }: &Previewed) -> Node {
             children,
         }
     };
-    let unready = preview.summary.why_unready();
+    // Only the host has seen what the server refuses.
+    let shown = bound.parents.get(&Key::of(parent)).and_then(|cached| cached.value_or_cut()).unwrap_or_default();
+    let mut conditions = shown["status"]["conditions"].items().iter().filter(|_| bound.policy.parent.controller);
+    let unsynced = conditions.find(|one| one["type"] == "Synced" && one["status"] == "False");
+    let unsynced = unsynced.map(|one| format!("{}: {}", one["reason"].text(), one["message"].text()));
+    let unready = unsynced.or_else(|| preview.summary.why_unready());
     Node {
         object: parent.to_string(),
         ready: unready.is_none(),

@@ -89,10 +89,15 @@ impl Contents {
             others.chain([&spec["resource"]]).any(|entry| GroupKind::of(entry) == kind)
         };
         let is_defined = |spec: &Value| kind.is(spec["group"].text(), spec["names"]["kind"].text());
-        !(kind.is_secret() || is_rbac(&kind))
+        !(has_secret(sample) || is_rbac(&kind))
             && (self.reconcilers.iter().any(|one| is_used(&one["spec"]))
                 || self.crds.iter().any(|crd| is_defined(&crd["spec"])))
     }
+}
+
+fn has_secret(value: &Value) -> bool {
+    GroupKind::of(value).is_secret()
+        || value.items().iter().chain(value.members().map(|(_, inner)| inner)).any(has_secret)
 }
 
 fn check_outline(object: &Value, api_version: &str, kind: &str) -> Result<()> {
@@ -124,6 +129,7 @@ fn check_crd(crd: &Value) -> Result<()> {
         name.split('.').all(is_dns_label) && name == format!("{plural}.{group}"),
         "its name must be its plural and its group"
     );
+    ensure!(["Namespaced", "Cluster"].contains(&spec["scope"].text()), "spec.scope must be Namespaced or Cluster");
     ensure!(group != "trimtab.dev", "a package cannot define a kind of trimtab's own");
     ensure!(spec["conversion"].is_null(), "a package cannot name a conversion webhook");
     Ok(())
@@ -184,6 +190,7 @@ mod tests {
             (json!({"/reconcilers/0/spec/plugin/assets/chart": {"url": "https://a.example"}}), "`url` leads outside"),
             (json!({"/reconcilers/0/spec/plugin/assets/chart": {"sha256": null}}), "the package lacks"),
             (json!({"/samples/0": {"apiVersion": "v1", "kind": "Secret"}}), "sample Secret"),
+            (json!({"/samples/0/spec": {"a": [{"apiVersion": "v1", "kind": "Secret"}]}}), "sample Shop"),
             (json!({"/samples/0": {"apiVersion": "v1", "kind": "Pod"}}), "sample Pod"),
         ] {
             let found = check(edit.clone());

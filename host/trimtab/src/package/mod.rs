@@ -9,7 +9,7 @@ mod powers;
 mod settings;
 mod source;
 
-pub use contents::Package;
+pub use contents::{Contents, Package};
 pub use crd_change::{dropped_field, dropped_version};
 pub use edits::keep_edits;
 pub use mark::{Mark, manager, selector};

@@ -1,5 +1,6 @@
 //! Makes a package of a project's folder.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -36,6 +37,7 @@ pub async fn assemble(folder: &Path, loader: &Loader) -> Result<Artifact> {
         }
     }
     contents.crds = read_objects(&present(folder, [folder.join(CRD)])?)?;
+    ensure!(!contents.crds.is_empty() || !folder.join(CRD).exists(), "{CRD} holds no CRD");
     for crd in &mut contents.crds {
         keep_outline(crd);
         // The installation wires it up.
@@ -43,7 +45,9 @@ pub async fn assemble(folder: &Path, loader: &Loader) -> Result<Artifact> {
     }
     for mut sample in read_objects(&present(folder, samples(folder)?)?)? {
         if contents.may_have_sample(&sample) {
-            sample["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
+            let applied = json!({"kubectl.kubernetes.io/last-applied-configuration": null});
+            let annotations = sample.metadata()["annotations"].is_object().then_some(applied);
+            json_patch::merge(&mut sample, &json!({"metadata": {"managedFields": null, "annotations": annotations}}));
             contents.samples.push(sample);
         } else {
             warn!("the sample {} is left out", ObjectId::of(&sample));
@@ -85,7 +89,27 @@ async fn asset(folder: &Path, location: &Location, loader: &Loader) -> Result<Ve
         return read_module(&path);
     }
     let ignored = HelmIgnore::of(&path)?;
-    archive_folder(&path, Some((folder, "the project's folder")), |name| !ignored.covers(name))
+    let archive = archive_folder(&path, Some((folder, "the project's folder")), |name| !ignored.covers(name))?;
+    for entry in tar::Archive::new(&*archive).entries()? {
+        let (mut entry, mut start) = (entry?, Vec::new());
+        entry.by_ref().take(64).read_to_end(&mut start)?;
+        let name = entry.path()?;
+        ensure!(
+            !looks_private(&name, &start),
+            "{} looks private; name it in .helmignore, or to publish it make the asset an archive",
+            name.display()
+        );
+    }
+    Ok(archive)
+}
+
+/// A key, or a hidden file of the kind that tools keep credentials in.
+fn looks_private(name: &Path, start: &[u8]) -> bool {
+    let hidden = [".env", ".netrc", ".npmrc", ".pypirc", ".git-credentials", ".ssh", ".aws", ".kube", ".docker"];
+    let is_hidden = |part: &str| hidden.contains(&part) || part.starts_with(".env.") || part == ".envrc";
+    let start = String::from_utf8_lossy(start);
+    name.iter().any(|part| is_hidden(&part.to_string_lossy()))
+        || (start.trim_start().starts_with("-----BEGIN ") && start.contains("PRIVATE KEY"))
 }
 
 fn samples(folder: &Path) -> Result<Vec<PathBuf>> {

@@ -1,5 +1,6 @@
 //! `trimtab install`, `upgrade` and `uninstall`
 
+mod crds;
 mod host;
 mod objects;
 mod plan;

@@ -53,12 +53,6 @@ pub fn url(object: &Value) -> Url {
     scope.segment(&guess_plural(&id.kind.kind)).segment(&id.name)
 }
 
-/// The objects of a CRD in one of its versions.
-pub fn instances(crd: &Value, version: &Value) -> Url {
-    let spec = &crd["spec"];
-    Url::group(&format!("{}/{}", spec["group"].text(), version["name"].text())).segment(spec["names"]["plural"].text())
-}
-
 pub fn shown(object: &Value) -> String {
     let id = ObjectId::of(object);
     if id.namespace.is_empty() { id.to_string() } else { format!("{id} in {}", id.namespace) }

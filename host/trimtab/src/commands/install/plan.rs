@@ -10,13 +10,14 @@ use trimtab_plugins::{Loader, Module};
 use trimtab_sandbox::Export;
 use trimtab_spec::{OciReference, Reconciler};
 
-use super::objects::{NO_HOST, Part, find, installed};
+use super::crds::defines;
+use super::objects::{NO_HOST, Part, find, installed, url};
 use super::{Mode, Options};
 use crate::commands::hosts::hosts;
 use crate::manifests::Installation;
 use crate::manifests::reconciler::Site;
 use crate::manifests::webhooks::Address;
-use crate::package::{CRD, Mark, Package, Settings, keep_edits, manager};
+use crate::package::{CRD, Contents, Mark, Package, Settings, keep_edits, manager};
 
 pub struct Plan {
     pub name: String,
@@ -40,7 +41,8 @@ impl Plan {
         given: Settings,
         (mode, options): (Mode, &Options),
     ) -> Result<Self> {
-        let name = contents.name();
+        let name =
+            &if mode == Mode::Upgrade { installed_name(&cluster.api, contents).await? } else { contents.name().into() };
         given.check_endpoints(contents)?;
         let installed = installed(&cluster.api, name).await?;
         check_mode(mode, name, reference, &installed, options)?;
@@ -54,8 +56,10 @@ impl Plan {
             settings.apply_to(&mut object, reference);
             if let Some(live) = find(&installed, &object).filter(|live| is_applied_by(live, name)) {
                 let kept = keep_edits(&mut object, live, &manager(name));
-                edits.extend(kept.into_iter().map(|path| format!("{path} of {}", live.metadata()["name"].text())));
                 given.apply_to(&mut object, reference);
+                let overridden = keep_edits(&mut object.clone(), live, &manager(name));
+                let kept = kept.into_iter().filter(|path| !overridden.contains(path));
+                edits.extend(kept.map(|path| format!("{path} of {}", live.metadata()["name"].text())));
             }
             let named = format!("Reconciler {}", object.metadata()["name"].text());
             let reconciler = Reconciler::from_object(&object, &object["spec"]).context(named)?;
@@ -66,6 +70,9 @@ impl Plan {
                 address.is_some() || !has_hooks,
                 "{name} has hooks, and the host serves none; give `install --host` --webhooks, or its chart webhooks: true"
             );
+            let kind = reconciler.spec.resource.group_kind();
+            let has_crd = contents.crds.iter().any(|crd| defines(crd, &kind));
+            ensure!(has_crd || !module.exports(Export::Converter), "{name} converts {kind}, and lacks its CRD");
             objects.push(object);
             reconcilers.push((reconciler, module));
         }
@@ -92,6 +99,21 @@ impl Plan {
         let (name, reference, kinds) = (name.into(), reference.clone(), Snapshot::new(defined, &[])?);
         Ok(Self { name, reference, host, objects, installed, reconcilers, edits, kinds })
     }
+
+    /// What is installed, and not in this version.
+    pub fn dropped(&self, part: Part) -> impl Iterator<Item = &Value> {
+        part.among(&self.installed).filter(|live| find(&self.objects, live).is_none())
+    }
+}
+
+/// A package keeps its name when its first Reconciler changes.
+async fn installed_name(api: &Api, contents: &Contents) -> Result<String> {
+    for reconciler in &contents.reconcilers {
+        if let Some((name, _)) = api.get::<Value>(&url(reconciler)).await?.as_ref().and_then(Mark::of) {
+            return Ok(name.into());
+        }
+    }
+    Ok(contents.name().into())
 }
 
 /// Otherwise Flux or a restore has made it, and every field would pass for an edit.

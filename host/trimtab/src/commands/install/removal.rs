@@ -2,26 +2,28 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, bail, ensure};
-use serde_json::{Value, json};
-use trimtab_cluster::{Api, Cluster, Connection, Url, WriteRequest, hosted};
+use anyhow::{Result, ensure};
+use serde_json::Value;
+use trimtab_cluster::{Api, Cluster, Connection, Url, hosted};
 use trimtab_controller::{held_parents, release};
 use trimtab_plan::external::OwnershipRecord;
-use trimtab_plan::{GroupKind, KindInfo, Object, marks, text};
+use trimtab_plan::{GroupKind, Object, marks, text};
+use trimtab_spec::Reconciler;
 
-use super::objects::{Applier, Part, delete, find, installed, instances, shown, url};
+use super::crds::{
+    check_without_plugin, converts, defines, objects_of, readable, serve_stored_version, stored_version, url_of,
+};
+use super::objects::{Part, delete, find, installed, shown, url};
 use crate::commands::output::print;
 use crate::commands::status::stored_reconcilers;
 use crate::commands::waiting::{Confirmation, Patience};
-use crate::package::manager;
-use crate::server::authority::Target;
 use crate::supervisor::set_reconciler_finalizer;
 
 #[derive(clap::Args)]
 pub struct UninstallArguments {
     /// The package, which has the name of its first Reconciler
     name: String,
-    /// Also delete its CRDs and all their objects, and with those their dependents and external resources
+    /// Also delete its parents, with their dependents and external resources, and each CRD that is then empty
     #[arg(long)]
     purge: bool,
     /// Show it, and change nothing
@@ -41,36 +43,42 @@ pub async fn uninstall(arguments: UninstallArguments) -> Result<()> {
     let cluster = Cluster::new(Api::connect(&connection).await?);
     let (api, objects) = (&cluster.api, &installed(&cluster.api, &name).await?);
     ensure!(!objects.is_empty(), "no package named {name} is installed");
-    let (reconcilers, mut stored) = (Vec::from_iter(Part::Reconciler.among(objects)), Vec::new());
+    let (reconcilers, mut kinds) = (Vec::from_iter(Part::Reconciler.among(objects)), Vec::new());
+    let specs = Vec::from_iter(reconcilers.iter().flat_map(|one| Reconciler::from_object(one, &one["spec"])));
+    // A dependent is its own parent's to delete or to retain.
+    let is_purged = |object: &Value| {
+        let is_selected = |Reconciler { spec, .. }: &Reconciler| spec.resource.is_parent(object);
+        purge && object.label(marks::RECONCILER).is_none() && specs.iter().any(is_selected)
+    };
     for crd in Part::Crd.among(objects) {
-        stored.push((crd, objects_of(api, crd).await?));
+        let (purged, others): (Vec<_>, Vec<_>) = objects_of(api, crd).await?.into_iter().partition(is_purged);
+        check_without_plugin(crd, !others.is_empty())?;
+        kinds.push(Kind { crd, purged, others });
     }
     if purge {
-        let can_clean_up = !reconcilers.is_empty() || stored.iter().all(|(_, all)| all.is_empty());
-        ensure!(can_clean_up, "nothing would clean up after its objects; install {name} again, and then purge it");
         check_purge(api, objects, &reconcilers).await?;
-    } else if let Some((crd, _)) = stored.iter().find(|(crd, all)| needs_conversion(crd) && !all.is_empty()) {
-        bail!(
-            "{} has objects in several versions, which no one could read without {name}; write each once more, and \
-             leave one version in its status.storedVersions",
-            shown(crd)
-        );
     }
-    print(&summary(&cluster, objects, &stored, purge).await?)?;
+    print(&summary(&cluster, objects, &kinds, purge).await?)?;
     if dry_run {
         return Ok(());
     }
     confirmation.ask(if purge { "Delete all of that?" } else { "Uninstall it?" })?;
 
-    for (crd, all) in stored.iter().filter(|_| purge) {
-        delete_objects_of(api, crd, all, patience).await?;
+    if purge {
+        delete_parents(api, &kinds, patience).await?;
     }
     for webhook in Part::Webhook.among(objects) {
         delete(api, &url(webhook), webhook).await?;
     }
     remove_reconcilers(&cluster, &reconcilers, patience).await?;
-    for (crd, _) in &stored {
-        if purge { delete(api, &url(crd), crd).await? } else { serve_stored_version(api, &name, crd).await? }
+    for Kind { crd, .. } in &kinds {
+        serve_stored_version(api, &name, crd).await?;
+        if purge {
+            match objects_of(api, crd).await?.len() {
+                0 => delete(api, &url(crd), crd).await?,
+                count => print(&format!("{} stays, for the {count} objects that it still has\n", shown(crd)))?,
+            }
+        }
     }
     for object in Part::Rights.among(objects) {
         delete(api, &url(object), object).await?;
@@ -78,39 +86,43 @@ pub async fn uninstall(arguments: UninstallArguments) -> Result<()> {
     print(&format!("{name} is uninstalled\n"))
 }
 
-fn stored_version(crd: &Value) -> &Value {
-    crd["spec"]["versions"].items().iter().find(|version| version["storage"] == true).unwrap_or(&Value::Null)
+/// One of the package's CRDs, with its objects.
+struct Kind<'a> {
+    crd: &'a Value,
+    purged: Vec<Value>,
+    others: Vec<Value>,
 }
 
-/// The stored version needs no conversion, but may not be served.
-fn readable_version(crd: &Value) -> &Value {
-    let mut versions = [stored_version(crd)].into_iter().chain(crd["spec"]["versions"].items());
-    versions.find(|version| version["served"] == true).unwrap_or(&Value::Null)
-}
-
-fn converts(crd: &Value) -> bool {
-    crd["spec"]["conversion"]["strategy"] == "Webhook"
-}
-
-fn needs_conversion(crd: &Value) -> bool {
-    converts(crd) && crd["status"]["storedVersions"].items().len() > 1
-}
-
-/// Their metadata.
-async fn objects_of(api: &Api, crd: &Value) -> Result<Vec<Value>> {
-    let listed = api.list(&instances(crd, readable_version(crd)), true, Some).await;
-    let mut listed = listed.with_context(|| format!("cannot list the objects of {}", shown(crd)))?;
-    listed.iter_mut().for_each(|object| object["kind"] = crd["spec"]["names"]["kind"].clone());
-    Ok(listed)
+/// While the operator still runs, so that it cleans up.
+async fn delete_parents(api: &Api, kinds: &[Kind<'_>], patience: Patience) -> Result<()> {
+    for Kind { crd, purged, .. } in kinds {
+        for parent in purged {
+            delete(api, &url_of(crd, parent), parent).await?;
+        }
+    }
+    let known =
+        BTreeSet::from_iter(kinds.iter().flat_map(|kind| kind.purged.iter().chain(&kind.others)).map(Object::uid));
+    let pending = async || {
+        let mut left = Vec::new();
+        for Kind { crd, .. } in kinds {
+            left.extend(objects_of(api, crd).await?);
+        }
+        let present = BTreeSet::from_iter(left.iter().map(Object::uid));
+        let has_gone = |owner: &Value| known.contains(owner["uid"].text()) && !present.contains(owner["uid"].text());
+        let goes =
+            |one: &&Value| one.is_terminating() || one.metadata()["ownerReferences"].items().iter().any(has_gone);
+        let going = text::first_few(left.iter().filter(goes).map(shown), ", ");
+        Ok((!going.is_empty()).then(|| format!("the deletion of {going}")))
+    };
+    patience.until(pending).await
 }
 
 async fn check_purge(api: &Api, objects: &[Value], reconcilers: &[&Value]) -> Result<()> {
     for other in stored_reconcilers(api, None).await?.iter().filter(|one| find(objects, one).is_none()) {
         let spec = &other["spec"];
         for kind in spec["dependents"].items().iter().chain([&spec["resource"]]).map(GroupKind::of) {
-            let defines = |crd: &Value| kind.is(crd["spec"]["group"].text(), crd["spec"]["names"]["kind"].text());
             ensure!(
-                !Part::Crd.among(objects).any(defines),
+                !Part::Crd.among(objects).any(|crd| defines(crd, &kind)),
                 "{} also works with {kind}, so it cannot be purged",
                 shown(other)
             );
@@ -125,26 +137,31 @@ fn names(reconcilers: &[&Value]) -> BTreeSet<String> {
     reconcilers.iter().map(|one| one.metadata()["name"].text().to_owned()).collect()
 }
 
-async fn summary(cluster: &Cluster, objects: &[Value], stored: &[(&Value, Vec<Value>)], purge: bool) -> Result<String> {
+async fn summary(cluster: &Cluster, objects: &[Value], kinds: &[Kind<'_>], purge: bool) -> Result<String> {
     let mut gone = Vec::from_iter(objects.iter().filter(|object| Part::of(object) != Part::Crd).map(shown));
     let mut stay = Vec::new();
-    for (crd, all) in stored {
-        let fate = if purge { &mut gone } else { &mut stay };
-        fate.push(format!("{}, with {} objects", shown(crd), all.len()));
-        let claims = all.iter().filter(|object| OwnershipRecord::of(object, None).is_some()).count();
-        fate.extend((claims > 0).then(|| format!("{claims} external resources, unless they are retained")));
-        if converts(crd) && !purge {
-            stay.push(format!("only {} of it is served from now on", stored_version(crd)["name"].text()));
+    for Kind { crd, purged, others } in kinds {
+        for (fate, all) in [(&mut gone, purged), (&mut stay, others)] {
+            let claims = all.iter().filter(|object| OwnershipRecord::of(object, None).is_some()).count();
+            let (kind, dependents) =
+                (crd["spec"]["names"]["kind"].text(), all.iter().filter(|one| one.label(marks::RECONCILER).is_some()));
+            let count = all.len() - dependents.count();
+            fate.extend((count > 0).then(|| format!("{count} objects of the kind {kind}")));
+            fate.extend((claims > 0).then(|| format!("{claims} external resources of theirs")));
+        }
+        if purge {
+            gone.push(format!("{}, if no object of it is left", shown(crd)));
+        } else {
+            let version = converts(crd).then(|| format!(", serving only {}", stored_version(crd)["name"].text()));
+            stay.push(format!("{}{}", shown(crd), version.unwrap_or_default()));
         }
     }
+    let purges = kinds.iter().any(|kind| !kind.purged.is_empty());
     let served = cluster.discovery.served().await?;
     for reconciler in Part::Reconciler.among(objects) {
         let (name, spec) = (reconciler.metadata()["name"].text(), &reconciler["spec"]);
         let parent = GroupKind::of(&spec["resource"]);
-        let goes = purge
-            && stored
-                .iter()
-                .any(|(crd, _)| parent.is(crd["spec"]["group"].text(), crd["spec"]["names"]["kind"].text()));
+        let goes = purges && kinds.iter().any(|kind| defines(kind.crd, &parent));
         for info in served
             .iter()
             .filter(|info| spec["dependents"].items().iter().any(|entry| GroupKind::of(entry) == info.kind))
@@ -152,9 +169,7 @@ async fn summary(cluster: &Cluster, objects: &[Value], stored: &[(&Value, Vec<Va
             let all = Url::collection(info, "").query("labelSelector", &format!("{}={name}", marks::RECONCILER));
             match (cluster.api.list(&all, true, |_| Some(())).await?.len(), goes) {
                 (0, _) => {}
-                (count, true) => {
-                    gone.push(format!("{count} dependents of the kind {}, unless they are retained", info.kind))
-                }
+                (count, true) => gone.push(format!("{count} dependents of the kind {}", info.kind)),
                 (count, false) => stay.push(format!("{count} dependents of the kind {}", info.kind)),
             }
         }
@@ -163,28 +178,8 @@ async fn summary(cluster: &Cluster, objects: &[Value], stored: &[(&Value, Vec<Va
         let lines = String::from_iter(lines.iter().map(|line| format!("  {}\n", text::line(line, 1024))));
         if lines.is_empty() { lines } else { format!("{heading}\n{lines}") }
     };
-    Ok(list(&format!("These go from {}:", cluster.api.address()), gone)
+    Ok(list(&format!("These go from {}, unless they are retained:", cluster.api.address()), gone)
         + &list("These stay, and are no longer managed:", stay))
-}
-
-/// While the operator still runs, so that it cleans up. Only those that the user was told of.
-async fn delete_objects_of(api: &Api, crd: &Value, all: &[Value], patience: Patience) -> Result<()> {
-    let (spec, version) = (&crd["spec"], readable_version(crd)["name"].text());
-    for object in all {
-        let (metadata, mut url) = (object.metadata(), Url::group(&format!("{}/{version}", spec["group"].text())));
-        if let Some(namespace) = metadata["namespace"].as_str() {
-            url = url.segment("namespaces").segment(namespace);
-        }
-        delete(api, &url.segment(spec["names"]["plural"].text()).segment(metadata["name"].text()), object).await?;
-    }
-    let pending = async || {
-        let left = objects_of(api, crd).await?;
-        if let Some(new) = left.iter().find(|object| !object.is_terminating()) {
-            bail!("{} was created meanwhile, so the CRD stays; run this again", shown(new));
-        }
-        Ok((!left.is_empty()).then(|| format!("the deletion of {}", text::first_few(left.iter().map(shown), ", "))))
-    };
-    patience.until(pending).await
 }
 
 /// The host frees their parents. If none runs, this does.
@@ -195,7 +190,6 @@ pub async fn remove_reconcilers(cluster: &Cluster, reconcilers: &[&Value], patie
         delete(api, &url(reconciler), reconciler).await?;
         if !hosted.contains(name) {
             if let Some(info) = &cluster.discovery.served_now(&GroupKind::of(&reconciler["spec"]["resource"])).await? {
-                // The preferred version may need the host.
                 let info = &readable(api, info).await?;
                 release(api, name, info, held_parents(api, name, info, "", &[]).await?).await?;
             }
@@ -207,28 +201,4 @@ pub async fn remove_reconcilers(cluster: &Cluster, reconcilers: &[&Value], patie
             .await?;
     }
     Ok(())
-}
-
-async fn readable(api: &Api, info: &KindInfo) -> Result<KindInfo> {
-    let name = format!("{}.{}", info.plural, info.kind.group);
-    let crd = api.get::<Value>(&Url::object(&Target::Crd.info(), "", &name)).await?;
-    let api_version = crd.map(|crd| format!("{}/{}", info.kind.group, readable_version(&crd)["name"].text()));
-    Ok(KindInfo { api_version: api_version.unwrap_or(info.api_version.clone()), ..info.clone() })
-}
-
-/// A version that nothing converts to would fail every client, the garbage collector among them.
-async fn serve_stored_version(api: &Api, package: &str, crd: &Value) -> Result<()> {
-    if !converts(crd) {
-        return Ok(());
-    }
-    let metadata = ["name", "labels", "annotations"].map(|key| (key, crd.metadata()[key].clone()));
-    let mut plain = json!({"apiVersion": crd["apiVersion"], "kind": crd["kind"], "metadata": Value::from_iter(metadata), "spec": crd["spec"]});
-    plain["spec"]["conversion"] = json!({"strategy": "None"});
-    let versions = plain["spec"]["versions"].as_array_mut().into_iter().flatten();
-    versions.for_each(|version| version["served"] = version["storage"].clone());
-    let unwire = json!({"spec": {"conversion": {"webhook": {"clientConfig": {"caBundle": null}}}}});
-    let manager = &manager(package);
-    // An apply alone would leave the host's `caBundle`.
-    api.write(url(crd), manager, WriteRequest::MergePatch(&unwire)).await?;
-    Applier { api, manager, force: true }.apply(&plain).await
 }

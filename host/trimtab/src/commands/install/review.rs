@@ -7,7 +7,8 @@ use serde_json::Value;
 use trimtab_cluster::{Api, Cluster};
 use trimtab_plan::{Object, text};
 
-use super::objects::{Part, find, instances, shown, url};
+use super::crds::{check_without_plugin, converts, instances, objects_of};
+use super::objects::{Part, find, shown, url};
 use super::plan::Plan;
 use crate::commands::changes::Changes;
 use crate::commands::diff::add_changes;
@@ -15,6 +16,9 @@ use crate::commands::output::wants_colour;
 use crate::package::{dropped_field, dropped_version, powers};
 
 pub async fn check_crds(api: &Api, plan: &Plan) -> Result<()> {
+    for dropped in plan.dropped(Part::Crd).filter(|crd| converts(crd)) {
+        check_without_plugin(dropped, !objects_of(api, dropped).await?.is_empty())?;
+    }
     for next in Part::Crd.among(&plan.objects) {
         let Some(live) = api.get::<Value>(&url(next)).await? else { continue };
         check_crd(api, &live, next).await.with_context(|| format!("{} cannot be changed", shown(next)))?;
@@ -26,7 +30,6 @@ async fn check_crd(api: &Api, live: &Value, next: &Value) -> Result<()> {
     if let Some(version) = dropped_version(live, next) {
         bail!("the package lacks {version}, which is in its status.storedVersions");
     }
-    let converts = |crd: &Value| crd["spec"]["conversion"]["strategy"] == "Webhook";
     let schemas = |crd: &Value| {
         let versions = crd["spec"]["versions"].items().iter();
         Vec::from_iter(versions.map(|version| ["name", "storage", "schema"].map(|key| version[key].clone())))
@@ -59,9 +62,13 @@ pub async fn summary(cluster: &Arc<Cluster>, plan: &Plan) -> String {
         format!("Signature: {}", if is_signed { "good" } else { "not checked; --key does that" }),
         format!("Host:      {}/{} on {}", plan.host.namespace, plan.host.name, cluster.api.address()),
     ];
-    lines.extend(Part::Crd.among(&plan.objects).map(|crd| format!("Defines:   {}", crd.metadata()["name"].text())));
+    for crd in Part::Crd.among(&plan.objects) {
+        let exists = find(&plan.installed, crd).is_none() && cluster.api.is_missing(&url(crd)).await == Ok(false);
+        let note = if exists { ", which exists already, and is taken over with its objects" } else { "" };
+        lines.push(format!("Defines:   {}{note}", crd.metadata()["name"].text()));
+    }
     lines.extend(plan.edits.iter().map(|edit| format!("Keeps:     your edit of {edit}")));
-    let dropped = Part::Reconciler.among(&plan.installed).filter(|one| find(&plan.objects, one).is_none());
+    let dropped = plan.dropped(Part::Reconciler);
     lines.extend(dropped.map(|one| format!("Removes:   {}, whose parents and dependents stay", shown(one))));
     let mut text = String::from_iter(lines.iter().map(|line| text::line(line, 1024) + "\n"));
 

@@ -7,6 +7,7 @@ use trimtab_plan::{Object, ObjectId};
 use trimtab_spec::{Phase, Status};
 
 use super::Options;
+use super::crds::serve_stored_version;
 use super::objects::{Applier, Part, delete, find, shown, url};
 use super::plan::{Plan, is_applied_by};
 use super::removal::remove_reconcilers;
@@ -47,16 +48,18 @@ pub async fn carry_out(cluster: &Cluster, plan: &Plan, options: &Options) -> Res
     let read = async |object: &Value| {
         api.get::<Value>(&url(object)).await?.with_context(|| format!("{} was deleted", shown(object)))
     };
-    let dropped = |part: Part| part.among(&plan.installed).filter(|live| find(&plan.objects, live).is_none());
 
     for object in plan.objects.iter().filter(|object| Part::of(object) <= Part::Rights) {
         apply(&with_rules_of(object, find(&plan.installed, object))).await?;
     }
-    for webhook in dropped(Part::Webhook) {
+    for webhook in plan.dropped(Part::Webhook) {
         delete(api, &url(webhook), webhook).await?;
     }
     // First, so that a Reconciler that is renamed never runs twice.
-    remove_reconcilers(cluster, &Vec::from_iter(dropped(Part::Reconciler)), patience).await?;
+    remove_reconcilers(cluster, &Vec::from_iter(plan.dropped(Part::Reconciler)), patience).await?;
+    for crd in plan.dropped(Part::Crd) {
+        serve_stored_version(api, &plan.name, crd).await?;
+    }
     for reconciler in Part::Reconciler.among(&plan.objects) {
         apply(reconciler).await?;
     }
@@ -76,7 +79,7 @@ pub async fn carry_out(cluster: &Cluster, plan: &Plan, options: &Options) -> Res
     for object in Part::Rights.among(&plan.objects) {
         apply(object).await?;
     }
-    for object in dropped(Part::Rights) {
+    for object in plan.dropped(Part::Rights) {
         delete(api, &url(object), object).await?;
     }
     Ok(())
@@ -105,7 +108,8 @@ fn awaited(reconciler: &Value) -> Result<Option<String>> {
     let is_retried = status.candidate.as_ref().is_some_and(|one| one.phase == Phase::Held && one.retried);
     match ready.reason.as_str() {
         "Running" => Ok(None),
-        "Held" | "Canary" | "RolledBack" | "Paused" | "InvalidSpec" | "PreviewRequired" if !is_retried => {
+        "Paused" => bail!("{name} is suspended; `trimtab resume {name}` lets it go on"),
+        "Held" | "Canary" | "RolledBack" | "InvalidSpec" | "PreviewRequired" if !is_retried => {
             bail!("{name} shows {}: {}", ready.reason, ready.message)
         }
         reason => Ok(Some(format!("{name}, which shows {reason}: {}", ready.message))),
