@@ -63,8 +63,9 @@ type owning struct {
 	parent *unstructured.Unstructured
 }
 
-func (o owning) Build(manifest io.Reader, validate bool) (kube.ResourceList, error) {
-	objects, err := o.Client.Build(manifest, validate)
+// Build leaves validation to the server. Helm's own reads the OpenAPI documents each time, which would dwarf all else.
+func (o owning) Build(manifest io.Reader, _ bool) (kube.ResourceList, error) {
+	objects, err := o.Client.Build(manifest, false)
 	for _, info := range objects {
 		owner := metav1.NewControllerRef(o.parent, o.parent.GroupVersionKind())
 		info.Object.(*unstructured.Unstructured).SetOwnerReferences([]metav1.OwnerReference{*owner})
