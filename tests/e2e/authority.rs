@@ -102,5 +102,6 @@ fn replicas_share_an_authority_and_rotate_it_with_the_printed_rights_and_no_fail
     while_serving(&|| check_bundles(&world, 1));
 
     world.delete(SECRET);
-    assert_eq!(decoded(&world.expect(SECRET, "{}")["data"]["ca.crt"]), next);
+    // A replica that has not seen the last step brings the old one back too.
+    assert!(decoded(&world.expect(SECRET, "{}")["data"]["ca.crt"]).contains(&next));
 }

@@ -1,6 +1,7 @@
 //! The `schedule` example, whose two versions the real server converts through the host.
 
 use serde_json::{Value, json};
+use trimtab_cluster::{Key, Shard};
 use trimtab_plan::Object;
 
 use crate::authority::decoded;
@@ -65,8 +66,12 @@ fn the_server_converts_through_the_host_from_a_cold_start_and_a_refused_job_is_n
         host.write("host.log", "");
         host.start_in_cluster(&[&flags[..], &["--plugin-dir=.", shard]].concat());
     };
-    start(&world, "--shard=0/2");
-    start(&follower, "--shard=1/2");
+    // That one has the parent too, which the other's trials must still see.
+    let mut others = (2..).flat_map(|count| (1..count).map(move |index| (index, count)));
+    let has_parent = |shard: String| shard.parse::<Shard>().unwrap().has(&Key::new(&world.namespace, "report"));
+    let (index, count) = others.find(|(index, count)| has_parent(format!("{index}/{count}"))).unwrap();
+    start(&world, &format!("--shard=0/{count}"));
+    start(&follower, &format!("--shard={index}/{count}"));
     world.expect_state("$ns", "WatchFailed", &[]);
     service.route_to(&[&follower]);
     world.expect_state("$ns", "Running", &[]);

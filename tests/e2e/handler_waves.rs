@@ -96,6 +96,9 @@ fn a_host_that_starts_with_another_handler_gives_it_to_one_parent_however_often_
     start(&world);
     add_parents(&world);
     world.until(|| require(world.get("Lease/").to_string().contains("plugin"), || "there is no record".into()));
+    // A parent that fails in the second of its creation passes for one that never was ready.
+    let created = jiff::Timestamp::now().as_second();
+    world.until(|| require(jiff::Timestamp::now().as_second() > created, String::new));
     world.relay.take_writes();
     for times in [1, 2] {
         world.kill();

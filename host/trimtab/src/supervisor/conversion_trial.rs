@@ -1,8 +1,11 @@
 //! Tries a new module's `convert` before it takes over. A broken one would make the kind unreadable for everyone.
 
+use std::fmt::Display;
+use std::sync::Arc;
+
 use serde_json::Value;
 use serde_json::value::to_raw_value;
-use trimtab_cluster::Url;
+use trimtab_cluster::{Cluster, Url};
 use trimtab_controller::BoundSpec;
 use trimtab_plan::Object;
 use trimtab_plugins::{Converter, Module};
@@ -13,17 +16,30 @@ use super::active_config::ActiveConfig;
 const MAX_PARENTS: usize = 100;
 
 /// Holds the new module if it cannot make a conversion of a live parent that the running one can.
-pub async fn try_conversion(running: &ActiveConfig, new: &Module, bound: &BoundSpec) -> Option<TrialResult> {
+pub async fn try_conversion(
+    cluster: &Arc<Cluster>,
+    running: &ActiveConfig,
+    new: &Module,
+    bound: &BoundSpec,
+) -> Option<TrialResult> {
     let module = running.stable.as_ref().filter(|running| running.digest() != new.digest())?;
     let old = Converter::new(module, &running.bound.reconciler)?;
     let held = |why: String, may_pass| Some(TrialResult::Held { why, may_pass });
+    let failed = |error: &dyn Display| held(format!("its trial of convert met an error: {error}"), true);
     let Some(new) = Converter::new(new, &bound.reconciler) else {
         return held("it does not export convert, and the running one does".into(), false);
     };
-    let (parents, host) = (&running.bound.parents, bound.cluster.host());
+    let everywhere = match running.bound.for_all_shards(cluster).await {
+        Ok(everywhere) => everywhere,
+        Err(error) => return failed(&error),
+    };
+    let (parents, host) = (&everywhere.parents, bound.cluster.host());
+    if let Some(error) = parents.failure(None) {
+        return failed(&error);
+    }
     let group = match host.api.get::<Value>(&Url::fixed("/apis").segment(&parents.info.kind.group)).await {
         Ok(group) => group.unwrap_or_default(),
-        Err(error) => return held(format!("its trial of convert met an error: {error}"), true),
+        Err(error) => return failed(&error),
     };
     let versions = Vec::from_iter(group["versions"].items().iter().map(|version| version["groupVersion"].text()));
     let all = parents.list(None);

@@ -292,7 +292,10 @@ impl RolloutDriver {
         let has_resource = |parent: &Arc<Cached>| {
             parent.claim.is_some() && parent.value_or_cut().is_some_and(|parent| bound.policy.holds(&parent))
         };
-        if may_have_resources && module.external().is_none() && bound.parents.list(None).iter().any(has_resource) {
+        if may_have_resources
+            && module.external().is_none()
+            && Box::pin(bound.for_all_shards(&self.shared.cluster)).await?.parents.list(None).iter().any(has_resource)
+        {
             return Err(NotReady::invalid(
                 "the plugin manages no resource outside the cluster, so it would abandon those that the parents have; give the Reconciler another name".into(),
             ));
@@ -314,7 +317,7 @@ impl RolloutDriver {
             let held = match (abandonment, self.active()) {
                 // The objects may go, or another host may take them on.
                 (Some(why), _) => Some(TrialResult::Held { why, may_pass: true }),
-                (None, Some(active)) => Box::pin(try_conversion(&active, &module, &bound)).await,
+                (None, Some(active)) => Box::pin(try_conversion(&self.shared.cluster, &active, &module, &bound)).await,
                 (None, None) => None,
             };
             let result = match held {
