@@ -217,10 +217,9 @@ fn compiled_modules_are_cached_privately_and_a_damaged_one_is_compiled_again() {
         world.spawn(world.command(&["run", "-f", "reconciler.yaml"]).env("TRIMTAB_CACHE_DIR", world.path("cache")));
         world.await_log("running plugin", times);
         world.kill();
-        let [file] = &std::fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()).collect::<Vec<_>>()[..]
-        else {
-            panic!()
-        };
+        let files = std::fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
+        let compiled = Vec::from_iter(files.filter(|file| file.extension().is_some_and(|ending| ending == "cwasm")));
+        let [file] = &compiled[..] else { panic!("{compiled:?}") };
         (file.clone(), file.metadata().unwrap().ino(), file.metadata().unwrap().len())
     };
     let first = run(1);

@@ -179,7 +179,9 @@ fn a_standby_leaves_the_status_and_the_finalizer_of_a_stored_reconciler_alone() 
     first.expect_state("$ns", "Running", &[]);
     converge(&first, "a", "1");
     let requests = stray.relay.take_requests();
-    assert!(requests.iter().all(|request| request.starts_with("GET")), "{requests:?}");
+    // It may remove the Lease of another test's dead host.
+    let is_harmless = |request: &String| request.starts_with("GET") || request.starts_with("DELETE /apis/coordination");
+    assert!(requests.iter().all(is_harmless), "{requests:?}");
 }
 
 #[test]

@@ -34,7 +34,10 @@ pub fn run(host: &Path, plugins: &Path) -> Result<()> {
     let told = narrate(&mut demo);
     let log = fs::read_to_string(demo.folder.join("trimtab.log"))?;
     told.with_context(|| {
-        format!("the host's log ends:\n{}\n", &log[log.floor_char_boundary(log.len().saturating_sub(5000))..])
+        let status = demo.plane.ask(&["get", "valkey/cache", "-o", "jsonpath={.status}"]).unwrap_or_default();
+        let servers = PODS.map(|pod| demo.replication(pod).lines().take(8).collect::<Vec<_>>().join(" ")).join("\n");
+        let log = &log[log.floor_char_boundary(log.len().saturating_sub(5000))..];
+        format!("the status is {status}\nthe servers say:\n{servers}\nthe host's log ends:\n{log}\n")
     })
 }
 
