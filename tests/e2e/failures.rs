@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use trimtab_testbed::Signal;
 
-use crate::harness::{World, plugin};
+use crate::harness::{World, plugin, require};
 
 const CONF: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: conf}, data: {a: '1'}}";
 
@@ -179,7 +179,7 @@ fn sigterm_lets_the_reconcile_in_flight_finish() {
     let world = Arc::new(World::new());
     world.run("bundle", "{}");
     world.await_log("running plugin", 1);
-    assert!(world.http("/readyz").contains("200 OK"));
+    world.until(|| require(world.http("/readyz").contains("200 OK"), || "it is not ready".into()));
     let stopper = world.clone();
     world.relay.ahead_of_next_write(move || {
         stopper.signal(Signal::TERM);
