@@ -210,11 +210,10 @@ fn a_host_installs_it_if_it_may_and_otherwise_says_how() {
     let (everywhere, advice) = ("resource.namespaces: null", "trimtab manifests | kubectl apply -f -");
     run(Some("weak"), everywhere);
     world.await_log(advice, 1);
-    run(None, "{}");
-    world.await_log(advice, 2);
     world.expect(policy, "null");
 
-    run(None, everywhere);
+    // A host for one namespace needs it as much.
+    run(None, "{}");
     world.expect("ValidatingAdmissionPolicyBinding/trimtab.retention", "{}");
     let marker = world.create(&dependent(&world, "marker", RETAIN));
     eventually(|| require(is_refused(&world, &marker), || "the policy is not in effect".into()));
@@ -223,7 +222,7 @@ fn a_host_installs_it_if_it_may_and_otherwise_says_how() {
     world.set(policy, "spec.validations: [{expression: 'true'}]");
     run(None, everywhere);
     world.until(|| world.check(policy, &json!({"spec": current})));
-    assert_eq!(world.times_logged(advice), 2);
+    assert_eq!(world.times_logged(advice), 1);
 
     let printed = world.manifests(&["-f", "reconciler.yaml"]);
     assert!(printed.iter().any(|object| object["spec"]["validations"] == current["validations"]));

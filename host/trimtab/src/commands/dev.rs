@@ -61,7 +61,7 @@ async fn develop(
     let mut local = if is_named { None } else { Some(Local::start(&project).await?) };
     connection.kubeconfig = local.as_ref().map(|local| local.plane.kubeconfig()).or(connection.kubeconfig);
     let cluster = Cluster::new(Api::connect(&connection).await?);
-    retention_policy.ensure(&cluster.api, false);
+    retention_policy.ensure(&cluster.api);
     let namespace = namespace.unwrap_or_else(|| cluster.api.default_namespace().into());
     let samples = Samples { project: &project, cluster: &cluster, namespace };
 

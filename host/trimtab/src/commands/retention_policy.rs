@@ -19,19 +19,18 @@ pub struct RetentionPolicy {
 }
 
 impl RetentionPolicy {
-    /// Works in the background. A host that `is_confined` to some namespaces creates nothing that affects the others.
-    pub fn ensure(&self, api: &Api, is_confined: bool) {
+    /// Works in the background.
+    pub fn ensure(&self, api: &Api) {
         if !self.skip_retention_policy {
-            tokio::spawn(ensure(api.clone(), is_confined));
+            tokio::spawn(ensure(api.clone()));
         }
     }
 }
 
-async fn ensure(api: Api, is_confined: bool) {
+async fn ensure(api: Api) {
     let why = loop {
-        match install(&api, is_confined).await {
-            Ok(true) => return,
-            Ok(false) => break "a host for some namespaces does not install it".to_owned(),
+        match install(&api).await {
+            Ok(()) => return,
             Err(error) if matches!(error.code(), Some(400 | 403 | 404 | 422)) => break error.to_string(),
             Err(_) => tokio::time::sleep(PAUSE).await,
         }
@@ -42,16 +41,16 @@ async fn ensure(api: Api, is_confined: bool) {
     );
 }
 
-/// Returns whether there is one now. That of an earlier release is brought up to date.
-async fn install(api: &Api, is_confined: bool) -> Result<bool, ApiError> {
+/// That of an earlier release is brought up to date.
+async fn install(api: &Api) -> Result<(), ApiError> {
     let [policies, bindings] = ["validatingadmissionpolicies", "validatingadmissionpolicybindings"]
         .map(|plural| Url::group(ADMISSION).segment(plural));
     let name =
         |binding: Value| Some(binding.metadata()["name"].text().to_owned()).filter(|name| name.ends_with(".retention"));
     let (bound, [policy, binding]) = (api.list(&bindings, true, name).await?, named_retention_policy(SHARED_POLICY));
     let [policies, bindings] = [policies, bindings].map(|all| all.segment(SHARED_POLICY));
-    if is_confined || !(bound.is_empty() || bound.iter().any(|name| name == SHARED_POLICY)) {
-        return Ok(!bound.is_empty());
+    if !(bound.is_empty() || bound.iter().any(|name| name == SHARED_POLICY)) {
+        return Ok(());
     }
     let stored: Value = api.get(&policies).await?.unwrap_or_default();
     let is_current =
@@ -62,5 +61,5 @@ async fn install(api: &Api, is_confined: bool) -> Result<bool, ApiError> {
             info!("installed the {} {SHARED_POLICY}", body["kind"].text());
         }
     }
-    Ok(true)
+    Ok(())
 }

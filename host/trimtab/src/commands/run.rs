@@ -117,8 +117,7 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
     info!("on the cluster at {}", api.address());
     let given = files.reconcilers();
     if given.is_empty() || given.iter().any(|one| !one.spec.observe) {
-        let is_confined = !given.is_empty() && given.iter().all(|one| one.spec.resource.namespaces.is_some());
-        arguments.retention_policy.ensure(&api, is_confined);
+        arguments.retention_policy.ensure(&api);
     }
     let leases = Leases::new(&api, arguments.lease_duration)?;
     let cluster = Cluster::sharded(api, arguments.shard.unwrap_or(Shard::WHOLE));

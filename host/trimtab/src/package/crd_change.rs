@@ -8,7 +8,7 @@ pub fn dropped_version<'v>(live: &'v Value, next: &Value) -> Option<&'v str> {
     live["status"]["storedVersions"].items().iter().map(Object::text).find(|name| version(next, name).is_none())
 }
 
-/// A field of the object for which `next` has no room. The status is the operator's own, and does not count.
+/// A field of the object for which `next` has no room.
 pub fn dropped_field(object: &Value, live: &Value, next: &Value) -> Option<String> {
     let name = object["apiVersion"].text().rsplit('/').next()?;
     // Without a webhook, an object goes into the stored version as it is.
@@ -17,7 +17,7 @@ pub fn dropped_field(object: &Value, live: &Value, next: &Value) -> Option<Strin
     let old = &version(live, name)?["schema"]["openAPIV3Schema"];
     version(next, name).into_iter().chain(stored).find_map(|version| {
         let mut members =
-            object.members().filter(|(key, _)| !["apiVersion", "kind", "metadata", "status"].contains(&key.as_str()));
+            object.members().filter(|(key, _)| !["apiVersion", "kind", "metadata"].contains(&key.as_str()));
         members.find_map(|(key, value)| member(key, value, old, &version["schema"]["openAPIV3Schema"]))
     })
 }
@@ -76,7 +76,7 @@ mod tests {
     }
 
     #[test]
-    fn only_what_a_user_has_set_and_would_lose_counts() {
+    fn only_what_was_set_and_would_be_lost_counts() {
         let map = |properties| json!({"type": "object", "properties": properties});
         let old = map(json!({"d": {"default": 1}, "e": {"default": {}, "properties": {"f": {"default": 2}}}}));
         let list = map(json!({"a": {"type": "array", "items": map(json!({"b": {"type": "string"}}))}}));
@@ -92,9 +92,12 @@ mod tests {
             (json!({"x": {"y": 1}}), json!({"additionalProperties": map(json!({}))}), Some("spec.x.y")),
             (json!({"kind": "A"}), json!({"x-kubernetes-embedded-resource": true}), None),
         ] {
-            let object = json!({"apiVersion": "a.example/v1", "spec": spec, "status": {"old": 1}});
+            let object = json!({"apiVersion": "a.example/v1", "spec": spec});
             assert_eq!(dropped_field(&object, &crd(&[("v1", &old)]), &crd(&[("v1", &new)])).as_deref(), lost, "{spec}");
         }
+
+        let (same, with_status) = (crd(&[("v1", &old)]), json!({"apiVersion": "a.example/v1", "status": {"id": 1}}));
+        assert_eq!(dropped_field(&with_status, &same, &same).as_deref(), Some("status"));
 
         let (live, object) = (crd(&[("v1", &list)]), json!({"apiVersion": "a.example/v1", "spec": {"a": []}}));
         let mut next = crd(&[("v2", &old), ("v1", &list)]);
