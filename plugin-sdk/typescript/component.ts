@@ -1,100 +1,68 @@
 /** The exports of the component. `trimtab plugin build` starts here. */
 
-import { type Context, Failure, type Hooks, type Kind } from "./index.ts";
+import { context } from "./context.ts";
+import { session } from "./external.ts";
+import { Failure } from "./failure.ts";
+import { type Hooks, admissionRequest, conversion, creation, mergePatch } from "./hooks.ts";
+import { observation, outcome, progress, verdict } from "./hooks.ts";
+import { digits, parse, stringify } from "./json.ts";
+import { placeOf } from "./place.ts";
+import type { Host, Requests, Session } from "./wire.ts";
 
-interface WireKind {
-  apiVersion: string;
-  kind: string;
-}
+const EXTERNAL = ["describe", "observe", "create", "update", "delete"] as const;
 
-/** The `context` of the contract, as jco binds it. */
-interface Host {
-  object(): string;
-  cause(): string;
-  managed(): string;
-  config(): string;
-  dependents(kind: WireKind): string[];
-  references(kind: WireKind): string[];
-  get(kind: WireKind, namespace: string | undefined, name: string): string | undefined;
-  find(kind: WireKind, namespace: string | undefined, selector: string): string[];
-  setParent(fields: string): void;
-  event(warning: boolean, reason: string, message: string): void;
-  requeueAfter(milliseconds: bigint): void;
-  log(level: string, message: string): void;
-  now(): bigint;
-  random(bytes: number): Uint8Array;
-}
-
-function read<T>([apiVersion, kind]: Kind, query: (kind: WireKind) => string[]): T[] {
-  try {
-    return query({ apiVersion, kind }).map((text) => JSON.parse(text) as T);
-  } catch (error) {
-    const refusal = (error as { payload?: { reason: string; message: string } }).payload;
-    throw refusal ? new Failure(refusal.reason, refusal.message) : error;
+/** The build takes only the interfaces of the hooks that are `exported`. */
+export function bind(hooks: Required<Hooks>, exported: (keyof Hooks)[], requests: Requests, places: string) {
+  for (const name of exported) {
+    if (name !== "external") mustBeFunction(name, hooks[name]);
+    else for (const part of EXTERNAL) mustBeFunction(`external.${part}`, hooks.external[part]);
   }
-}
+  // So that the author's own `JSON.stringify` takes whatever the SDK has read.
+  Object.defineProperty(BigInt.prototype, "toJSON", {
+    configurable: true,
+    writable: true,
+    value(this: bigint) {
+      return digits(this);
+    },
+  });
 
-function context(host: Host): Context {
-  return {
-    cause: () => host.cause(),
-    config: () => JSON.parse(host.config()),
-    managed: () => JSON.parse(host.managed()),
-    dependents: (kind) => read(kind, (wire) => host.dependents(wire)),
-    references: (kind) => read(kind, (wire) => host.references(wire)),
-    get: <T>(kind: Kind, name: string, namespace?: string) =>
-      read<T>(kind, (wire) => [host.get(wire, namespace, name) ?? []].flat())[0],
-    find: (kind, selector, namespace) => read(kind, (wire) => host.find(wire, namespace, selector)),
-    select: (kind, selector, namespace) =>
-      selector ? read(kind, (wire) => host.find(wire, namespace, JSON.stringify(selector))) : [],
-    setParent: (fields) => host.setParent(JSON.stringify(fields)),
-    setStatus: (status) => host.setParent(JSON.stringify({ status })),
-    event: (reason, message, type) => host.event(type === "Warning", reason, message),
-    requeueAfter: (milliseconds) => host.requeueAfter(BigInt(Math.max(0, Math.ceil(milliseconds)))),
-    log: (message, level = "info") => host.log(level, message),
-    now: () => new Date(Number(host.now())),
-    random: (count) => host.random(count),
-  };
-}
-
-function outcome(output: unknown): object {
-  if (Array.isArray(output)) return { tag: "objects", val: output.map((object) => JSON.stringify(object ?? null)) };
-  if (output instanceof Object && "wait" in output) return { tag: "wait", val: String(output.wait) };
-  // Taking a forgotten `return` for an empty output would delete every dependent.
-  throw new TypeError(`the hook must return a list of objects or { wait }, not ${typeof output}`);
-}
-
-async function answer<T>(result: () => unknown, convert: (result: unknown) => T): Promise<T> {
-  try {
-    return convert(await result());
-  } catch (error) {
-    const { reason, message, terminal } = error instanceof Failure ? error : new Failure("PluginError", String(error));
-    // jco takes a thrown value that is no Error for the `failure` of the contract.
-    throw { reason, message, terminal };
-  }
-}
-
-/** `exported` names the hooks that the build has found. */
-export function bind(hooks: Hooks, exported: string[]) {
-  for (const hook of ["finalize", "validate", "mutate"]) {
-    if (hook in hooks && !exported.includes(hook)) {
-      throw new SyntaxError(`${hook} counts as a hook only if a line of plugin.ts starts with \`export function ${hook}\``);
+  async function answer<T>(call: () => unknown, encode: (result: unknown) => T): Promise<T> {
+    try {
+      return encode(await call());
+    } catch (error) {
+      // jco takes a thrown value that is no Error for the `failure` of the contract.
+      if (error instanceof Failure) throw { reason: String(error.reason), message: error.message, terminal: error.terminal };
+      const place = placeOf(error, places);
+      throw { reason: "PluginError", message: place ? `${String(error)} (${place})` : String(error), terminal: false };
     }
   }
-  const progress = (output: unknown) => (output == null ? { tag: "done" } : { tag: "pending", val: outcome(output) });
+
+  const cx = (host: Host) => context(host, requests);
+  const nothing = () => undefined;
   return {
-    reconciler: {
-      reconcile: (host: Host) => answer(() => hooks.reconcile(context(host), JSON.parse(host.object())), outcome),
-    },
-    finalizer: {
-      finalize: (host: Host) => answer(() => hooks.finalize?.(context(host), JSON.parse(host.object())), progress),
-    },
+    reconciler: { reconcile: (host: Host) => answer(() => hooks.reconcile(cx(host), parse(host.object())), outcome) },
+    finalizer: { finalize: (host: Host) => answer(() => hooks.finalize(cx(host), parse(host.object())), progress) },
     validator: {
-      validate: (host: Host, request: string) =>
-        answer(() => hooks.validate?.(context(host), JSON.parse(request)), () => undefined),
+      validate: (host: Host, json: string) => answer(() => hooks.validate(cx(host), admissionRequest(host, json)), verdict),
     },
     mutator: {
-      mutate: (host: Host, request: string) =>
-        answer(() => hooks.mutate?.(context(host), JSON.parse(request)), (patch) => JSON.stringify(patch ?? {})),
+      mutate: (host: Host, json: string) => answer(() => hooks.mutate(cx(host), admissionRequest(host, json)), mergePatch),
+    },
+    converter: {
+      convert: (object: string, apiVersion: string) => answer(() => hooks.convert(parse(object), apiVersion), conversion),
+    },
+    external: {
+      describe: () => stringify(hooks.external.describe()),
+      observe: (host: Session, target: string) =>
+        answer(() => hooks.external.observe(session(host), parse(target)), observation),
+      create: (host: Session, target: string) => answer(() => hooks.external.create(session(host), parse(target)), creation),
+      update: (host: Session, target: string, observed: string) =>
+        answer(() => hooks.external.update(session(host), parse(target), parse(observed)), nothing),
+      delete: (host: Session, target: string) => answer(() => hooks.external.delete(session(host), parse(target)), nothing),
     },
   };
+}
+
+function mustBeFunction(name: string, hook: unknown): void {
+  if (typeof hook !== "function") throw new TypeError(`${name} in plugin.ts must be a function`);
 }
