@@ -3,48 +3,65 @@ package main
 
 import (
 	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
-	"fmt"
 
-	trimtab "trimtab.dev/sdk"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"trimtab.dev/sdk/plugin"
 )
 
-type object = trimtab.Object
+func init() { plugin.Reconcile(reconcile) }
 
-type spec struct {
-	Image, ConfigMapRef string
-	Replicas            *int
-	Port                int
+func main() {}
+
+type webApp struct {
+	metav1.ObjectMeta `json:"metadata"`
+
+	Spec struct {
+		Image        string `json:"image"`
+		Replicas     *int32 `json:"replicas"`
+		Port         int32  `json:"port"`
+		ConfigMapRef string `json:"configMapRef"`
+	} `json:"spec"`
 }
 
-func reconcile(cx *trimtab.Context, app trimtab.Parent[spec]) ([]object, error) {
-	name, spec := app.Metadata.Name, app.Spec
-	labels := object{"app.kubernetes.io/name": name}
-	container := object{"name": "app", "image": spec.Image, "ports": []object{{"containerPort": spec.Port}}}
-	podMetadata := object{"labels": labels}
-	if spec.ConfigMapRef != "" {
-		found := cx.References("v1", "ConfigMap")
-		if len(found) == 0 {
-			return nil, fmt.Errorf("ConfigMap/%s does not exist", spec.ConfigMapRef)
-		}
-		data, err := json.Marshal([]any{found[0]["data"], found[0]["binaryData"]})
+func reconcile(cx *plugin.Context, app *webApp) (plugin.Objects, error) {
+	labels := map[string]string{"app.kubernetes.io/name": app.Name}
+	container := corev1.Container{Name: "app", Image: app.Spec.Image, Ports: []corev1.ContainerPort{{ContainerPort: app.Spec.Port}}}
+	pod := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}}
+	if name := app.Spec.ConfigMapRef; name != "" {
+		found, err := plugin.References[corev1.ConfigMap](cx)
 		if err != nil {
 			return nil, err
 		}
-		podMetadata["annotations"] = object{"examples.trimtab.dev/config": fmt.Sprintf("%x", sha256.Sum256(data))}
-		container["envFrom"] = []object{{"configMapRef": object{"name": spec.ConfigMapRef}}}
+		if len(found) == 0 {
+			return nil, plugin.Wait("ConfigMap/" + name + " does not exist")
+		}
+		data, err := json.Marshal([]any{found[0].Data, found[0].BinaryData})
+		if err != nil {
+			return nil, err
+		}
+		digest := sha256.Sum256(data)
+		pod.Annotations = map[string]string{"examples.trimtab.dev/config": hex.EncodeToString(digest[:])}
+		source := corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}
+		container.EnvFrom = []corev1.EnvFromSource{{ConfigMapRef: &source}}
 	}
-	cx.SetStatus(object{"url": "http://" + name + "." + app.Metadata.Namespace})
-	metadata := object{"name": name, "labels": labels}
-	pod := object{"metadata": podMetadata, "spec": object{"containers": []object{container}}}
-	deployment := object{"replicas": spec.Replicas, "selector": object{"matchLabels": labels}, "template": pod}
-	service := object{"selector": labels, "ports": []object{{"name": "http", "port": 80, "targetPort": spec.Port}}}
-	return []object{
-		{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": deployment},
-		{"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service},
-	}, nil
-}
+	pod.Spec.Containers = []corev1.Container{container}
+	cx.SetStatus(plugin.Object{"url": "http://" + app.Name + "." + app.Namespace})
 
-func main() {
-	trimtab.Run(reconcile)
+	metadata := metav1.ObjectMeta{Name: app.Name, Labels: labels}
+	return plugin.Objects{
+		&appsv1.Deployment{ObjectMeta: metadata, Spec: appsv1.DeploymentSpec{
+			Replicas: app.Spec.Replicas,
+			Selector: &metav1.LabelSelector{MatchLabels: labels},
+			Template: pod,
+		}},
+		&corev1.Service{ObjectMeta: metadata, Spec: corev1.ServiceSpec{
+			Selector: labels,
+			Ports:    []corev1.ServicePort{{Name: "http", Port: 80, TargetPort: intstr.FromInt32(app.Spec.Port)}},
+		}},
+	}, nil
 }

@@ -1,23 +1,24 @@
 package main
 
-import trimtab "trimtab.dev/sdk"
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"trimtab.dev/sdk/plugin"
+)
 
-type spec struct {
-	Who string `json:"who"`
-}
+func init() { plugin.Reconcile(reconcile) }
+
+// The host calls the hooks, and never this.
+func main() {}
 
 // reconcile returns all the objects that should exist for one parent.
-func reconcile(cx *trimtab.Context, parent trimtab.Parent[spec]) ([]trimtab.Object, error) {
+func reconcile(cx *plugin.Context, parent *MyPlugin) (plugin.Objects, error) {
 	greeting := "Hello, " + parent.Spec.Who + "!"
-	cx.SetStatus(trimtab.Object{"greeting": greeting})
-	return []trimtab.Object{{
-		"apiVersion": "v1",
-		"kind":       "ConfigMap",
-		"metadata":   trimtab.Object{"name": parent.Metadata.Name},
-		"data":       trimtab.Object{"greeting": greeting},
-	}}, nil
-}
-
-func main() {
-	trimtab.Run(reconcile)
+	cx.SetStatus(MyPluginStatus{Greeting: greeting})
+	return plugin.Objects{
+		&corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Name: parent.Name},
+			Data:       map[string]string{"greeting": greeting},
+		},
+	}, nil
 }

@@ -10,21 +10,24 @@ type Failure struct {
 
 func (f *Failure) Error() string { return f.Message }
 
-// Reply is the result of a hook. With no field set, it is an empty output.
-type Reply struct {
-	Failure *Failure
-	Wait    *string
-	Objects []string
-	// Done is for finalize.
-	Done bool
+// Terminal is a failure that waits for a change.
+func Terminal(reason, message string) error {
+	return &Failure{Reason: reason, Message: message, Terminal: true}
+}
+
+// Basics are the calls that the contract's context and its session both have.
+type Basics interface {
+	Config() string
+	Asset(name string) ([]byte, bool)
+	Log(level uint32, message string)
 }
 
 // Host has the calls of the contract's context, with objects as JSON.
 type Host interface {
+	Basics
 	Object() string
 	Cause() string
-	Config() string
-	Asset(name string) ([]byte, bool)
+	Managed() string
 	KeepsDependents() bool
 	ServerVersion() (string, error)
 	APIVersions() ([]string, error)
@@ -34,12 +37,50 @@ type Host interface {
 	Get(apiVersion, kind, namespace, name string) ([]string, error)
 	Find(apiVersion, kind, namespace, selector string) ([]string, error)
 	SetParent(fields string)
+	SetStatusOnSuccess(status string)
+	RemoveAnnotationOnSuccess(key string)
 	WriteErrors() string
+	SetGauge(name string, labels [][2]string, value float64)
 	Event(warning bool, reason, message string)
 	RequeueAfter(milliseconds uint64)
 	Watchdog(milliseconds uint64, doing string)
-	Log(level uint32, message string)
+	Now() uint64
+	Random(bytes uint32) []byte
+	Request(endpoint, target string, message Message, isAction bool) (Answer, error)
 }
 
-// The hooks that the plugin has registered.
-var Reconcile, Finalize func(Host) Reply
+// Outbound has the calls of the contract's session.
+type Outbound interface {
+	Basics
+	Send(endpoint string, request Message) (Answer, error)
+}
+
+// Form is a case of the contract's message.
+type Form uint32
+
+// In the contract's order.
+const (
+	HTTP Form = iota
+	Write
+	Read
+	Run
+)
+
+// Message is a request to an endpoint.
+type Message struct {
+	Form Form
+	// Verb is the method, or the name of the command.
+	Verb, Path string
+	Headers    [][2]string
+	// Body is also what is written, or the command's stdin.
+	Body []byte
+}
+
+// Answer is that to a Message.
+type Answer struct {
+	// Code is the status, or the exit code.
+	Code    int
+	Headers [][2]string
+	// Body is also what is read, or the command's stdout.
+	Body, Stderr []byte
+}

@@ -9,6 +9,9 @@ func object(cx Context, into *result)
 //go:wasmimport trimtab:plugin/host@1.0.0 [method]context.cause
 func cause(cx Context, into *result)
 
+//go:wasmimport trimtab:plugin/host@1.0.0 [method]context.managed
+func managed(cx Context, into *result)
+
 //go:wasmimport trimtab:plugin/host@1.0.0 [method]context.config
 func config(cx Context, into *result)
 
@@ -42,6 +45,15 @@ func find(cx Context, apiVersion, kind string, hasNamespace bool, namespace, sel
 //go:wasmimport trimtab:plugin/host@1.0.0 [method]context.set-parent
 func setParent(cx Context, fields string)
 
+//go:wasmimport trimtab:plugin/host@1.0.0 [method]context.set-status-on-success
+func setStatusOnSuccess(cx Context, status string)
+
+//go:wasmimport trimtab:plugin/host@1.0.0 [method]context.remove-annotation-on-success
+func removeAnnotationOnSuccess(cx Context, key string)
+
+//go:wasmimport trimtab:plugin/host@1.0.0 [method]context.set-gauge
+func setGauge(cx Context, name string, labels, count uint32, value float64)
+
 //go:wasmimport trimtab:plugin/host@1.0.0 [method]context.write-errors
 func writeErrors(cx Context, into *result)
 
@@ -57,8 +69,14 @@ func watchdog(cx Context, milliseconds uint64, doing string)
 //go:wasmimport trimtab:plugin/host@1.0.0 [method]context.log
 func log(cx Context, level uint32, message string)
 
+//go:wasmimport trimtab:plugin/host@1.0.0 [method]context.now
+func now(cx Context) uint64
+
+//go:wasmimport trimtab:plugin/host@1.0.0 [method]context.random
+func random(cx Context, bytes uint32, into *result)
+
 //go:wasmimport trimtab:plugin/host@1.0.0 [resource-drop]context
-func drop(cx Context)
+func dropContext(cx Context)
 
 func (cx Context) Object() string {
 	object(cx, &returned)
@@ -70,17 +88,19 @@ func (cx Context) Cause() string {
 	return returned.text(0)
 }
 
+func (cx Context) Managed() string {
+	managed(cx, &returned)
+	return returned.text(0)
+}
+
 func (cx Context) Config() string {
 	config(cx, &returned)
 	return returned.text(0)
 }
 
 func (cx Context) Asset(name string) ([]byte, bool) {
-	asset(cx, name, &returned)
-	if !returned.isSet(0) {
-		return nil, false
-	}
-	return bytesAt(returned[1], returned[2]), true
+	asset(cx, valid(name), &returned)
+	return returned.optionalBytes()
 }
 
 func (cx Context) KeepsDependents() bool { return keepsDependents(cx) }
@@ -114,7 +134,7 @@ func (cx Context) References(apiVersion, kind string) ([]string, error) {
 }
 
 func (cx Context) Get(apiVersion, kind, namespace, name string) ([]string, error) {
-	get(cx, apiVersion, kind, namespace != "", namespace, name, &returned)
+	get(cx, apiVersion, kind, namespace != "", valid(namespace), valid(name), &returned)
 	switch {
 	case returned.isSet(0):
 		return nil, returned.readError()
@@ -125,11 +145,20 @@ func (cx Context) Get(apiVersion, kind, namespace, name string) ([]string, error
 }
 
 func (cx Context) Find(apiVersion, kind, namespace, selector string) ([]string, error) {
-	find(cx, apiVersion, kind, namespace != "", namespace, selector, &returned)
+	find(cx, apiVersion, kind, namespace != "", valid(namespace), valid(selector), &returned)
 	return returned.texts()
 }
 
 func (cx Context) SetParent(fields string) { setParent(cx, fields) }
+
+func (cx Context) SetStatusOnSuccess(status string) { setStatusOnSuccess(cx, status) }
+
+func (cx Context) RemoveAnnotationOnSuccess(key string) { removeAnnotationOnSuccess(cx, valid(key)) }
+
+func (cx Context) SetGauge(name string, labels [][2]string, value float64) {
+	address, count := lendPairs(labels)
+	setGauge(cx, valid(name), address, count, value)
+}
 
 func (cx Context) WriteErrors() string {
 	writeErrors(cx, &returned)
@@ -147,3 +176,12 @@ func (cx Context) Watchdog(milliseconds uint64, doing string) {
 }
 
 func (cx Context) Log(level uint32, message string) { log(cx, level, valid(message)) }
+
+func (cx Context) Now() uint64 { return now(cx) }
+
+func (cx Context) Random(bytes uint32) []byte {
+	random(cx, bytes, &returned)
+	return returned.bytes(0)
+}
+
+func (cx Context) drop() { dropContext(cx) }

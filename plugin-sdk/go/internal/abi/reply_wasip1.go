@@ -2,40 +2,79 @@ package abi
 
 import "unsafe"
 
-//go:wasmexport trimtab:plugin/reconciler@1.0.0#reconcile
-func reconcile(cx Context) unsafe.Pointer {
-	return answer(cx, Reconcile(cx), 1)
+// Handle is the context or the session that a call has borrowed.
+type Handle interface {
+	Basics
+	drop()
 }
 
-// CallFinalize is for the package that exports finalize.
-func CallFinalize(cx Context) unsafe.Pointer {
-	return answer(cx, Finalize(cx), 2)
+// Serve surrounds the body of an export, which ends with one of the functions below.
+func Serve(handle Handle, body func() unsafe.Pointer) unsafe.Pointer {
+	defer reportPanic(handle)
+	Reseed()
+	reply := body()
+	handle.drop()
+	return reply
 }
 
-// answer lays out the reply. An outcome starts at the given word, which for finalize is after the tag of its progress.
-func answer(cx Context, reply Reply, at int) unsafe.Pointer {
-	drop(cx)
-	returned = result{}
-	switch {
-	case reply.Failure != nil:
-		returned[0] = 1
-		returned[1], returned[2] = lend(reply.Failure.Reason)
-		returned[3], returned[4] = lend(reply.Failure.Message)
-		if reply.Failure.Terminal {
-			returned[5] = 1
-		}
-	case reply.Done:
-	case reply.Wait != nil:
-		returned[1], returned[at] = 1, 1
-		returned[at+1], returned[at+2] = lend(*reply.Wait)
-	default:
-		pairs := make([][2]uint32, len(reply.Objects), len(reply.Objects)+1)
-		for index, object := range reply.Objects {
-			pairs[index][0], pairs[index][1] = lend(object)
-		}
-		lent = append(lent, pairs)
-		returned[1], returned[at] = 1, 0
-		returned[at+1], returned[at+2] = uint32(uintptr(unsafe.Pointer(unsafe.SliceData(pairs)))), uint32(len(pairs))
+// Outcome lays out the reply of reconcile.
+func Outcome(reply Reply) unsafe.Pointer {
+	tag, address, length := outcome(reply)
+	return Result(reply.Failure, tag, address, length)
+}
+
+// Progress lays out the reply of finalize.
+func Progress(reply Reply) unsafe.Pointer {
+	if reply.Done {
+		return Result(reply.Failure)
 	}
-	return unsafe.Pointer(&returned)
+	tag, address, length := outcome(reply)
+	return Result(reply.Failure, 1, tag, address, length)
+}
+
+func outcome(reply Reply) (tag, address, length uint32) {
+	if reply.Wait != nil {
+		address, length = lend(*reply.Wait)
+		return 1, address, length
+	}
+	address, length = lendAll(reply.Objects)
+	return 0, address, length
+}
+
+// Text lays out a result that is a string.
+func Text(text string, err error) unsafe.Pointer {
+	address, length := lend(text)
+	return Result(FailureOf(err), address, length)
+}
+
+// OptionalText lays out a result that may have a string.
+func OptionalText(text string, isSome bool, err error) unsafe.Pointer {
+	address, length := lend(text)
+	return Result(FailureOf(err), flag(isSome), address, length)
+}
+
+// BareText lays out a string that cannot fail.
+func BareText(text string) unsafe.Pointer {
+	replied[0], replied[1] = lend(text)
+	return unsafe.Pointer(&replied)
+}
+
+// Result lays out the failure, or without one the words of the value.
+func Result(failure *Failure, value ...uint32) unsafe.Pointer {
+	replied = result{flag(failure != nil)}
+	if failure == nil {
+		copy(replied[1:], value)
+	} else {
+		replied[1], replied[2] = lend(failure.Reason)
+		replied[3], replied[4] = lend(failure.Message)
+		replied[5] = flag(failure.Terminal)
+	}
+	return unsafe.Pointer(&replied)
+}
+
+func flag(isSet bool) uint32 {
+	if isSet {
+		return 1
+	}
+	return 0
 }

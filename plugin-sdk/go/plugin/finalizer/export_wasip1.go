@@ -7,4 +7,9 @@ import (
 )
 
 //go:wasmexport trimtab:plugin/finalizer@1.0.0#finalize
-func finalize(cx abi.Context) unsafe.Pointer { return abi.CallFinalize(cx) }
+func finalize(cx abi.Context) unsafe.Pointer {
+	return abi.Serve(cx, func() unsafe.Pointer {
+		abi.Require(registered != nil, "finalizer.Register")
+		return abi.Progress(registered(cx))
+	})
+}

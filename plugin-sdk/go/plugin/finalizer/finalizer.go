@@ -3,12 +3,14 @@ package finalizer
 
 import (
 	"trimtab.dev/sdk/internal/abi"
+	"trimtab.dev/sdk/internal/hook"
 	"trimtab.dev/sdk/plugin"
 )
 
+var registered func(abi.Host) abi.Reply
+
 // Register takes the hook for a parent that goes. Until that is done, its objects are applied like any output.
-func Register[Parent any](hook func(*plugin.Context, Parent) (objects []any, done bool, err error)) {
-	abi.Finalize = func(host abi.Host) abi.Reply {
-		return abi.Call(host, func(parent Parent) ([]any, bool, error) { return hook(plugin.NewContext(host), parent) })
-	}
+func Register[Parent any, Output ~[]any](finalize func(*plugin.Context, Parent) (objects Output, done bool, err error)) {
+	hook.Prepare[Parent]()
+	registered = func(calls abi.Host) abi.Reply { return hook.Finalize(calls, finalize) }
 }

@@ -1,0 +1,38 @@
+package plugin
+
+import (
+	"encoding/base64"
+	"encoding/json"
+)
+
+// GenerateOnce gives this Secret a value that is made once, and returns it. Later calls get the stored one, also after
+// an edit.
+//
+//	password, err := secret.GenerateOnce(cx, "password", func() ([]byte, error) { return []byte(rand.Text()), nil })
+func (d *Dependent) GenerateOnce(cx *Context, key string, generate func() ([]byte, error)) ([]byte, error) {
+	value, err := d.storedOr(cx, key, generate)
+	if err != nil {
+		// Without the key, the output would remove the stored value.
+		d.edit(func(Object) error { return err })
+		return nil, err
+	}
+	quoted, err := json.Marshal(key)
+	// A call that has not seen the Secret yet must not replace the value.
+	d.set(base64.StdEncoding.EncodeToString(value), "data", key).IgnoreFieldDrift("data[" + string(quoted) + "]")
+	return value, err
+}
+
+func (d *Dependent) storedOr(cx *Context, key string, generate func() ([]byte, error)) ([]byte, error) {
+	secret, err := d.edited()
+	if err != nil || secret.Kind().Kind != "Secret" || !isMapOrNil(secret["data"]) {
+		return nil, Terminal("InvalidOutput", "only a Secret can hold a value that is generated once")
+	}
+	live, err := Get[Object](cx, secret.Kind(), secret.Namespace(), secret.Name())
+	if err != nil {
+		return nil, err
+	}
+	if live == nil || live.At("data", key) == nil {
+		return generate()
+	}
+	return base64.StdEncoding.DecodeString(live.Text("data", key))
+}
