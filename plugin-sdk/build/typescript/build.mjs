@@ -1,7 +1,7 @@
 /** `node build.mjs OUT_DIR [--schema]`, in a project's folder, leaves `built.wasm` and perhaps `schema.json` there. */
 
-import { writeFileSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { realpathSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import process from "node:process";
 
 import { componentize } from "./component.mjs";
@@ -16,7 +16,7 @@ try {
   }
   const project = checkedProject(process.cwd());
   const schema = flag && parentSchema(project);
-  componentize(project, resolve(folder));
+  componentize(project, realpathSync(folder));
   if (schema) writeFileSync(join(folder, "schema.json"), JSON.stringify(schema));
 } catch (error) {
   if (!(error instanceof BuildError)) throw error;

@@ -91,6 +91,17 @@ function isNative(folder) {
 function placed(project, placesFile) {
   return {
     name: "placed",
+    options({ plugins }) {
+      // jco rewrites some regular expressions within their lines. Unless it says so, their files lose all places.
+      for (const plugin of /** @type {Plugin[][]} */ (plugins).flat()) {
+        const { transform } = plugin;
+        if (!plugin.name.startsWith("jco-") || typeof transform !== "function") continue;
+        plugin.transform = async function (...module) {
+          const code = await transform.apply(this, module);
+          return typeof code === "string" ? { code, map: null } : code;
+        };
+      }
+    },
     generateBundle({ dir = "dist" }, bundle) {
       for (const chunk of Object.values(bundle)) {
         if (chunk.type !== "chunk" || !chunk.map) continue;
