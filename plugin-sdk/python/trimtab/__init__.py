@@ -2,13 +2,59 @@
 
 The module `plugin` defines these, of which only the first is required:
 
-    def reconcile(cx: Context, parent: Object) -> Output
-    def finalize(cx: Context, parent: Object) -> Output | None   # None lets the parent go
-    def validate(cx: Context, request: Object) -> None           # an exception denies
-    def mutate(cx: Context, request: Object) -> Object           # a JSON merge patch
+    def reconcile(cx: Context, parent: Parent[Spec, Status]) -> Output
+    def finalize(cx: Context, parent: Parent[Spec, Status]) -> Output | Done
+    def validate(cx: Context, request: Request[Parent[Spec]]) -> None    # an exception denies
+    def mutate(cx: Context, request: Request[Parent[Spec]]) -> Object    # a JSON merge patch
+    def convert(original: Object, api_version: str) -> Object
+
+An argument that is annotated as `Object`, or not at all, is a plain dict. For a resource outside the cluster, the
+module has an instance of `External` under the name `external` instead.
 """
 
-from .context import Context, Kind
-from .output import Failure, Object, Output, Wait, instruct
+from .codec import decode, encode
+from .context import Context, WriteError
+from .dependent import copy_of, eviction_of, generate_once, held, instruct, patch_of
+from .endpoint import Connection, Endpoint, Exit, Response
+from .external import Absent, Description, External, Observed, Session
+from .objects import Condition, Metadata, Parent, Request, Requirement, Selector
+from .output import Done, Failure, Kind, Object, Output, Wait
+from .ready import Readiness, readiness
+from .shapes import Field
 
-__all__ = ["Context", "Failure", "Kind", "Object", "Output", "Wait", "instruct"]
+__all__ = [
+    "Absent",
+    "Condition",
+    "Connection",
+    "Context",
+    "Description",
+    "Done",
+    "Endpoint",
+    "Exit",
+    "External",
+    "Failure",
+    "Field",
+    "Kind",
+    "Metadata",
+    "Object",
+    "Observed",
+    "Output",
+    "Parent",
+    "Readiness",
+    "Request",
+    "Requirement",
+    "Response",
+    "Selector",
+    "Session",
+    "Wait",
+    "WriteError",
+    "copy_of",
+    "decode",
+    "encode",
+    "eviction_of",
+    "generate_once",
+    "held",
+    "instruct",
+    "patch_of",
+    "readiness",
+]

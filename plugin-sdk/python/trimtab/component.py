@@ -1,95 +1,142 @@
-"""The exports of the component. `trimtab plugin build` starts here."""
+"""The exports of the component. `trimtab plugin build` runs this once, and each call starts from the result."""
 
-import json
+import dataclasses
+import importlib
+import inspect
 import os
-import random
 import sys
 import traceback
-from collections.abc import Callable, Generator
-from typing import Any, TypeVar
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
-import plugin
 from componentize_py_types import Err
 from wit_world import exports
 from wit_world.imports import types
 
-from trimtab import Context, Failure, Output, Wait
+from . import chance, hooks, shapes
+from .codec import dumps
+from .context import Context, WriteError
+from .external import Session
+from .objects import Condition
+from .output import Done, Failure, Wait
+from .wire import Handle, printable
 
-T = TypeVar("T")
-HOOKS: dict[str, Any] = vars(plugin)
-OWN_FOLDER = os.path.dirname(plugin.__file__) + "/"
-
-for hook, interface in [("finalize", "Finalizer"), ("validate", "Validator"), ("mutate", "Mutator")]:
-    if callable(HOOKS.get(hook)) and not hasattr(exports, interface):
-        raise SyntaxError(f"{hook} counts as a hook only if a line of plugin.py starts with `def {hook}(`")
-if "reconcile" not in HOOKS:
-    raise SyntaxError("plugin.py must define reconcile")
-if hasattr(exports, "Finalizer"):
-    from wit_world.exports import finalizer
+chance.watch()
+plugin: Any = importlib.import_module("plugin")
+PROJECT = os.path.dirname(plugin.__file__) + "/"
 
 
-def call(host: Any, hook: str, argument: str, convert: Callable[[Any], T]) -> T:
-    # Every call starts from one snapshot, which holds the generator's state.
-    random.seed()
+def place(error: BaseException, hook: Any) -> str:
+    """The innermost frame in the project. A bad result has none, and is blamed on the hook."""
+    code = getattr(inspect.unwrap(hook), "__code__", None)
+    places = [(code.co_filename, code.co_firstlineno)] if code else []
+    places += [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    own = [f" ({file.removeprefix(PROJECT)}:{line})" for file, line in places if file.startswith(PROJECT)]
+    return own[-1] if own else ""
+
+
+def exported(adapt: Callable[[Any], Callable[..., Any]], hook: Any) -> Callable[..., Any]:
     try:
-        return convert(HOOKS[hook](Context(host, types, Err), json.loads(argument)))
-    except Failure as failure:
-        raise Err(types.Failure(str(failure.reason), str(failure), bool(failure.terminal))) from None
-    except BaseException as error:
-        frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-        places = [f"{os.path.basename(file)}:{line}" for file, line in frames if file.startswith(OWN_FOLDER)]
-        message = f"{type(error).__name__}: {error}" + "".join(f" ({place})" for place in places[-1:])
-        raise Err(types.Failure("PluginError", message, False)) from None
-    finally:
-        sys.stdout.flush()
+        if inspect.iscoroutinefunction(hook) or inspect.isasyncgenfunction(hook):
+            raise TypeError("a hook cannot be async")
+        adapted = adapt(hook)
+    except TypeError as error:
+        raise TypeError(f"{error}{place(error, hook)}") from None
 
-
-def gathered(output: Any) -> Any:
-    """What a hook that yields comes to. Its `return Wait(...)` must not pass for an empty output."""
-    if not isinstance(output, Generator):
-        return output
-    objects: list[Any] = []
-    while not (objects and isinstance(objects[-1], Wait)):
+    def call(*arguments: Any) -> Any:
+        chance.reseed()
         try:
-            objects.append(next(output))
-        except StopIteration as end:
-            if end.value is not None and not isinstance(end.value, Wait):
-                raise TypeError("a hook that yields can return only Wait") from None
-            return end.value or objects
-    return objects[-1]
+            return adapted(*arguments)
+        except Failure as failure:
+            raise Err(types.Failure(printable(failure.reason), printable(failure), bool(failure.terminal))) from None
+        except BaseException as error:
+            message = f"{type(error).__name__}: {printable(error)}{place(error, hook)}"
+            raise Err(types.Failure("PluginError", message, False)) from None
+        finally:
+            sys.stdout.flush()
+
+    return call
 
 
-def outcome(output: Output | None) -> Any:
-    output = gathered(output)
-    if isinstance(output, Wait):
-        return types.Outcome_Wait(str(output.why))
-    # Taking a forgotten `return` for an empty output would delete every dependent.
-    if output is None or isinstance(output, dict | str):
-        raise TypeError(f"the hook must return a list of objects or Wait, not {type(output).__name__}")
-    return types.Outcome_Objects([json.dumps(dependent, allow_nan=False) for dependent in output])
+def outcome(output: hooks.Outcome) -> Any:
+    return types.Outcome_Wait(printable(output.why)) if isinstance(output, Wait) else types.Outcome_Objects(output)
 
 
-def progress(output: Output | None) -> Any:
-    if isinstance(output, Generator):
-        output = gathered(output) or None
-    return finalizer.Progress_Done() if output is None else finalizer.Progress_Pending(outcome(output))
+if hasattr(exports, "Reconciler"):
+    reconcile = exported(hooks.reconciler, plugin.reconcile)
+
+    class Reconciler:
+        def reconcile(self, cx: Any) -> Any:
+            return outcome(reconcile(Context(Handle(cx)), cx.object()))
 
 
-class Reconciler:
-    def reconcile(self, cx: Any) -> Any:
-        return call(cx, "reconcile", cx.object(), outcome)
+if hasattr(exports, "Finalizer"):
+    from wit_world.exports.finalizer import Progress_Done, Progress_Pending
+
+    finalize = exported(hooks.finalizer, plugin.finalize)
+
+    class Finalizer:
+        def finalize(self, cx: Any) -> Any:
+            output = finalize(Context(Handle(cx)), cx.object())
+            return Progress_Done() if isinstance(output, Done) else Progress_Pending(outcome(output))
 
 
-class Finalizer:
-    def finalize(self, cx: Any) -> Any:
-        return call(cx, "finalize", cx.object(), progress)
+if hasattr(exports, "Validator"):
+    validate = exported(hooks.validator, plugin.validate)
+
+    class Validator:
+        def validate(self, cx: Any, request: str) -> None:
+            validate(Context(Handle(cx)), request)
 
 
-class Validator:
-    def validate(self, cx: Any, request: str) -> None:
-        call(cx, "validate", request, lambda _: None)
+if hasattr(exports, "Mutator"):
+    mutate = exported(hooks.mutator, plugin.mutate)
+
+    class Mutator:
+        def mutate(self, cx: Any, request: str) -> Any:
+            return mutate(Context(Handle(cx)), request)
 
 
-class Mutator:
-    def mutate(self, cx: Any, request: str) -> str:
-        return call(cx, "mutate", request, lambda patch: json.dumps({} if patch is None else patch))
+if hasattr(exports, "Converter"):
+    convert = exported(hooks.converter, plugin.convert)
+
+    class Converter:
+        def convert(self, original: str, api_version: str) -> Any:
+            return convert(original, api_version)
+
+
+if hasattr(exports, "External"):
+    description = dumps(plugin.external.describe())
+    observe = exported(hooks.observer, plugin.external.observe)
+    create = exported(hooks.creator, plugin.external.create)
+    update = exported(hooks.changer, plugin.external.update)
+    delete = exported(hooks.changer, plugin.external.delete)
+
+    class External:
+        def describe(self) -> str:
+            return description
+
+        def observe(self, session: Any, target: str) -> Any:
+            return observe(Session(Handle(session)), target)
+
+        def create(self, session: Any, target: str) -> Any:
+            return create(Session(Handle(session)), target)
+
+        def update(self, session: Any, target: str, observed: str) -> None:
+            update(Session(Handle(session)), target, observed)
+
+        def delete(self, session: Any, target: str) -> None:
+            delete(Session(Handle(session)), target)
+
+
+def read_dataclasses() -> None:
+    """Spares each call the annotations of the classes that it encodes. Some may not be meant for JSON."""
+    own = [module for module in sys.modules.values() if str(getattr(module, "__file__", "")).startswith(PROJECT)]
+    for value in [Condition, WriteError, *(value for module in own for value in vars(module).values())]:
+        if isinstance(value, type) and dataclasses.is_dataclass(value):
+            with suppress(Exception):
+                shapes.members(value)
+
+
+read_dataclasses()

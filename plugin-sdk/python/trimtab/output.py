@@ -1,10 +1,20 @@
 """What a hook returns or raises."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Protocol
 
 Object = dict[str, Any]
+
+Kind = tuple[str, str]
+"""An `apiVersion` and a `kind`: `("apps/v1", "Deployment")`."""
+
+
+class Dataclass(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+
+Encodable = Object | Dataclass
 
 
 @dataclass(frozen=True)
@@ -14,7 +24,12 @@ class Wait:
     why: str
 
 
-Output = Iterable[Object] | Wait
+@dataclass(frozen=True)
+class Done:
+    """Ends `finalize`, and lets the parent go."""
+
+
+Output = Iterable[Encodable] | Wait
 """All the objects that should exist; others are pruned. A hook may yield them."""
 
 
@@ -25,31 +40,3 @@ class Failure(Exception):
         super().__init__(message)
         self.reason = reason
         self.terminal = terminal
-
-
-def instruct(
-    dependent: Object,
-    *,
-    ignore_field_drift: Sequence[str] = (),
-    ignore_fields: Sequence[str] = (),
-    additive_members: Sequence[str] = (),
-    after: Sequence[str] = (),
-    hold: bool = False,
-    deletion_policy: Literal["Delete", "WithParent", "Retain"] | None = None,
-) -> Object:
-    """The object with instructions for the host. `after` names objects of the same output as `Kind/name`."""
-
-    def listed(entries: Sequence[str]) -> str:
-        return entries if isinstance(entries, str) else "\n".join(entries)
-
-    instructions = {
-        "ignore-field-drift": listed(ignore_field_drift),
-        "ignore-fields": listed(ignore_fields),
-        "additive-members": listed(additive_members),
-        "after": listed(after),
-        "hold": hold and "true",
-        "deletion-policy": deletion_policy,
-    }
-    given = {f"output.trimtab.dev/{name}": value for name, value in instructions.items() if value}
-    metadata = dependent["metadata"]
-    return dependent | {"metadata": metadata | {"annotations": (metadata.get("annotations") or {}) | given}}

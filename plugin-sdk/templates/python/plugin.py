@@ -1,15 +1,28 @@
-from trimtab import Context, Object, Output
+from dataclasses import dataclass
+
+from trimtab import Context, Output, Parent
 
 
-def reconcile(cx: Context, parent: Object) -> Output:
+@dataclass
+class Spec:
+    who: str
+    """Whom to greet."""
+
+
+@dataclass
+class Status:
+    greeting: str | None = None
+
+
+def reconcile(cx: Context, parent: Parent[Spec, Status]) -> Output:
     """Returns all the objects that should exist for one parent."""
-    greeting = f"Hello, {parent['spec']['who']}!"
-    cx.set_status({"greeting": greeting})
+    greeting = f"Hello, {parent.spec.who}!"
+    cx.set_status(Status(greeting=greeting))
     return [
         {
             "apiVersion": "v1",
             "kind": "ConfigMap",
-            "metadata": {"name": parent["metadata"]["name"]},
+            "metadata": {"name": parent.metadata.name},
             "data": {"greeting": greeting},
         }
     ]

@@ -1,0 +1,131 @@
+"""Calls the author's hooks, for the component and the test kit alike.
+
+Each function takes a hook and returns one from JSON to JSON. That reads the annotations once, at build time.
+"""
+
+import dataclasses
+import json
+from collections.abc import Callable, Generator, Iterable, Mapping
+from typing import Any
+
+from .arguments import annotation_of, reader, request_reader, untouched
+from .codec import dumps
+from .external import Absent, Observed
+from .output import Done, Wait
+
+Hook = Callable[..., Any]
+Outcome = list[str] | Wait
+
+
+def reconciler(hook: Hook) -> Callable[[Any, str], Outcome]:
+    read = reader(annotation_of(hook))
+    return lambda cx, parent: outcome(gathered(hook(cx, read(json.loads(parent)))))
+
+
+def finalizer(hook: Hook) -> Callable[[Any, str], Outcome | Done]:
+    read = reader(annotation_of(hook))
+
+    def finalize(cx: Any, parent: str) -> Outcome | Done:
+        output = hook(cx, read(json.loads(parent)))
+        if isinstance(output, Generator):
+            output = gathered(output) or None
+        if output is None and read is not untouched:
+            raise TypeError("finalize must return Done(), a list of objects or Wait, not None")
+        return Done() if output is None or isinstance(output, Done) else outcome(output)
+
+    return finalize
+
+
+def validator(hook: Hook) -> Callable[[Any, str], None]:
+    read = request_reader(annotation_of(hook))
+
+    def validate(cx: Any, request: str) -> None:
+        verdict = hook(cx, read(json.loads(request)))
+        if verdict is False or isinstance(verdict, Exception | Generator):
+            raise TypeError(f"validate must raise to deny, and not return {type(verdict).__name__}")
+
+    return validate
+
+
+def mutator(hook: Hook) -> Callable[[Any, str], str]:
+    read = request_reader(annotation_of(hook))
+
+    def mutate(cx: Any, request: str) -> str:
+        patch = hook(cx, read(json.loads(request)))
+        return "{}" if patch is None else object_json(patch, "the patch from mutate")
+
+    return mutate
+
+
+def converter(hook: Hook) -> Callable[[str, str], str]:
+    if reader(annotation_of(hook, 0)) is not untouched:
+        raise TypeError("convert must take an Object, since a class would lose the fields that it does not list")
+    return lambda original, version: object_json(hook(json.loads(original), version), "the result of convert")
+
+
+def observer(hook: Hook) -> Callable[[Any, str], str | None]:
+    read = reader(annotation_of(hook))
+
+    def observe(session: Any, target: str) -> str | None:
+        found = hook(session, read(json.loads(target)))
+        if isinstance(found, Absent):
+            return None
+        # Taking a forgotten `return` for a missing resource would create it again, or abandon it.
+        if not isinstance(found, Observed):
+            raise TypeError(f"observe must return Observed(spec) or Absent(), not {type(found).__name__}")
+        return f'{{"spec":{object_json(found.spec, "the observed spec")},"status":{status_json(found.status)}}}'
+
+    return observe
+
+
+def creator(hook: Hook) -> Callable[[Any, str], str]:
+    read = reader(annotation_of(hook))
+    return lambda session, target: status_json(hook(session, read(json.loads(target))))
+
+
+def changer(hook: Hook) -> Callable[..., None]:
+    """For `update` and `delete`."""
+    readers = reader(annotation_of(hook)), reader(annotation_of(hook, 2))
+
+    def change(session: Any, *texts: str) -> None:
+        result = hook(session, *(read(json.loads(text)) for read, text in zip(readers, texts, strict=False)))
+        if isinstance(result, Exception | Generator):
+            raise TypeError(f"the hook must raise to fail, and not return {type(result).__name__}")
+
+    return change
+
+
+def gathered(output: Any) -> Any:
+    """What a hook that yields comes to. Its `return Wait(...)` must not pass for an empty output."""
+    if not isinstance(output, Generator):
+        return output
+    objects: list[Any] = []
+    while not (objects and isinstance(objects[-1], Wait)):
+        try:
+            objects.append(next(output))
+        except StopIteration as end:
+            if end.value is None:
+                return objects
+            if isinstance(end.value, Wait) or (isinstance(end.value, Done) and not objects):
+                return end.value
+            raise TypeError("a hook that yields can return only Wait, or Done before it has yielded") from None
+    return objects[-1]
+
+
+def outcome(output: Any) -> Outcome:
+    if isinstance(output, Wait):
+        return output
+    # Taking a forgotten `return` for an empty output would delete every dependent.
+    if not isinstance(output, Iterable) or isinstance(output, Mapping | str | bytes):
+        raise TypeError(f"the hook must return a list of objects or Wait, not {type(output).__name__}")
+    return [object_json(dependent, "each object of the output") for dependent in output]
+
+
+def object_json(value: Any, what: str) -> str:
+    if isinstance(value, Wait | Done | Absent) or not (isinstance(value, dict) or dataclasses.is_dataclass(value)):
+        raise TypeError(f"{what} must be a dict or a dataclass, not {type(value).__name__}")
+    return dumps(value)
+
+
+def status_json(status: Any) -> str:
+    return "null" if status is None else object_json(status, "the status")
