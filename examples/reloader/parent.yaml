@@ -1,0 +1,22 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: shop
+  annotations:
+    examples.trimtab.dev/reload: "true"
+spec:
+  selector:
+    matchLabels: {app: shop}
+  template:
+    metadata:
+      labels: {app: shop}
+    spec:
+      containers:
+      - name: shop
+        image: "shop:1"
+        envFrom:
+        - configMapRef: {name: shop-settings}
+        env:
+        - name: PASSWORD
+          valueFrom:
+            secretKeyRef: {name: shop-login, key: password}
