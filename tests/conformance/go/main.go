@@ -38,7 +38,9 @@ type probe struct {
 	}
 }
 
-// must keeps the modes short. No read or request that goes through it fails in a test.
+// returned carries an error from must or check up to reconcile, which keeps the modes short.
+type returned struct{ err error }
+
 func must[T any](value T, err error) T {
 	check(err)
 	return value
@@ -46,7 +48,7 @@ func must[T any](value T, err error) T {
 
 func check(err error) {
 	if err != nil {
-		panic(err)
+		panic(returned{err})
 	}
 }
 
@@ -78,7 +80,15 @@ func report(cx *plugin.Context, seen object, objects ...any) (plugin.Objects, er
 	return append(plugin.Objects{}, objects...), cx.SetStatus(object{"seen": seen})
 }
 
-func reconcile(cx *plugin.Context, parent probe) (plugin.Objects, error) {
+func reconcile(cx *plugin.Context, parent probe) (_ plugin.Objects, err error) {
+	defer func() {
+		cause := recover()
+		if carried, isError := cause.(returned); isError {
+			err = carried.err
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
 	text := parent.Spec.Text
 	switch parent.Spec.Mode {
 	case "fail":

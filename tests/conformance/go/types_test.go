@@ -49,6 +49,10 @@ func TestZeroValuesClaimNoField(t *testing.T) {
 			`{"apiVersion":"v1","kind":"Service","spec":{"ports":[{"port":80}]}}`,
 		},
 		{
+			&rbacv1.RoleBinding{RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "a"}},
+			`{"apiVersion":"rbac.authorization.k8s.io/v1","kind":"RoleBinding","roleRef":{"kind":"Role","name":"a"}}`,
+		},
+		{
 			networkingv1.NetworkPolicyPeer{PodSelector: &metav1.LabelSelector{}},
 			`{"podSelector":{}}`,
 		},

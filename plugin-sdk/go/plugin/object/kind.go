@@ -22,11 +22,14 @@ func (k Kind) Named(name string) Object {
 	return Object{"apiVersion": k.APIVersion, "kind": k.Kind, "metadata": map[string]any{"name": name}}
 }
 
+const builtIn = "k8s.io/api/"
+
 var added = map[reflect.Type]Kind{}
 
 // AddKind makes a type known as those of k8s.io/api are. The type's name is the kind. Call it in init.
 func AddKind[T any](apiVersion string) {
 	added[typeFor[T]()] = Kind{apiVersion, typeFor[T]().Name()}
+	Prepare(typeFor[T]())
 }
 
 // KindOf fails unless the type is from k8s.io/api or was given to AddKind.
@@ -47,7 +50,7 @@ func kindOf(of reflect.Type) (Kind, bool) {
 	if kind, found := added[of]; found {
 		return kind, true
 	}
-	folder, isBuiltIn := strings.CutPrefix(of.PkgPath(), "k8s.io/api/")
+	folder, isBuiltIn := strings.CutPrefix(of.PkgPath(), builtIn)
 	if !isBuiltIn || !hasTypeMeta(of) {
 		return Kind{}, false
 	}

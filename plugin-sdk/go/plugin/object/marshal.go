@@ -3,17 +3,21 @@ package object
 import (
 	"encoding/json"
 	"reflect"
+	"strings"
 )
 
 // Marshal is json.Marshal for a declaration, in which each field that is there is claimed. Of a struct it also leaves
 // out what would be null, and a struct with omitempty that has nothing set. A pointer to such a struct stays, as in
 // `emptyDir: {}`, and so does all that is in a map. A value of a known kind gets the apiVersion and kind that it lacks.
 func Marshal(value any) ([]byte, error) {
-	tree := declared(reflect.ValueOf(value), 0)
-	if fields, isMap := tree.(map[string]any); isMap && fields["apiVersion"] == nil {
-		if kind, isKnown := kindOf(reflect.TypeOf(value)); isKnown {
-			fields["apiVersion"], fields["kind"] = kind.APIVersion, kind.Kind
-		}
+	root := reflect.Indirect(reflect.ValueOf(value))
+	if !root.IsValid() {
+		return []byte("null"), nil
+	}
+	kind, isKnown := kindOf(root.Type())
+	tree := walk{isBuiltIn: isKnown && strings.HasPrefix(root.Type().PkgPath(), builtIn)}.declared(root)
+	if fields, isMap := tree.(map[string]any); isMap && isKnown && fields["apiVersion"] == nil {
+		fields["apiVersion"], fields["kind"] = kind.APIVersion, kind.Kind
 	}
 	return json.Marshal(tree)
 }
@@ -21,15 +25,22 @@ func Marshal(value any) ([]byte, error) {
 // Below this depth encoding/json takes over, which reports a cycle.
 const deepest = 1000
 
+type walk struct {
+	depth int
+	// The server reads such an object into the same types, so an empty string, as in roleRef.apiGroup, says nothing.
+	isBuiltIn bool
+}
+
 // declared turns structs into maps, and leaves the rest to encoding/json.
-func declared(value reflect.Value, depth int) any {
+func (w walk) declared(value reflect.Value) any {
+	w.depth++
 	switch kind := value.Kind(); {
 	case kind == reflect.Invalid, isNil(value):
 		return nil
-	case depth > deepest:
+	case w.depth > deepest:
 		return value.Interface()
 	case kind == reflect.Pointer, kind == reflect.Interface:
-		return declared(value.Elem(), depth+1)
+		return w.declared(value.Elem())
 	}
 	shape := shapeOf(value.Type())
 	switch {
@@ -39,29 +50,30 @@ func declared(value reflect.Value, depth int) any {
 	case shape.isOpaque:
 		return value.Interface()
 	case value.Kind() == reflect.Struct:
-		return declaredFields(value, shape, depth)
+		return w.declaredFields(value, shape)
 	case value.Kind() == reflect.Map:
 		members := make(map[string]any, value.Len())
 		for member := value.MapRange(); member.Next(); {
-			members[member.Key().String()] = declared(member.Value(), depth+1)
+			members[member.Key().String()] = w.declared(member.Value())
 		}
 		return members
 	}
 	items := make([]any, value.Len())
 	for at := range items {
-		items[at] = declared(value.Index(at), depth+1)
+		items[at] = w.declared(value.Index(at))
 	}
 	return items
 }
 
-func declaredFields(value reflect.Value, shape *shape, depth int) map[string]any {
+func (w walk) declaredFields(value reflect.Value, shape *shape) map[string]any {
 	members := map[string]any{}
 	for _, field := range shape.fields {
 		inner, err := value.FieldByIndexErr(field.index)
-		if err != nil || isNil(inner) || (field.omitEmpty && isEmpty(inner)) || (field.omitZero && isZero(inner)) {
+		omitEmpty := field.omitEmpty || (w.isBuiltIn && inner.Kind() == reflect.String)
+		if err != nil || isNil(inner) || (omitEmpty && isEmpty(inner)) || (field.omitZero && isZero(inner)) {
 			continue
 		}
-		member := declared(inner, depth+1)
+		member := w.declared(inner)
 		if inner.Kind() != reflect.Struct || !isUnset(inner, member, field) {
 			members[field.name] = member
 		}
