@@ -100,13 +100,17 @@ enum Server {
 }
 
 impl Api {
-    pub fn offline(snapshot: Snapshot) -> Self {
+    pub fn offline(snapshot: impl Into<Arc<Snapshot>>) -> Self {
         Self {
             server: Server::Offline(snapshot.into()),
             config: kube::Config::new(http::Uri::default()).into(),
             notices: Arc::default(),
             throttling: Arc::default(),
         }
+    }
+
+    pub fn snapshot(&self) -> Option<&Snapshot> {
+        if let Server::Offline(snapshot) = &self.server { Some(snapshot) } else { None }
     }
 
     pub fn is_offline(&self) -> bool {

@@ -67,6 +67,9 @@ impl Catalog {
             }
             list["items"].items().iter().for_each(|group| offer.add(group, last));
         }
+        if let Some(served) = self.api.snapshot().and_then(|snapshot| snapshot.served.clone()) {
+            offer.kinds = served.into_iter().map(|(name, kinds)| (name, Some(kinds.into_iter().collect()))).collect();
+        }
         if last.is_some_and(|last| *last != offer) {
             self.changes.send_replace(());
         }

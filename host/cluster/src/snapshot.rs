@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use http::{Method, Uri};
+use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -22,7 +23,13 @@ pub struct Snapshot {
     kinds: BTreeMap<String, Vec<Kind>>,
     schemas: Map<String, Value>,
     #[serde(skip)]
-    pub objects: Vec<Value>,
+    pub objects: Mutex<Vec<Value>>,
+    /// What plugins are told, in place of [`VERSION`].
+    #[serde(skip)]
+    pub version: Option<String>,
+    /// The same for the kinds in each API version.
+    #[serde(skip)]
+    pub served: Option<BTreeMap<String, Vec<String>>>,
 }
 
 #[derive(Deserialize)]
@@ -81,7 +88,7 @@ impl Snapshot {
             };
             snapshot.define(api_version, kind, &Value::Null);
         }
-        Ok(Self { objects, ..snapshot })
+        Ok(Self { objects: objects.into(), ..snapshot })
     }
 
     /// The API version in which the kind is served, and the latest if there are several.
@@ -117,7 +124,7 @@ impl Snapshot {
         let selector = percent_decode_str(selector.unwrap_or_default()).decode_utf8_lossy().parse().unwrap_or_default();
         let body = match segments[..] {
             _ if method != Method::GET => None,
-            ["version"] => Some(json!({"gitVersion": VERSION})),
+            ["version"] => Some(json!({"gitVersion": self.version.as_deref().unwrap_or(VERSION)})),
             [root @ ("api" | "apis")] => Some(self.all_groups(root == "api")),
             ["openapi", "v3", _, ref api_version @ ..] => self.document(&api_version.join("/")),
             ["api", version, ref rest @ ..] => self.read(version, rest, &selector),
@@ -168,7 +175,8 @@ impl Snapshot {
             [plural, ref name @ ..] => (None, plural, name.first()),
         };
         let kind = GroupKind::new(api_version, &kinds.iter().find(|kind| kind.plural == plural)?.kind);
-        let mut found = self.objects.iter().filter(|object| {
+        let objects = self.objects.lock();
+        let mut found = objects.iter().filter(|object| {
             GroupKind::of(object) == kind
                 && namespace.is_none_or(|namespace| object.metadata()["namespace"] == namespace)
                 && selector.matches(|key| object.label(key))

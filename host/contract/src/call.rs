@@ -52,7 +52,7 @@ pub enum Outcome {
 }
 
 /// An error that a hook returned, or that it gets for a request.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Failure {
     pub reason: String,
     pub message: String,

@@ -20,6 +20,7 @@ pub enum Message {
     Run { name: String, stdin: Vec<u8> },
 }
 
+#[derive(Clone)]
 pub struct HttpRequest {
     pub method: String,
     pub path: String,
@@ -27,14 +28,14 @@ pub struct HttpRequest {
     pub body: Vec<u8>,
 }
 
-#[derive(Hash)]
+#[derive(Clone, Hash)]
 pub enum Answer {
     Http(HttpResponse),
     Bytes(Vec<u8>),
     Exited { code: i32, stdout: Vec<u8>, stderr: Vec<u8> },
 }
 
-#[derive(Hash)]
+#[derive(Clone, Hash)]
 pub struct HttpResponse {
     pub status: u16,
     pub headers: Vec<(String, String)>,

@@ -19,7 +19,7 @@ use crate::plugin::{ParentChange, Plugin};
 use crate::reconcile::{ORPHANED, Reconciling, reconcile};
 use crate::report::{OutputObject, Planned, Report};
 use crate::reporter::Audience;
-use crate::writer::{DryRun, RecordedWrite, Verb};
+use crate::writer::{DryRun, RecordedWrite, Verb, Writer};
 
 /// Marks an entry of `managedFields` that stands in for one that a file lacks.
 pub const ASSUMED: &str = "assumed";
@@ -107,19 +107,35 @@ pub async fn dry_run(
     need: Need,
     every_field: bool,
 ) -> Preview {
-    let (writer, audience) = (DryRun::new(bound), Audience::Caller { every_field });
-    let with = Reconciling {
-        bound,
-        plugin,
-        writer: &writer,
-        audience,
-        interests: None,
-        braking: None,
-        ticket: None,
-        parents_version: 0,
-    };
-    let report = reconcile(with, parent, need.clone(), &mut ParentMemory::default()).await;
+    let (writer, mut memory) = (DryRun::new(bound), ParentMemory::default());
+    let report = reconcile(alone(bound, plugin, &writer, every_field), parent, need.clone(), &mut memory).await;
     Preview::new(report, &need, &writer.into_writes())
+}
+
+/// A reconcile whose writes take effect, but of which only the caller is told. The preview lists none of them.
+///
+/// Of the memory only the write errors are kept, since the rest would make the next one depend on the real time.
+pub async fn rehearse(
+    bound: &Arc<BoundSpec>,
+    plugin: &dyn Plugin,
+    writer: &dyn Writer,
+    (parent, need): (Value, Need),
+    memory: &mut ParentMemory,
+) -> Preview {
+    let report = reconcile(alone(bound, plugin, writer, true), parent, need.clone(), memory).await;
+    *memory = ParentMemory { write_errors: std::mem::take(&mut memory.write_errors), ..ParentMemory::default() };
+    Preview::new(report, &need, &[])
+}
+
+/// With no controller around it.
+fn alone<'a>(
+    bound: &'a Arc<BoundSpec>,
+    plugin: &'a dyn Plugin,
+    writer: &'a dyn Writer,
+    every_field: bool,
+) -> Reconciling<'a> {
+    let audience = Audience::Caller { every_field };
+    Reconciling { bound, plugin, writer, audience, interests: None, braking: None, ticket: None, parents_version: 0 }
 }
 
 impl Preview {
@@ -214,13 +230,13 @@ impl Preview {
             has_sent_requests: context.requests.sent().is_some(),
             failed_read: context.reads.passing_error().map(|error| error.to_string()),
             draws_on_secrets: context.draws_on_secrets(),
-            secrets: std::mem::take(&mut context.secrets.lock()),
             removed_annotations: progress.followup.removed_annotations,
             gauges: progress.followup.gauges,
             events: details.events,
             logs: details.logs,
             requeue_after: details.requeue_after,
             failure_reason: progress.followup.failure_reason,
+            secrets: std::mem::take(&mut context.secrets.lock()),
         }
     }
 }

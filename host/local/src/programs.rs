@@ -3,6 +3,7 @@
 use std::env;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 
@@ -31,6 +32,8 @@ pub struct Programs {
     pub kubectl: PathBuf,
     /// envtest's assets have none.
     pub controllers: Option<PathBuf>,
+    pub scheduler: Option<PathBuf>,
+    pub kwok: Option<PathBuf>,
 }
 
 impl Programs {
@@ -42,6 +45,15 @@ impl Programs {
         Self::find_in(&folders, &prefix)
     }
 
+    /// The command that installs them from conda-forge.
+    pub fn installation() -> Result<Command> {
+        let installer = ["micromamba", "mamba", "conda"].into_iter().find_map(|name| find_program(name, &[]));
+        let mut command = Command::new(installer.context("--fetch needs micromamba, mamba or conda in PATH")?);
+        command.args(["create", "--yes", "--override-channels", "--channel=conda-forge", "--prefix"]);
+        command.arg(tools_prefix(KUBERNETES)?).args(KUBERNETES);
+        Ok(command)
+    }
+
     /// Those that are installed in this prefix.
     pub fn installed_in(prefix: &Path) -> Result<Self> {
         Self::find_in(&[prefix.join("bin")], prefix)
@@ -51,7 +63,7 @@ impl Programs {
         let needed = |name| {
             find_program(name, folders).with_context(|| {
                 format!(
-                    "{name} is not installed. This gets it, as does the same with conda or mamba: \
+                    "{name} is not installed. `trimtab dev --fetch` gets it, as does this, or the same with conda or mamba: \
                      micromamba create -y -p '{}' -c conda-forge {}",
                     prefix.display().to_string().replace('\'', r"'\''"),
                     KUBERNETES.join(" ")
@@ -63,6 +75,8 @@ impl Programs {
             server: needed("kube-apiserver")?,
             kubectl: needed("kubectl")?,
             controllers: find_program("kube-controller-manager", folders),
+            scheduler: find_program("kube-scheduler", folders),
+            kwok: find_program("kwok", folders),
         })
     }
 }

@@ -164,6 +164,6 @@ pub(crate) fn has_apply_entry(live: &Value, manager: &str) -> bool {
     live.metadata()["managedFields"].items().iter().any(|entry| is_apply_entry(entry, manager, ""))
 }
 
-fn is_apply_entry(entry: &Value, manager: &str, subresource: &str) -> bool {
+pub(crate) fn is_apply_entry(entry: &Value, manager: &str, subresource: &str) -> bool {
     entry["manager"] == manager && entry["operation"] == "Apply" && entry["subresource"].text() == subresource
 }

@@ -21,6 +21,7 @@ mod dependent_kind;
 mod desired;
 mod entries;
 pub mod external;
+mod field_manager;
 mod field_set;
 mod filled;
 mod finalizer;
@@ -84,6 +85,7 @@ pub use dependent_kind::{
 };
 pub use desired::Desired;
 pub use entries::UNKNOWN_MANAGER;
+pub use field_manager::FieldManager;
 pub use field_set::FieldSet;
 pub use filled::filled_for_good;
 pub use finalizer::{Propagation, finalizer_patch, parent_finalizer_patch};

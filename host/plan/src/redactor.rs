@@ -48,7 +48,7 @@ impl Redactor {
         }
     }
 
-    fn add(&mut self, value: &str) {
+    pub fn add(&mut self, value: &str) {
         let quoted = Value::from(value.trim()).to_string();
         let quoted = &quoted[1..quoted.len() - 1];
         let escaped = |is_escaped: fn(char) -> bool| {
@@ -85,16 +85,19 @@ impl Redactor {
 
     /// Each line of a value counts by itself, since text is logged line by line.
     pub fn hide(&self, text: &str) -> String {
+        self.replace(text, |_| HIDDEN.into())
+    }
+
+    /// `stand_in` gets each value that is found. Of several that overlap, it gets the whole stretch.
+    pub fn replace(&self, text: &str, mut stand_in: impl FnMut(&str) -> String) -> String {
         let lines = self.0.iter().flat_map(|value| value.split(['\n', '\r'])).map(str::trim);
         let mut found: Vec<Range<usize>> = lines.flat_map(|line| occurrences(text, line)).collect();
         found.sort_by_key(|range| range.start);
+        found.dedup_by(|next, last| (next.start < last.end).then(|| last.end = last.end.max(next.end)).is_some());
         let (mut shown, mut end) = (String::new(), 0);
         for range in found {
-            // Values may overlap.
-            if range.start >= end {
-                shown.extend([&text[end..range.start], HIDDEN]);
-            }
-            end = end.max(range.end);
+            shown.extend([&text[end..range.start], &stand_in(&text[range.clone()])]);
+            end = range.end;
         }
         shown + &text[end..]
     }

@@ -17,6 +17,7 @@ pub use errors::call_problem;
 pub use http_client::cryptography;
 pub use loader::{Loader, load_file};
 pub use module::{Code, Module};
+pub use outbound::{Sent, Tap};
 pub use protocols::conversion::Converter;
 pub use sources::package::{Artifact, PulledArtifact};
 pub use sources::{

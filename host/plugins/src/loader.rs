@@ -27,8 +27,13 @@ pub struct Loader {
 
 impl Loader {
     pub fn new(cluster: Arc<Cluster>, origin: Origin) -> Result<Self> {
-        let sandbox = sandbox(if cluster.api.is_offline() { Determinism::Fixed } else { Determinism::Real })?;
+        let sandbox = sandbox(if cluster.api.is_offline() { Determinism::FIXED } else { Determinism::Real })?;
         Ok(Self { fetcher: Fetcher { cache: ModuleCache::new(sandbox.cache_folder()), cluster, origin }, sandbox })
+    }
+
+    /// For the calls that follow, of all its modules.
+    pub fn set_determinism(&self, determinism: Determinism) {
+        self.sandbox.set_determinism(determinism);
     }
 
     /// Whether a Reconciler from this origin may use these sources.

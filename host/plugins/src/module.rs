@@ -11,7 +11,7 @@ use trimtab_plan::external::Description;
 use trimtab_sandbox::{CompiledPlugin, Export, Form};
 use trimtab_spec::{Endpoint, PluginSpec, Spec};
 
-use crate::outbound::Granted;
+use crate::outbound::{Granted, Tap};
 use crate::protocols::external::ExternalHooks;
 use crate::protocols::{component, whitebox};
 use crate::transports::Handler;
@@ -92,6 +92,13 @@ impl Module {
         self.endpoints = spec.endpoints().iter().map(grant).collect::<Result<_, _>>()?;
         self.external.iter_mut().for_each(|hooks| hooks.endpoints = self.endpoints.clone());
         Ok(self)
+    }
+
+    /// The requests to its endpoints then pass the tap.
+    pub fn tapped(mut self, tap: &Arc<dyn Tap>) -> Self {
+        self.endpoints = self.endpoints.iter().cloned().map(|granted| granted.with_tap(tap)).collect();
+        self.external.iter_mut().for_each(|hooks| hooks.endpoints = self.endpoints.clone());
+        self
     }
 
     pub fn with_settings_of(&self, source: &PluginSpec) -> Self {

@@ -85,7 +85,7 @@ impl Hooks {
     }
 
     pub async fn call(&self, entry: Entry, limits: Limits, account: Arc<Account>, determinism: Determinism) -> Call {
-        let determinism = if matches!(entry, Entry::Convert(..)) { Determinism::Fixed } else { determinism };
+        let determinism = if matches!(entry, Entry::Convert(..)) { Determinism::FIXED } else { determinism };
         let mut store = store(
             self.linked.engine(),
             State::new(&limits, account.clone(), &entry, determinism),

@@ -9,48 +9,49 @@ use wasmtime::Result;
 use wasmtime_wasi::{HostWallClock, WasiCtxBuilder};
 
 /// 2000-01-01T00:00:00Z. Users' golden files depend on it, and on [`Noise`].
-const FIXED_TIME: Duration = Duration::from_secs(946_684_800);
+pub const FIXED_TIME: Duration = Duration::from_secs(946_684_800);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Determinism {
     Real,
-    /// The same in every call, for output that can be compared.
-    Fixed,
+    /// For output that can be compared. `now` counts from 1970, and each `seed` has random bytes of its own.
+    Fixed {
+        now: Duration,
+        seed: u32,
+    },
 }
 
 impl Determinism {
+    pub const FIXED: Self = Self::Fixed { now: FIXED_TIME, seed: 0 };
+
     pub(crate) fn now(self) -> Result<Duration> {
-        Ok(if self == Self::Fixed { FIXED_TIME } else { SystemTime::UNIX_EPOCH.elapsed()? })
+        Ok(if let Self::Fixed { now, .. } = self { now } else { SystemTime::UNIX_EPOCH.elapsed()? })
     }
 
     /// `drawn` is how many bytes this call has received so far.
     pub(crate) fn random(self, drawn: usize, count: usize) -> Result<Vec<u8>> {
         let mut random = vec![0; count];
         match self {
-            Self::Fixed => Noise::from(drawn).try_fill_bytes(&mut random)?,
+            Self::Fixed { seed, .. } => Noise { seed, drawn, block: None }.try_fill_bytes(&mut random)?,
             Self::Real => getrandom::fill(&mut random)?,
         }
         Ok(random)
     }
 
     pub(crate) fn apply_to(self, wasi: &mut WasiCtxBuilder) {
-        if self == Self::Fixed {
-            let noise = || Noise::from(0);
-            wasi.wall_clock(Stopped).secure_random(noise()).insecure_random(noise()).insecure_random_seed(0);
+        if let Self::Fixed { now, seed } = self {
+            let noise = || Noise { seed, drawn: 0, block: None };
+            wasi.wall_clock(Stopped(now)).secure_random(noise()).insecure_random(noise()).insecure_random_seed(0);
         }
     }
 }
 
 /// The SHA-256 of 0, of 1 and so on. It never repeats, or the search for a key's primes might not end.
 struct Noise {
+    /// Any but 0 is hashed too.
+    seed: u32,
     drawn: usize,
     block: Option<[u8; 32]>,
-}
-
-impl From<usize> for Noise {
-    fn from(drawn: usize) -> Self {
-        Self { drawn, block: None }
-    }
 }
 
 impl TryRng for Noise {
@@ -70,14 +71,16 @@ impl TryRng for Noise {
         for byte in bytes {
             let (number, at) = ((self.drawn / 32) as u32, self.drawn % 32);
             let block = self.block.take().filter(|_| at > 0);
-            *byte = self.block.insert(block.unwrap_or_else(|| Sha256::digest(number.to_le_bytes()).into()))[at];
+            let (words, length) = ([number, self.seed].map(u32::to_le_bytes), if self.seed == 0 { 1 } else { 2 });
+            *byte =
+                self.block.insert(block.unwrap_or_else(|| Sha256::digest(words[..length].as_flattened()).into()))[at];
             self.drawn += 1;
         }
         Ok(())
     }
 }
 
-struct Stopped;
+struct Stopped(Duration);
 
 impl HostWallClock for Stopped {
     fn resolution(&self) -> Duration {
@@ -85,6 +88,6 @@ impl HostWallClock for Stopped {
     }
 
     fn now(&self) -> Duration {
-        FIXED_TIME
+        self.0
     }
 }

@@ -15,6 +15,7 @@ mod entry;
 mod host;
 mod limits;
 mod plugin;
+mod snapshot;
 mod watchdog;
 mod workers;
 
@@ -22,6 +23,7 @@ pub use budget::Caller;
 pub use command::{CommandLine, Ran};
 pub use compile::{MAX_MODULE_BYTES, compile_stdin, in_stable_form};
 pub use component::Export;
-pub use determinism::Determinism;
+pub use determinism::{Determinism, FIXED_TIME};
 pub use eager_task::EagerTask;
 pub use plugin::{CompiledPlugin, Form, Sandbox};
+pub use snapshot::snapshot;

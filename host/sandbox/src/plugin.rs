@@ -31,7 +31,7 @@ pub struct Sandbox {
     compiler: Compiler,
     loaded: parking_lot::Mutex<HashMap<String, Place>>,
     workers: Arc<Workers>,
-    determinism: Determinism,
+    determinism: Arc<parking_lot::Mutex<Determinism>>,
 }
 
 impl Sandbox {
@@ -47,7 +47,13 @@ impl Sandbox {
         Everything::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
         let (cache, budget) = (Cache::open(cache_folder, &engine)?, Budget::of_container());
         let (workers, compiler) = (Workers::start(&engine, budget.clone())?, Compiler::new(compiler, budget));
+        let determinism = Arc::new(determinism.into());
         Ok(Self { engine, linker, cache, compiler, loaded: parking_lot::Mutex::default(), workers, determinism })
+    }
+
+    /// For the calls that follow, of all its plugins.
+    pub fn set_determinism(&self, determinism: Determinism) {
+        *self.determinism.lock() = determinism;
     }
 
     /// A private folder. Files in it that end in `.wasm` are evicted along with the compiled ones.
@@ -92,7 +98,7 @@ impl Sandbox {
             body,
             workers,
             pace: Pace::default(),
-            determinism: self.determinism,
+            determinism: self.determinism.clone(),
         });
         if plugin.form() == Form::Component {
             let trial = plugin.enter(caller, Entry::Load, Limits { memory: MAX_MEMORY, ..Limits::default() }).await;
@@ -151,7 +157,7 @@ pub struct CompiledPlugin {
     body: Body,
     workers: Arc<Workers>,
     pace: Pace,
-    determinism: Determinism,
+    determinism: Arc<parking_lot::Mutex<Determinism>>,
 }
 
 impl CompiledPlugin {
@@ -204,10 +210,10 @@ impl CompiledPlugin {
     }
 
     async fn enter(self: &Arc<Self>, caller: Caller, entry: Entry, limits: Limits) -> Call {
-        let plugin = self.clone();
+        let (plugin, determinism) = (self.clone(), *self.determinism.lock());
         let call = self.workers.run(&self.pace, self.share_of(caller), limits.memory, move |account| async move {
             match &plugin.body {
-                Body::Hooks(hooks) => Ok(hooks.call(entry, limits, account, plugin.determinism).await),
+                Body::Hooks(hooks) => Ok(hooks.call(entry, limits, account, determinism).await),
                 Body::Command(_) => Err(CallError::Trapped("a command has no hooks".into())),
             }
         });
@@ -221,10 +227,10 @@ impl CompiledPlugin {
 
     /// Runs a command.
     pub async fn run(self: &Arc<Self>, caller: Caller, line: CommandLine, stdin: Vec<u8>, limits: Limits) -> Ran {
-        let plugin = self.clone();
+        let (plugin, determinism) = (self.clone(), *self.determinism.lock());
         let ran = self.workers.run(&self.pace, self.share_of(caller), limits.memory, move |account| async move {
             match &plugin.body {
-                Body::Command(command) => Ok(command.run(&line, stdin, limits, account, plugin.determinism).await),
+                Body::Command(command) => Ok(command.run(&line, stdin, limits, account, determinism).await),
                 Body::Hooks(_) => Err(CallError::Trapped("the plugin is no command".into())),
             }
         });

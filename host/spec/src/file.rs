@@ -16,7 +16,7 @@ use trimtab_plan::{Object, text};
 use crate::Reconciler;
 use crate::yaml::{self, Node};
 
-const MAX_BYTES: u64 = 4 << 20;
+pub const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// Reads the file, or stdin for `-`.
 pub fn read_file(path: &Path) -> Result<Vec<Reconciler>> {
@@ -42,26 +42,23 @@ pub fn read_objects(paths: &[PathBuf]) -> Result<Vec<Value>> {
         for (number, document) in (1..).zip(documents) {
             let items = document.unlisted().iter().map(|item| Value::deserialize(&**item));
             let items = items.collect::<Result<Vec<_>, _>>()?;
-            let is_object = |item: &Value| {
-                [&item["apiVersion"], &item["kind"], &item.metadata()["name"]]
-                    .iter()
-                    .all(|field| !field.text().is_empty())
-            };
-            ensure!(
-                items.iter().all(is_object),
-                "{}: document {number}: an object needs apiVersion, kind and metadata.name",
-                path.display()
-            );
-            if let Some(fault) = items.iter().find_map(misshapen) {
-                bail!("{}: document {number}: {fault}", path.display());
-            }
+            items
+                .iter()
+                .try_for_each(check_object)
+                .with_context(|| format!("{}: document {number}", path.display()))?;
             objects.extend(items);
         }
     }
     Ok(objects)
 }
 
-/// Finds a field that any API server would reject, since the host assumes that objects are well formed.
+/// Refuses what any API server would, since the host assumes that objects are well formed.
+pub fn check_object(object: &Value) -> Result<()> {
+    let names = [&object["apiVersion"], &object["kind"], &object.metadata()["name"]];
+    ensure!(names.iter().all(|field| !field.text().is_empty()), "an object needs apiVersion, kind and metadata.name");
+    misshapen(object).map_or(Ok(()), |fault| bail!(fault))
+}
+
 fn misshapen(object: &Value) -> Option<String> {
     let (id, metadata) = (trimtab_plan::ObjectId::of(object), object.metadata());
     let is_text = |value: &Value| value.is_string() || value.is_null();
@@ -93,15 +90,15 @@ fn misshapen(object: &Value) -> Option<String> {
 fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = if path == Path::new("-") {
-        std::io::stdin().take(MAX_BYTES + 1).read_to_end(&mut bytes)
+        std::io::stdin().take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)
     } else {
-        File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
     };
     read.with_context(|| format!("cannot read {}", path.display())).map(|_| bytes)
 }
 
 fn parse_documents(bytes: &[u8]) -> Result<Vec<Rc<Node>>> {
-    ensure!(bytes.len() as u64 <= MAX_BYTES, "the file is larger than {}Mi", MAX_BYTES >> 20);
+    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "the file is larger than {}Mi", MAX_FILE_BYTES >> 20);
     yaml::parse(&decode(bytes)?)
 }
 

@@ -28,7 +28,7 @@ pub use dependent_defaults::DependentDefaults;
 pub use external::{
     Auth, AwsScope, Endpoint, External, ParentSecret, PodCommand, Port, Protocol, QueryMethod, SecretKey,
 };
-pub use file::{parse_values, read_documents, read_file, read_objects};
+pub use file::{MAX_FILE_BYTES, check_object, parse_values, read_documents, read_file, read_objects};
 pub use gates::Gates;
 pub use handler::{Exec, Http, Tls};
 pub use location::{ConfigMapKey, HelmChart, Location, Source, Verify, is_loopback};

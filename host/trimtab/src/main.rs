@@ -1,5 +1,6 @@
 //! The `trimtab` binary: the commands, and the wiring of the other crates.
 
+mod cases;
 mod commands;
 mod logging;
 mod manifests;

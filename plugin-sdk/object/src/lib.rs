@@ -3,11 +3,13 @@
 mod accessors;
 mod conversion;
 mod readiness;
+mod schema;
 mod selector;
 
 pub use accessors::Object;
 pub use conversion::converted_metadata;
 pub use readiness::{Readiness, is_outdated, readiness, readiness_by};
+pub use schema::{parent_schema, with_conditions};
 pub use selector::Selector;
 use serde::{Deserialize, Deserializer};
 

@@ -119,31 +119,37 @@ impl Context {
     }
 
     /// The fields of the parent that this plugin has set, ready to change and give to [`Context::set_parent`].
+    #[track_caller]
     pub fn managed<T: DeserializeOwned>(&self) -> Result<T> {
         Ok(serde_json::from_str(&on_host!(self, managed()))?)
     }
 
     /// This parent's live dependents of one kind, by namespace and name.
+    #[track_caller]
     pub fn dependents<T: DeserializeOwned>(&self, kind: Kind<'_>) -> Result<Vec<T>> {
         parse(on_host!(self, dependents(&wire(kind))))
     }
 
     /// The objects that the parent names at the reference's `nameFieldPath`, if they exist.
+    #[track_caller]
     pub fn references<T: DeserializeOwned>(&self, kind: Kind<'_>) -> Result<Vec<T>> {
         parse(on_host!(self, references(&wire(kind))))
     }
 
     /// One object. No namespace means the parent's, or cluster scope.
+    #[track_caller]
     pub fn get<T: DeserializeOwned>(&self, kind: Kind<'_>, namespace: Option<&str>, name: &str) -> Result<Option<T>> {
         Ok(parse(on_host!(self, get(&wire(kind), namespace, name)).map(Vec::from_iter))?.pop())
     }
 
     /// The objects that match a label selector such as `tier in (web, db)`. The namespace `*` is all that are granted.
+    #[track_caller]
     pub fn find<T: DeserializeOwned>(&self, kind: Kind<'_>, namespace: Option<&str>, selector: &str) -> Result<Vec<T>> {
         parse(on_host!(self, find(&wire(kind), namespace, selector)))
     }
 
     /// [`Context::find`] with a selector from a parent. An absent one selects nothing, and `{}` everything.
+    #[track_caller]
     pub fn select<T: DeserializeOwned>(
         &self,
         kind: Kind<'_>,
@@ -241,7 +247,8 @@ fn read_error(error: types::ReadError) -> Error {
     Error::new(error.reason, error.message)
 }
 
+#[track_caller]
 fn parse<T: DeserializeOwned>(read: Result<Vec<String>, types::ReadError>) -> Result<Vec<T>> {
     let objects = read.map_err(read_error)?;
-    objects.iter().map(|json| Ok(serde_json::from_str(json)?)).collect()
+    Ok(objects.iter().map(|json| serde_json::from_str(json)).collect::<Result<_, _>>()?)
 }

@@ -1,8 +1,9 @@
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::{Value, json};
 use trimtab_object::Object;
 
-use crate::{Error, Kind, Result};
+use crate::{Context, Error, Kind, Result};
 
 /// How trimtab, kubectl, Helm, Argo CD and Flux tell which objects are theirs, as prefixes of labels and annotations.
 const MARKS: [&str; 11] = [
@@ -141,13 +142,53 @@ impl Dependent {
         self
     }
 
+    /// Gives this Secret a value that is made once, and returns it. Later calls get the stored one, also after an edit.
+    ///
+    /// ```
+    /// # use trimtab_sdk::{Context, Dependent, Output, Result, Value, json, testing::Scene};
+    /// fn reconcile(cx: &Context, _: Value) -> Result<Output> {
+    ///     let mut secret = Dependent::new(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}}))?;
+    ///     secret.generate_once(cx, "key", || Ok(cx.random(32)))?;
+    ///     Output::new().with(secret)
+    /// }
+    ///
+    /// let stored = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "data": {"key": "b2xk"}});
+    /// assert_eq!(Scene::new(json!({})).dependent(stored).call(reconcile)?.object("Secret", "db")["data"]["key"], "b2xk");
+    /// # Ok::<(), trimtab_sdk::Error>(())
+    /// ```
+    pub fn generate_once<T: Into<Vec<u8>>>(
+        &mut self,
+        cx: &Context,
+        key: &str,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<Vec<u8>> {
+        if self.0["kind"] != "Secret" || !(self.0["data"].is_object() || self.0["data"].is_null()) {
+            return Err(Error::terminal("InvalidOutput", "only a Secret can hold a value that is generated once"));
+        }
+        let metadata = self.0.metadata();
+        let namespace = metadata["namespace"].as_str().filter(|namespace| !namespace.is_empty());
+        let live: Option<Value> = cx.get(("v1", "Secret"), namespace, metadata["name"].text())?;
+        let value = match live.as_ref().and_then(|live| live["data"][key].as_str()) {
+            Some(stored) => BASE64_STANDARD.decode(stored)?,
+            None => make()?.into(),
+        };
+        self.0["data"][key] = BASE64_STANDARD.encode(&value).into();
+        // A call that has not seen the Secret yet must not replace the value.
+        self.append("ignore-field-drift", &format!("data[{}]", json!(key)));
+        Ok(value)
+    }
+
     pub(crate) fn instruction(&mut self, name: &str) -> &mut Value {
         &mut self.0["metadata"]["annotations"][format!("output.trimtab.dev/{name}")]
     }
 
     fn list(mut self, name: &str, entry: &str) -> Self {
+        self.append(name, entry);
+        self
+    }
+
+    fn append(&mut self, name: &str, entry: &str) {
         let list = self.instruction(name);
         *list = list.as_str().map_or_else(|| entry.into(), |others| format!("{others}\n{entry}")).into();
-        self
     }
 }

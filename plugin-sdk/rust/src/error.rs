@@ -7,7 +7,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure of a hook. The parent's dependents stay as they are.
 ///
-/// `?` turns any standard error into one that is retried.
+/// `?` turns any standard error into one that is retried, and adds its own file and line to the message.
 #[derive(Debug)]
 pub struct Error(pub(crate) Failure);
 
@@ -40,8 +40,15 @@ impl fmt::Display for Error {
 }
 
 impl<E: std::error::Error> From<E> for Error {
+    #[track_caller]
     fn from(error: E) -> Self {
         let causes = std::iter::successors(error.source(), |cause| cause.source());
-        Self::new("PluginError", causes.fold(error.to_string(), |message, cause| format!("{message}: {cause}")))
+        let mut message = causes.fold(error.to_string(), |message, cause| format!("{message}: {cause}"));
+        let place = std::panic::Location::caller();
+        // Cargo gives relative paths to the project's own files, and to its copy of the SDK.
+        if !place.file().starts_with('/') && !place.file().starts_with(file!().trim_end_matches("error.rs")) {
+            message += &format!(" ({}:{})", place.file(), place.line());
+        }
+        Self::new("PluginError", message)
     }
 }

@@ -165,6 +165,7 @@ impl Response {
     }
 
     /// The body of a success.
+    #[track_caller]
     pub fn json<T: DeserializeOwned>(self) -> Result<T> {
         Ok(serde_json::from_slice(&self.success()?.body)?)
     }

@@ -42,6 +42,9 @@ pub mod glue;
 mod object;
 mod output;
 mod reference;
+#[cfg(feature = "schema")]
+#[doc(hidden)]
+pub mod schema;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 mod write_error;

@@ -1,3 +1,4 @@
+# Generated from the parent's type by trimtab plugin build. Delete this line to edit the file by hand.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: myplugins.example.com}

@@ -15,7 +15,7 @@ use trimtab_plan::{
 };
 
 use super::interests::{Interest, Interests};
-use super::read_log::ReadLog;
+use super::read_log::{Read, ReadLog};
 use super::requests::Requests;
 use crate::bound_spec::BoundSpec;
 use crate::problems::unavailable;
@@ -113,6 +113,11 @@ impl Context {
             || self.bound.spec().endpoints().iter().any(|endpoint| self.bound.spec().is_sensitive(endpoint))
             || self.kinds_read.lock().iter().any(GroupKind::is_secret)
             || self.bound.spec().references.iter().any(|one| GroupKind::new(&one.api_version, &one.kind).is_secret())
+    }
+
+    /// What the plugin has been told so far, besides the parent and its dependents.
+    pub fn reads(&self) -> Vec<Read> {
+        self.reads.all()
     }
 
     /// Lets the caller add to what is hidden.

@@ -31,11 +31,7 @@ impl Writer for Live<'_> {
         Box::pin(async move {
             let _span = tracing::trace_span!("write", verb, object = %id, subresource);
             let response = cluster.api.write(url, write.manager.unwrap_or(&self.bound.policy.manager), request).await?;
-            match write.removed(&response) {
-                _ if request.is_dry_run() || matches!(request, WriteRequest::Evict(_)) => {}
-                Some(uid) => cluster.watches.learn_gone(id, uid),
-                None => cluster.watches.learn(info, id, &response),
-            }
+            write.inform(cluster, &response);
             Ok(response)
         })
     }

@@ -2,7 +2,7 @@
 
 use futures::future::BoxFuture;
 use serde_json::Value;
-use trimtab_cluster::{ApiError, Response, WriteRequest};
+use trimtab_cluster::{ApiError, Cluster, Response, WriteRequest};
 use trimtab_plan::{KindInfo, Object, ObjectId};
 
 /// How many requests one parent has in flight.
@@ -42,12 +42,24 @@ impl<'a> ObjectWrite<'a> {
     }
 
     /// The UID of the object, if the response shows that the write has removed it.
-    pub fn removed(self, response: &'a Response) -> Option<&'a str> {
+    pub fn removed<'r>(self, response: &'r Response) -> Option<&'r str>
+    where
+        'a: 'r,
+    {
         let is_going = response.is_terminating && !response.lingers;
         match self.request {
             WriteRequest::Delete { live, .. } => (!response.is_terminating || is_going).then_some(live.uid()),
             WriteRequest::Evict(_) => None,
             _ => is_going.then_some(&*response.cached.uid),
+        }
+    }
+
+    /// Puts the result into the caches, ahead of their watches.
+    pub fn inform(self, cluster: &Cluster, response: &Response) {
+        match self.removed(response) {
+            _ if self.request.is_dry_run() || matches!(self.request, WriteRequest::Evict(_)) => {}
+            Some(uid) => cluster.watches.learn_gone(self.id, uid),
+            None => cluster.watches.learn(self.info, self.id, response),
         }
     }
 

@@ -1,5 +1,6 @@
 //! A granted endpoint, and which requests lie within the grant.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -10,6 +11,7 @@ use trimtab_plan::text;
 use trimtab_spec::{Endpoint, PodCommand, is_loopback};
 
 use super::failures::not_granted;
+use super::tap::Tap;
 use super::tls::Tls;
 
 /// Of a body, a write or the input of a command.
@@ -39,8 +41,10 @@ const RESERVED: [&str; 15] = [
     "accept-encoding",
 ];
 
+#[derive(Clone)]
 pub struct Granted {
     pub spec: Endpoint,
+    pub(super) tap: Option<Arc<dyn Tap>>,
     /// Absent for pods.
     pub(super) client: Option<Client>,
     /// For pods, only its path counts.
@@ -63,8 +67,12 @@ pub(super) fn find<'g>(endpoints: &'g [Granted], name: &str) -> Result<&'g Grant
 impl Granted {
     pub fn new(spec: &Endpoint) -> Result<Self> {
         let url = if spec.url.is_some() { spec.url()? } else { "http://pod/".parse()? };
-        let (granted, tls) = (Self { spec: spec.clone(), client: None, url }, Tls::new(spec, None)?);
+        let (granted, tls) = (Self { spec: spec.clone(), tap: None, client: None, url }, Tls::new(spec, None)?);
         Ok(Self { client: spec.url.as_ref().map(|_| granted.client_with(&tls)).transpose()?, ..granted })
+    }
+
+    pub fn with_tap(self, tap: &Arc<dyn Tap>) -> Self {
+        Self { tap: Some(tap.clone()), ..self }
     }
 
     pub(super) fn client_with(&self, tls: &Tls) -> Result<Client> {

@@ -8,12 +8,14 @@ mod links;
 mod requester;
 mod response;
 mod session;
+mod tap;
 mod targets;
 mod tls;
 
 pub use endpoint::Granted;
 pub use requester::Requester;
 pub use session::Session;
+pub use tap::{Sent, Tap};
 
 /// Of one call. Reads from a connection do not count.
 const MAX_REQUESTS: usize = 1000;

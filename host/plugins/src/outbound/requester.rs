@@ -11,6 +11,7 @@ use super::MAX_REQUESTS;
 use super::endpoint::{Admitted, Granted, find};
 use super::failures::not_granted;
 use super::links::{Address, Links};
+use super::tap::{Sent, Tapped};
 
 /// The host keeps each value of these answers until the reconcile ends, to hide it.
 const MAX_SENSITIVE_BYTES: usize = 4 << 20;
@@ -50,6 +51,7 @@ impl Requester {
         let (endpoint, target) = (find(&self.endpoints, &request.endpoint)?, request.target.clone());
         let (to, name, is_action) =
             (Address { context, endpoint, target: &target }, &endpoint.spec.name, request.is_action);
+        let tapped = Tapped::new(endpoint.tap.as_ref(), || Sent::new(name, &target, &request.message, is_action));
         let message = endpoint.admit(request).map_err(|why| not_granted(name, why))?;
         used.requests += usize::from(!matches!(message, Admitted::Read));
         if used.requests > MAX_REQUESTS {
@@ -67,8 +69,12 @@ impl Requester {
             context.span.id().map(|parent| tracing::trace_span!(parent: parent, "request", endpoint = name, is_action));
         context.requests.note_sending();
         let timeout = endpoint.spec.timeout();
+        if let Some(answered) = tapped.answer() {
+            return answered.map(Some);
+        }
         let answered = tokio::time::timeout(timeout, used.links.send(to, message)).await;
         let answered = answered.unwrap_or_else(|_| Err(to.unreachable(format!("no answer within {timeout:?}"))));
+        tapped.note(|| answered.clone());
         if is_action {
             // A query string or a body may hold a secret that the host does not know.
             let (what, sent) =

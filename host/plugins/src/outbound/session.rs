@@ -7,13 +7,14 @@ use std::sync::{Arc, OnceLock};
 use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 use trimtab_cluster::{Api, Cluster, Leadership, Term};
-use trimtab_contract::{Failure, HttpRequest, HttpResponse, Outside, Sending};
+use trimtab_contract::{Answer, Failure, HttpRequest, HttpResponse, Message, Outside, Sending};
 use trimtab_controller::Effect;
 use trimtab_sandbox::EagerTask;
 
 use super::credentials::Credentials;
 use super::endpoint::{Granted, find};
 use super::failures::{no_credentials, not_granted, unreachable};
+use super::tap::{Sent, Tapped};
 use super::{MAX_REQUESTS, response};
 use crate::http_client::cause;
 use crate::module::Given;
@@ -93,18 +94,37 @@ impl Session {
         let endpoint = find(&self.endpoints, name)?;
         let _span = self.span.id().map(|parent| tracing::trace_span!(parent: parent, "request", endpoint = name));
         let client = endpoint.client.as_ref().ok_or_else(|| not_granted(name, "it has no url"))?;
-        let mut head = endpoint.admit_http(&request).map_err(|why| not_granted(name, why))?;
+        let head = endpoint.admit_http(&request).map_err(|why| not_granted(name, why))?;
         if self.requests.fetch_add(1, Ordering::Relaxed) >= MAX_REQUESTS {
             return Err(not_granted(name, format!("a call may send {MAX_REQUESTS}")));
         }
         self.first.get_or_init(|| format!("{} {} {}", head.method, head.uri, String::from_utf8_lossy(&request.body)));
-        let signed = self.sign(endpoint, &mut head, &request.body).await;
+        let is_read = head.method.is_safe();
+        let tapped =
+            Tapped::new(endpoint.tap.as_ref(), || Sent::new(name, "", &Message::Http(request.clone()), !is_read));
+        if let Some(answered) = tapped.answer() {
+            let Answer::Http(response) = answered? else { return Err(unreachable(name, "it only speaks HTTP")) };
+            self.effective.fetch_add(usize::from(!is_read && response.status < 400), Ordering::Relaxed);
+            return Ok(response);
+        }
+        let answered = self.transmit(endpoint, client, head, request.body).await;
+        tapped.note(|| answered.clone().map(Answer::Http));
+        answered
+    }
+
+    async fn transmit(
+        &self,
+        endpoint: &Granted,
+        client: &reqwest::Client,
+        mut head: http::request::Parts,
+        body: Vec<u8>,
+    ) -> Result<HttpResponse, Failure> {
+        let (name, signed) = (&endpoint.spec.name, self.sign(endpoint, &mut head, &body).await);
         let secrets = signed.map_err(|error| no_credentials(name, &error))?;
 
         let failed = |error: reqwest::Error| unreachable(name, cause(&error.without_url()));
         let is_read = head.method.is_safe();
-        let mut outgoing: reqwest::Request =
-            http::Request::from_parts(head, request.body).try_into().map_err(failed)?;
+        let mut outgoing: reqwest::Request = http::Request::from_parts(head, body).try_into().map_err(failed)?;
         *outgoing.timeout_mut() = endpoint.spec.timeout.map(|period| period.0);
         // Counted first, since a timeout may end the call at any point from here.
         self.effective.fetch_add(1, Ordering::Relaxed);

@@ -9,7 +9,8 @@ use trimtab_contract::{Assets, Cause, Event, Hook, Kind, MAX_EVENTS, Query, Read
 use trimtab_controller::{Context, Evaluation, EventReason, Followup, Output, ParentChange, admit, read};
 use trimtab_plan::whitebox::{self, Answer, ByType, ParentAnswer, type_key};
 use trimtab_plan::{
-    DeletionPolicy, Desired, Object, Problem, Reason, admit_parent_fields, is_inherited, is_orphaned, is_removable,
+    DeletionPolicy, Desired, GroupKind, Object, Problem, Reason, admit_parent_fields, is_inherited, is_orphaned,
+    is_removable,
 };
 use trimtab_sandbox::Caller;
 use trimtab_spec::PluginSpec;
@@ -80,7 +81,12 @@ async fn read_all(context: &Context, kinds: Vec<(&String, &String)>, query: Quer
     for (api_version, kind) in kinds {
         let key = type_key(api_version, kind);
         if let Entry::Vacant(entry) = all.entry(key.clone()) {
-            let found = read(context, &Kind { api_version: api_version.clone(), kind: kind.clone() }, &query).await;
+            let mut found = read(context, &Kind { api_version: api_version.clone(), kind: kind.clone() }, &query).await;
+            if found.as_ref().is_err_and(|error| error.reason == ReadErrorReason::NotServed)
+                && is_absent(context, &GroupKind::new(api_version, kind)).await
+            {
+                found = Ok(Default::default());
+            }
             let found = found.map_err(|error| {
                 let reason =
                     if error.reason == ReadErrorReason::NotServed { Reason::Waiting } else { Reason::ApplyFailed };
@@ -90,6 +96,11 @@ async fn read_all(context: &Context, kinds: Vec<(&String, &String)>, query: Quer
         }
     }
     Ok(all)
+}
+
+/// A kind that is served in another version may have objects, of which "none" would be a guess.
+async fn is_absent(context: &Context, kind: &GroupKind) -> bool {
+    context.bound.cluster.discovery.served().await.is_ok_and(|served| served.iter().all(|info| info.kind != *kind))
 }
 
 /// Only the handler's output shows which parent an object that Whitebox orphaned belongs to.

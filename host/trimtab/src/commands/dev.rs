@@ -1,20 +1,20 @@
 //! `trimtab dev`: runs a project on a cluster, and follows each save.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 use tokio::time::sleep;
-use tracing::{error, info, warn};
+use tracing::{error, info};
 use trimtab_cluster::{Api, Claims, Cluster, Connection, Leases, Url, WriteRequest};
-use trimtab_local::{ControlPlane, Programs};
 use trimtab_plan::{Object, ObjectId};
 use trimtab_plugins::{Loader, Origin};
 use trimtab_spec::{Gates, read_objects};
 
+use super::local_cluster::LocalCluster;
 use super::retention_policy::RetentionPolicy;
 use super::signals::StopSignals;
 use crate::project::{Project, RECONCILER, Saved, written_files};
@@ -32,6 +32,9 @@ pub struct Arguments {
     /// For samples that name none [default: the context's]
     #[arg(short, long)]
     namespace: Option<String>,
+    /// If the local cluster's programs are missing, get them from conda-forge with micromamba, mamba or conda
+    #[arg(long)]
+    fetch: bool,
     #[command(flatten)]
     retention_policy: RetentionPolicy,
     // Without any of these flags, `dev` starts a local cluster and ignores KUBECONFIG.
@@ -48,7 +51,7 @@ pub async fn dev(arguments: Arguments, gates: Gates, summarizes: bool) -> Result
 }
 
 async fn develop(
-    Arguments { folder, namespace, retention_policy, mut connection }: Arguments,
+    Arguments { folder, namespace, fetch, retention_policy, mut connection }: Arguments,
     options: Options,
 ) -> Result<()> {
     let project = Project::open(&folder)?;
@@ -58,8 +61,8 @@ async fn develop(
         .ok()
         .with_context(|| format!("`trimtab dev` is running in {} already", project.folder.display()))?;
     let is_named = connection.kubeconfig.is_some() || connection.context.is_some() || connection.server.is_some();
-    let mut local = if is_named { None } else { Some(Local::start(&project).await?) };
-    connection.kubeconfig = local.as_ref().map(|local| local.plane.kubeconfig()).or(connection.kubeconfig);
+    let mut local = if is_named { None } else { Some(LocalCluster::start(&project, fetch).await?) };
+    connection.kubeconfig = local.as_ref().map(|local| local.kubeconfig()).or(connection.kubeconfig);
     let cluster = Cluster::new(Api::connect(&connection).await?);
     retention_policy.ensure(&cluster.api);
     let namespace = namespace.unwrap_or_else(|| cluster.api.default_namespace().into());
@@ -67,7 +70,7 @@ async fn develop(
 
     let mut saved = Saved::of(&project)?;
     samples.apply().await;
-    local = local.map(Local::open).transpose()?;
+    local = local.map(LocalCluster::open).transpose()?;
     let _keeps_running = local;
     let mut is_built = build(&project).await;
 
@@ -101,56 +104,15 @@ async fn develop(
 
 async fn build(project: &Project) -> bool {
     info!("building");
-    let built = project.build().await;
+    let (started, built) = (Instant::now(), project.build().await);
     match &built {
-        Ok(_) => info!("built"),
+        Ok(_) => info!("built in {:.1}s", started.elapsed().as_secs_f32()),
         Err(error) if project.module().is_ok_and(|module| module.exists()) => {
             error!("{error:#}; the last good plugin runs on")
         }
         Err(error) => error!("{error:#}; waiting for a change"),
     }
     built.is_ok()
-}
-
-struct Local {
-    plane: ControlPlane,
-    programs: Programs,
-    settings: Settings,
-}
-
-/// A file of variables for a shell to source. It is removed with the cluster.
-struct Settings(PathBuf);
-
-impl Drop for Settings {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0);
-    }
-}
-
-impl Local {
-    async fn start(project: &Project) -> Result<Self> {
-        let (programs, settings) = (Programs::find()?, project.workshop()?.join("env"));
-        let _ = fs::remove_file(&settings);
-        info!("starting a local control plane");
-        let start =
-            move || Ok(Self { plane: ControlPlane::start(&programs, &[])?, programs, settings: Settings(settings) });
-        tokio::task::spawn_blocking(start).await?
-    }
-
-    /// The garbage collector starts after the CRD is applied, so that it knows the kind at once.
-    fn open(mut self) -> Result<Self> {
-        if self.programs.controllers.is_some() {
-            self.plane = self.plane.with_controllers()?;
-        } else {
-            warn!("kube-controller-manager is not installed, so dependents will outlast their parents");
-        }
-        let quoted = |path: &Path| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
-        let (kubeconfig, tools) =
-            (quoted(&self.plane.kubeconfig()), quoted(self.programs.kubectl.parent().unwrap_or(Path::new("/"))));
-        fs::write(&self.settings.0, format!("export KUBECONFIG={kubeconfig}\nexport PATH=\"$PATH\":{tools}\n"))?;
-        info!("for kubectl, run in another terminal: . {}", quoted(&self.settings.0));
-        Ok(self)
-    }
 }
 
 struct Samples<'s> {

@@ -11,16 +11,17 @@ mod diff;
 mod explain;
 mod explanation;
 mod go_flags;
-mod golden;
 mod held;
 mod hosts;
 mod install;
+mod local_cluster;
 mod manifests;
 mod output;
 mod package;
 mod parents;
 mod plugin;
 mod reconcilers;
+mod record;
 mod release;
 mod render;
 mod retention_policy;
@@ -85,6 +86,9 @@ enum Command {
     /// Compare what a plugin does with golden files
     #[command(after_help = example!("test tests --update"))]
     Test(test::Arguments),
+    /// Save what one reconcile of a live parent reads as a case for `test`, with Secret values replaced
+    #[command(after_help = example!("record webapp/shop -n shop --to tests/outage"))]
+    Record(record::Arguments),
     /// Show, field by field, what the next reconcile does to an object and why
     #[command(after_help = example!("explain deployment/web -n shop -f reconciler.yaml"))]
     Explain(explain::Arguments),
@@ -178,6 +182,7 @@ pub fn main() -> ExitCode {
         Command::Dev(dev) => block_on(dev::dev(dev, arguments.preview, is_dev && level >= tracing::Level::INFO)),
         Command::Render(arguments) => block_on(render::render(arguments)),
         Command::Test(arguments) => block_on(test::test(arguments)),
+        Command::Record(arguments) => block_on(record::record(arguments)),
         Command::Completions { shell } => completions(shell),
         Command::Explain(arguments) => block_on(explain::explain(arguments)),
         Command::Status(arguments) => block_on(status::status(arguments)),

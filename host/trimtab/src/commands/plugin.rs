@@ -11,7 +11,7 @@ use trimtab_spec::OciReference;
 
 use super::output::{Format, print};
 use super::test::write_expected;
-use crate::project::{ChartSource, Language, Project, scaffold, scaffold_chart};
+use crate::project::{ChartSource, Language, Project, Update, scaffold, scaffold_chart, update_sdk};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -31,6 +31,9 @@ pub enum Command {
         #[arg(value_name = "DIR", default_value = ".")]
         folder: PathBuf,
     },
+    /// Work on a project's copy of its SDK
+    #[command(subcommand, after_help = example!("plugin sdk update greeter"))]
+    Sdk(Sdk),
     /// Show a module's form, hooks, imports, contract version, size and digest
     #[command(after_help = example!("plugin inspect greeter.wasm -o json"))]
     Inspect {
@@ -54,6 +57,16 @@ pub enum Command {
     },
 }
 
+#[derive(clap::Subcommand)]
+pub enum Sdk {
+    /// Replace sdk/ with the SDK of this trimtab. The old copy moves to .trimtab/
+    #[command(after_help = example!("plugin sdk update greeter"))]
+    Update {
+        #[arg(value_name = "DIR", default_value = ".")]
+        folder: PathBuf,
+    },
+}
+
 pub async fn plugin(command: Command) -> Result<()> {
     match command {
         Command::New { name, chart, .. } if chart.is_given() => new_from_chart(&name, &chart).await,
@@ -65,6 +78,13 @@ pub async fn plugin(command: Command) -> Result<()> {
             ))
         }
         Command::Build { folder } => print(&format!("{}\n", Project::open(&folder)?.build().await?.display())),
+        Command::Sdk(Sdk::Update { folder }) => print(&match update_sdk(&Project::open(&folder)?)? {
+            Update::Current => "sdk/ is up to date.\n".into(),
+            Update::Added => "Made sdk/.\n".into(),
+            Update::Replaced(old) => {
+                format!("Updated sdk/. The old copy is in {}.\n", text::line(&old.display().to_string(), 1024))
+            }
+        }),
         Command::Inspect { file, output } => {
             inspect(&if file.is_dir() { Project::open(&file)?.module()? } else { file }, output).await
         }

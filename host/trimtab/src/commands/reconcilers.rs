@@ -85,6 +85,12 @@ pub struct Consent {
 }
 
 impl Consent {
+    /// The Reconcilers in these files, if all may be called.
+    pub fn read(self, files: &[PathBuf]) -> Result<Vec<Reconciler>> {
+        let reconcilers = Files::read(files, None)?.reconcilers();
+        reconcilers.iter().try_for_each(|reconciler| self.check(reconciler)).map(|()| reconcilers)
+    }
+
     pub fn check(self, reconciler: &Reconciler) -> Result<()> {
         let is_safe = self.call_handlers || !reconciler.spec.plugin.is_unconfined();
         ensure!(

@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 use trimtab_cluster::Key;
-use trimtab_controller::{Intent, PreviewedObject};
+use trimtab_controller::Intent;
 use trimtab_plan::text;
 use trimtab_spec::is_dns_label;
 
 use super::changes::Change;
 use super::output::{Format, print, wants_colour};
 use super::reconcilers::Consent;
-use crate::offline::Rendered;
-use crate::supervisor::Files;
+use crate::cases::title;
+use crate::offline::{self, Rendered};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -41,7 +41,8 @@ pub struct Arguments {
 
 pub async fn render(arguments: Arguments) -> Result<()> {
     ensure!(is_dns_label(&arguments.namespace), "`{}` is not the name of a namespace", arguments.namespace);
-    let rendered = render_files(&arguments.files, &arguments.inputs, &arguments.namespace, arguments.consent).await?;
+    let reconcilers = arguments.consent.read(&arguments.files)?;
+    let rendered = offline::render(reconcilers, &arguments.files, &arguments.inputs, &arguments.namespace).await?;
     for Rendered { bound, preview, .. } in &rendered {
         let (reconciler, parent) = (bound.name(), Key::of(&preview.parent.id));
         preview
@@ -65,17 +66,6 @@ pub async fn render(arguments: Arguments) -> Result<()> {
     }
 }
 
-pub async fn render_files(
-    files: &[PathBuf],
-    inputs: &[PathBuf],
-    namespace: &str,
-    consent: Consent,
-) -> Result<Vec<Rendered>> {
-    let reconcilers = Files::read(files, None)?.reconcilers();
-    reconcilers.iter().try_for_each(|reconciler| consent.check(reconciler))?;
-    crate::offline::render(reconcilers, files, inputs, namespace).await
-}
-
 /// A value that happens to be part of a name or a mark leaves that whole.
 fn without_secrets(body: &Value, secrets: &text::Redactor) -> Value {
     let mut shown = secrets.hide_in(body);
@@ -93,12 +83,8 @@ fn without_secrets(body: &Value, secrets: &text::Redactor) -> Value {
     shown
 }
 
-pub fn title(object: &PreviewedObject) -> String {
-    format!("{} {}", object.id.kind.kind, Key::of(&object.id))
-}
-
 fn verdict(Rendered { preview, .. }: &Rendered) -> String {
-    let said = [title(&preview.parent), preview.summary.reason().to_string(), preview.summary.message()];
+    let said = [title(&preview.parent.id), preview.summary.reason().to_string(), preview.summary.message()];
     text::line(said.join(": ").trim_end_matches(": "), 8192)
 }
 
@@ -107,7 +93,7 @@ fn writes(rendered: &Rendered, colour: bool) -> String {
     let parent = Some(&preview.parent).filter(|parent| parent.intent != Intent::Nothing);
     let objects = preview.objects().chain(&preview.references).chain(parent);
     let changes =
-        objects.map(|object| Change::with_drift(bound, &title(&preview.parent), preview, object).text(colour));
+        objects.map(|object| Change::with_drift(bound, &title(&preview.parent.id), preview, object).text(colour));
     let events = preview.events.iter().map(|event| text::line(&format!("Event: {event}"), 2048) + "\n");
     let gauges = preview.gauges.iter().map(|(series, value)| format!("Gauge: {series} {value}\n"));
     let requeue = preview.requeue_after.map(|delay| format!("Requeue: after {delay:?}\n"));

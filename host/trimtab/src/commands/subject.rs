@@ -7,7 +7,7 @@ use serde_json::Value;
 use trimtab_cluster::{Api, Cluster, Connection, Url};
 use trimtab_controller::{BoundSpec, Plugin, Preview, SkipFinalize, dry_run};
 use trimtab_plan::{KindInfo, Need, Object, ObjectId, Target, marks, need, text};
-use trimtab_plugins::Loader;
+use trimtab_plugins::{Loader, Module};
 use trimtab_spec::{Reconciler, Spec, Status, is_dns_label};
 
 use super::reconcilers::{Consent, Reconcilers};
@@ -36,6 +36,15 @@ pub struct Previewed {
     pub only: Option<ObjectId>,
 }
 
+/// A parent, with what runs for it.
+pub struct Found {
+    pub bound: Arc<BoundSpec>,
+    pub module: Module,
+    pub parent: Value,
+    pub need: Need,
+    pub only: Option<ObjectId>,
+}
+
 pub fn named_target(text: &str) -> Result<Target, String> {
     text.parse::<Target>()
         .ok()
@@ -44,6 +53,17 @@ pub fn named_target(text: &str) -> Result<Target, String> {
 }
 
 pub async fn preview(arguments: Subject) -> Result<Vec<Previewed>> {
+    let (mut previews, (_loader, found)) = (Vec::new(), find(arguments).await?);
+    for Found { bound, module, parent, need, only } in found {
+        // The selector may be a mistake in the file, and a handler's clean-up cannot be undone.
+        let assuming = SkipFinalize { plugin: &module, calls_reconcile: true };
+        let plugin: &dyn Plugin = if bound.policy.selection.selects(&parent) { &module } else { &assuming };
+        previews.push(Previewed { preview: dry_run(&bound, plugin, parent, need, true).await, bound, only });
+    }
+    Ok(previews)
+}
+
+pub async fn find(arguments: Subject) -> Result<(Loader, Vec<Found>)> {
     let mut reconcilers: Vec<_> =
         arguments.reconcilers.files.read()?.0.reconcilers().into_iter().map(|one| (one, Status::default())).collect();
     let cluster = Cluster::new(Api::connect(&arguments.connection).await?);
@@ -77,7 +97,7 @@ pub async fn preview(arguments: Subject) -> Result<Vec<Previewed>> {
     let object = object.with_context(|| format!("there is no {id}{place}"))?;
 
     let loader = arguments.reconcilers.loader_beside_host(&cluster).await?;
-    let mut previews = Vec::new();
+    let mut parents = Vec::new();
     for (reconciler, status) in &reconcilers {
         let resource = &reconciler.spec.resource;
         let keeps_it = object.label(marks::RECONCILER) == Some(reconciler.name());
@@ -98,15 +118,15 @@ pub async fn preview(arguments: Subject) -> Result<Vec<Previewed>> {
         {
             if parent.kind == resource.group_kind() && resource.watches(&parent.namespace) {
                 arguments.consent.check(reconciler).with_context(|| format!("Reconciler {}", reconciler.name()))?;
-                let previewed = preview_parent(&cluster, &loader, (reconciler, status), &parent, only).await;
-                previews.extend(previewed.with_context(|| format!("Reconciler {}", reconciler.name()))?);
+                let found = find_parent(&cluster, &loader, (reconciler, status), &parent, only).await;
+                parents.extend(found.with_context(|| format!("Reconciler {}", reconciler.name()))?);
             }
         }
     }
-    if previews.is_empty() {
+    if parents.is_empty() {
         bail!("{id}{place} is neither a parent that one of these Reconcilers selects nor a dependent of one");
     }
-    Ok(previews)
+    Ok((loader, parents))
 }
 
 async fn find_kind(cluster: &Cluster, reconcilers: &[(Reconciler, Status)], target: &Target) -> Result<Arc<KindInfo>> {
@@ -127,13 +147,13 @@ async fn find_kind(cluster: &Cluster, reconcilers: &[(Reconciler, Status)], targ
     })
 }
 
-async fn preview_parent(
+async fn find_parent(
     cluster: &Arc<Cluster>,
     loader: &Loader,
     (reconciler, status): (&Reconciler, &Status),
     parent: &ObjectId,
     only: Option<&ObjectId>,
-) -> Result<Option<Previewed>> {
+) -> Result<Option<Found>> {
     // One namespace is less to list, and takes fewer rights.
     let bind = |spec: &Spec| {
         let mut narrowed = reconciler.clone();
@@ -168,9 +188,5 @@ async fn preview_parent(
     if !is_selected && need == Need::Nothing {
         return Ok(None);
     }
-    // The selector may be a mistake in the file, and a handler's clean-up cannot be undone.
-    let assuming = SkipFinalize { plugin: &module, calls_reconcile: true };
-    let plugin: &dyn Plugin = if is_selected { &module } else { &assuming };
-    let preview = dry_run(&bound, plugin, object, need, true).await;
-    Ok(Some(Previewed { bound, preview, only: only.cloned() }))
+    Ok(Some(Found { bound, module, parent: object, need, only: only.cloned() }))
 }

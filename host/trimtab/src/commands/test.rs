@@ -1,20 +1,17 @@
-//! `trimtab test`: renders cases, and compares them with their golden files.
+//! `trimtab test`: plays cases, and compares them with their golden files.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use trimtab_plan::text;
-use trimtab_spec::read_documents;
+use trimtab_spec::{read_documents, read_objects};
 
-use super::golden::golden;
 use super::output::{Format, print};
 use super::reconcilers::Consent;
-use super::render::render_files;
+use crate::cases::{CASE, Case, EXPECTED, INPUT, Ordered, Played, is_same, play};
+use crate::offline::crds_beside;
 use crate::project::{RECONCILER, written_files};
-
-const INPUT: &str = "input.yaml";
-const EXPECTED: &str = "expected.yaml";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -53,23 +50,24 @@ pub async fn write_expected(case: &Path) -> Result<String> {
 impl Arguments {
     /// Returns the outcome in one word, and the details.
     async fn run(&self, input: &Path) -> Result<(&'static str, String)> {
-        let absolute = input.parent().unwrap_or(input).canonicalize()?;
-        let reconciler = absolute.ancestors().map(|folder| folder.join(RECONCILER)).find(|file| file.is_file());
-        let reconciler = reconciler.with_context(|| format!("there is no {RECONCILER} in or above it"))?;
-        let mut rendered = render_files(&[reconciler], &[input.to_owned()], "default", self.consent).await?;
-        rendered.retain(|one| one.is_selected);
-        ensure!(!rendered.is_empty(), "the inputs have no parent that the Reconciler selects");
-        let (actual, file) = (Vec::from_iter(rendered.iter().map(golden)), input.with_file_name(EXPECTED));
+        let reconciler = nearest_reconciler(&input.parent().unwrap_or(input).canonicalize()?);
+        let files = [reconciler.with_context(|| format!("there is no {RECONCILER} in or above it"))?];
+        let case =
+            Some(input.with_file_name(CASE)).filter(|file| file.exists()).map(|file| Case::read(&file)).transpose()?;
+        let (reconcilers, objects) = (self.consent.read(&files)?, read_objects(&[input.to_owned()])?);
+        let Played { documents: actual, previews } =
+            play(case.as_ref(), reconcilers, objects, crds_beside(&files)?).await?;
 
+        let file = input.with_file_name(EXPECTED);
         let expected = read_documents::<Value>(&file);
         if expected.as_ref().is_ok_and(|expected| is_same(&expected.clone().into(), &actual.clone().into())) {
             return Ok(("ok", String::new()));
         }
-        let actual = Format::Yaml.render_objects(&actual)?;
+        let actual = render_expected(&actual)?;
         if self.update {
             std::fs::write(&file, actual).with_context(|| format!("cannot write {}", file.display()))?;
             let failures =
-                rendered.iter().map(|one| &one.preview.summary).filter(|summary| summary.reason().is_failure());
+                previews.iter().map(|preview| &preview.summary).filter(|summary| summary.reason().is_failure());
             return Ok((
                 "updated",
                 failures
@@ -77,26 +75,23 @@ impl Arguments {
                     .collect(),
             ));
         }
-        let expected = Format::Yaml.render_objects(&expected?)?;
+        let expected = render_expected(&expected?)?;
         let mut differences = similar::TextDiff::configure();
         let differences = differences.timeout(std::time::Duration::from_secs(2)).diff_lines(&expected, &actual);
         let mut details = differences.unified_diff().header(EXPECTED, "actual").to_string();
-        let problems = rendered.iter().map(|one| one.preview.summary.message()).filter(|message| !message.is_empty());
+        let problems = previews.iter().map(|preview| preview.summary.message()).filter(|message| !message.is_empty());
         details.extend(problems.map(|message| format!("The host says: {message}\n")));
         Ok(("FAILED", details))
     }
 }
 
-/// Compares numbers by value, since YAML does not distinguish `1.0` from `1`.
-fn is_same(one: &Value, other: &Value) -> bool {
-    match (one, other) {
-        (Value::Number(one), Value::Number(other)) if one.is_f64() || other.is_f64() => one.as_f64() == other.as_f64(),
-        (Value::Array(one), Value::Array(other)) => {
-            one.len() == other.len() && one.iter().zip(other).all(|(a, b)| is_same(a, b))
-        }
-        (Value::Object(one), Value::Object(other)) => {
-            one.keys().eq(other.keys()) && one.iter().all(|(key, a)| is_same(a, &other[key]))
-        }
-        _ => one == other,
-    }
+/// For an absolute path.
+pub fn nearest_reconciler(case: &Path) -> Option<PathBuf> {
+    case.ancestors().map(|folder| folder.join(RECONCILER)).find(|file| file.is_file())
+}
+
+pub fn render_expected(documents: &[Value]) -> Result<String> {
+    let render =
+        |one: &Value| if one.is_object() { Format::Yaml.render(&Ordered(one)) } else { Format::Yaml.render(one) };
+    Ok(documents.iter().map(render).collect::<Result<Vec<_>>>()?.join("---\n"))
 }

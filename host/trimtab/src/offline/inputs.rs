@@ -65,10 +65,13 @@ pub fn add_uids(objects: &mut [Value]) {
     let known: std::collections::HashMap<String, String> = owners.collect();
     for object in objects.iter_mut().filter(|object| object.uid().is_empty()) {
         let mark = ObjectId::of(object).mark();
-        let hex = &trimtab_contract::digest(mark.as_bytes())["sha256:".len()..];
-        let made_up = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..32]].join("-");
-        object["metadata"]["uid"] = known.get(&mark).cloned().unwrap_or(made_up).into();
+        object["metadata"]["uid"] = known.get(&mark).cloned().unwrap_or_else(|| made_up_uid(&mark)).into();
     }
+}
+
+pub fn made_up_uid(seed: &str) -> String {
+    let hex = &trimtab_contract::digest(seed.as_bytes())["sha256:".len()..];
+    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..32]].join("-")
 }
 
 /// kubectl leaves `managedFields` out unless it is asked. The marks then stand in for the Reconciler's entry.
@@ -105,7 +108,7 @@ pub fn assume_status(parent: &mut Value, reconciler: &str) {
     }
 }
 
-/// A terminating parent in a file is taken to have got the host's finalizer before it was deleted.
+/// As the host would have added it before the deletion.
 pub fn assume_finalizer(parent: &mut Value, finalizers: &[String]) {
     let mut before = parent.clone();
     json_patch::merge(&mut before, &json!({"metadata": {"deletionTimestamp": null}}));

@@ -1,9 +1,10 @@
-//! Lists a project's source files.
+//! Lists, recognises and replaces a project's files.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 /// Folders of downloads and build output.
 const GENERATED: [&str; 3] = ["target", "node_modules", "__pycache__"];
@@ -27,4 +28,21 @@ pub fn written_files(folder: &Path) -> Result<Vec<PathBuf>> {
     }
     files.sort();
     Ok(files)
+}
+
+/// Also in a file that an editor has given a BOM or CRLF.
+pub fn starts_with_line(file: &Path, line: &str) -> bool {
+    fs::read_to_string(file).is_ok_and(|text| text.trim_start_matches('\u{feff}').lines().next() == Some(line))
+}
+
+/// A reader sees the old file or the new one, whole.
+pub fn replace(file: &Path, contents: &[u8]) -> Result<()> {
+    let write = || {
+        let folder = file.parent().unwrap_or(Path::new("."));
+        fs::create_dir_all(folder)?;
+        let beside = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        fs::write(&beside, contents)?;
+        anyhow::Ok(beside.persist(file).map(drop)?)
+    };
+    write().with_context(|| format!("cannot write {}", file.display()))
 }

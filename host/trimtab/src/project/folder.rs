@@ -4,19 +4,23 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use trimtab_plugins::{load_file, read_module};
+use trimtab_plugins::load_file;
 use trimtab_spec::read_file;
 
+use super::crd;
+use super::files::replace;
 use super::language::Language;
-use super::toolchains;
+use super::progress::step;
+use super::toolchains::{Build, Built, helm_plugin};
 
 pub const RECONCILER: &str = "reconciler.yaml";
 /// The CRD of the parents, in the same folder as the Reconciler.
 pub const CRD: &str = "crd.yaml";
+
 pub struct Project {
     pub folder: PathBuf,
     /// `None` for a chart, which the `helm` plugin runs.
-    language: Option<Language>,
+    pub language: Option<Language>,
 }
 
 impl Project {
@@ -65,27 +69,24 @@ impl Project {
 
     /// Replaces the module atomically, and only with one that loads.
     pub async fn build(&self) -> Result<PathBuf> {
-        let module = self.module()?;
+        let (module, crd) = (self.module()?, self.folder.join(CRD));
         let scratch = tempfile::Builder::new().prefix("build-").tempdir_in(self.workshop()?)?;
-        let wasm = match self.language {
+        let build = Build { folder: &self.folder, scratch: scratch.path(), derives: crd::is_generated(&crd) };
+        let (wasm, derived) = match self.language {
             Some(language) => {
-                let built = toolchains::compile(&self.folder, language, scratch.path()).await?;
-                trimtab_sandbox::in_stable_form(read_module(&built)?).context("cannot use the built module")?
+                let Built { wasm, derived } = build.run(language).await?;
+                (trimtab_sandbox::in_stable_form(wasm).context("cannot use the built module")?, derived)
             }
-            None => read_module(&toolchains::helm_plugin(scratch.path()).await?)?,
+            None => (helm_plugin(scratch.path()).await?, None),
         };
         let staged = scratch.path().join("staged.wasm");
         fs::write(&staged, &wasm)?;
-        load_file(&staged).await?;
+        step("compiling to machine code", load_file(&staged)).await?;
 
-        let place = || {
-            let folder = module.parent().unwrap_or(&self.folder);
-            fs::create_dir_all(folder)?;
-            let beside = tempfile::NamedTempFile::new_in(folder)?;
-            fs::copy(&staged, &beside)?;
-            anyhow::Ok(beside.persist(&module).map(drop)?)
-        };
-        place().with_context(|| format!("cannot write {}", module.display()))?;
-        Ok(module)
+        if let Some((derived, reconciler)) = derived.zip(read_file(&self.folder.join(RECONCILER))?.first()) {
+            let parent = &reconciler.spec.resource;
+            crd::keep_current(&crd, (&parent.api_version, &parent.kind), derived)?;
+        }
+        replace(&module, &wasm).map(|()| module)
     }
 }

@@ -21,3 +21,10 @@ impl Language {
         }
     }
 }
+
+/// As `--lang` and the folders of `plugin-sdk/` have it.
+impl std::fmt::Display for Language {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}

@@ -4,12 +4,12 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use toml::Table;
 use trimtab_cluster::guess_plural;
 use trimtab_spec::is_dns_label;
 
-use super::embedded::{sdk, template, write_all};
+use super::embedded::{files, write_all};
 use super::language::Language;
+use super::sdk::sdk;
 
 /// Leaves room for the plural and the group in the CRD's names.
 const MAX_NAME: usize = 50;
@@ -41,47 +41,10 @@ impl Names {
 }
 
 pub fn scaffold(folder: &Path, language: Language) -> Result<()> {
-    let (names, inherited) = (Names::of(folder)?, inherited_settings()?);
-    let own = template(language).into_iter().map(|(path, text)| {
-        let text = names.fill_in(text).replace("SOURCE", language.files().1).replace("../../go", "./sdk");
-        if path == "Cargo.toml" { (path, text + &inherited) } else { (path, text) }
+    let names = Names::of(folder)?;
+    let template = [files("plugin-sdk/templates/common/", ""), files(&format!("plugin-sdk/templates/{language}/"), "")];
+    let own = template.concat().into_iter().map(|(path, text)| {
+        (path, names.fill_in(&text).replace("SOURCE", language.files().1).replace("../../go", "./sdk"))
     });
-    let copied = sdk(language).into_iter().map(|(path, text)| (path, text.replace("../../wit", "../wit")));
-    write_all(folder, own.chain(copied))
-}
-
-/// The rest of the template's `[workspace]` table: what the copied SDK crates inherit from trimtab's workspace.
-fn inherited_settings() -> Result<String> {
-    let manifest: Table = include_str!("../../../../Cargo.toml").parse()?;
-    let lines = |table: &str, keys: &[&str]| {
-        String::from_iter(keys.iter().map(|key| format!("{key} = {}\n", manifest["workspace"][table][*key])))
-    };
-    Ok(format!(
-        "lints = {{}}\n\n[workspace.package]\n{}\n[workspace.dependencies]\n{}\n{}",
-        lines("package", &["version", "edition", "rust-version", "license", "publish"]),
-        r#"trimtab-object = { path = "sdk/object" }"#,
-        lines("dependencies", &["schemars", "serde", "serde-saphyr", "serde_json", "wit-bindgen"]),
-    ))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_rust_project_defines_all_that_its_sdk_inherits() {
-        let parent = tempfile::tempdir().unwrap();
-        let folder = parent.path().join("greeter");
-        scaffold(&folder, Language::Rust).unwrap();
-        let read = |path| fs::read_to_string(folder.join(path)).unwrap().parse::<Table>().unwrap();
-        let project = read("Cargo.toml");
-        for manifest in ["sdk/rust/Cargo.toml", "sdk/object/Cargo.toml"].map(read) {
-            for table in ["package", "dependencies"] {
-                let entries = manifest[table].as_table().unwrap().iter();
-                for (key, _) in entries.filter(|(_, entry)| entry.get("workspace").is_some()) {
-                    assert!(project["workspace"][table].get(key).is_some(), "{table}.{key} is missing:\n{project}");
-                }
-            }
-        }
-    }
+    write_all(folder, own.chain(sdk(language)?))
 }

@@ -1,14 +1,22 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use trimtab_sdk::{Context, Object, Output, Result, json};
 
-#[derive(serde::Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Spec {
+    /// Whom to greet.
     who: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Status {
+    greeting: String,
 }
 
 /// Returns all the objects that should exist for one parent.
 fn reconcile(cx: &Context, parent: Object<Spec>) -> Result<Output> {
     let greeting = format!("Hello, {}!", parent.spec.who);
-    cx.set_status(json!({"greeting": greeting}))?;
+    cx.set_status(Status { greeting: greeting.clone() })?;
     Output::new().with(json!({
         "apiVersion": "v1",
         "kind": "ConfigMap",
@@ -18,6 +26,7 @@ fn reconcile(cx: &Context, parent: Object<Spec>) -> Result<Output> {
 }
 
 trimtab_sdk::export!(reconcile);
+trimtab_sdk::crd!(Spec, Status);
 
 #[test]
 fn greets_by_name() -> Result<()> {

@@ -14,7 +14,7 @@ use trimtab_spec::parse_values;
 use self::files::ChartFiles;
 use self::kinds::Kinds;
 pub use self::source::ChartSource;
-use super::embedded::{chart_template, write_all};
+use super::embedded::{self, write_all};
 use super::folder::{CRD, RECONCILER};
 use super::scaffold::Names;
 
@@ -37,8 +37,9 @@ pub async fn scaffold_chart(folder: &Path, source: &ChartSource) -> Result<Vec<S
     let (kinds, spec) = (Kinds::of(&chart)?, schema::of_values(&chart)?);
 
     let mut files = Vec::new();
-    for (path, template) in chart_template() {
-        let mut text = names.fill_in(template);
+    let common = [CRD, ".gitignore"].map(|name| embedded::files(&format!("plugin-sdk/templates/common/{name}"), name));
+    for (path, template) in [common.concat(), embedded::files("plugin-sdk/templates/chart/", "")].concat() {
+        let mut text = names.fill_in(&template);
         if path == RECONCILER {
             text = text.replace("CHART", &asset.to_string()) + &kinds.to_yaml();
         } else if path == CRD {

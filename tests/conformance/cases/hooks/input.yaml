@@ -1,0 +1,4 @@
+apiVersion: cases.trimtab.dev/v1
+kind: Probe
+metadata: {name: p}
+spec: {mode: release, text: x}

@@ -1,0 +1,3 @@
+steps:
+- delete: Probe/p
+- {edit: Probe/p, patch: {spec: {mode: release}}}
