@@ -38,6 +38,10 @@ export function bind(hooks: Required<Hooks>, exported: (keyof Hooks)[], requests
   }
 
   const cx = (host: Host) => context(host, requests);
+  // The engine prepares code at its first use. What it does now is in the snapshot, and no call repeats it.
+  outcome([parse('{"a": 1}')]);
+  cx({} as Host);
+
   const nothing = () => undefined;
   return {
     reconciler: { reconcile: (host: Host) => answer(() => hooks.reconcile(cx(host), parse(host.object())), outcome) },

@@ -39,13 +39,13 @@ function onlyPortable(project) {
       const found = id.startsWith("node:") ? null : await this.resolve(id, importer, options);
       const isFile = found !== null && !found.external && existsSync(found.id);
       if (importer && (isFile ? found.id.endsWith(".node") : isBuiltin(id) || id.endsWith(".node"))) {
-        this.error(refusal(project, importer, id));
+        this.error(`cannot bundle: ${refusal(project, importer, id)}`);
       }
       if (isFile) reached.add(found.id);
       return found;
     },
     onLog(_, { code, exporter, id }) {
-      if (code === "UNRESOLVED_IMPORT" && id) throw new Error(refusal(project, id, String(exporter)));
+      if (code === "UNRESOLVED_IMPORT" && id) throw new Error(`cannot bundle: ${refusal(project, id, String(exporter))}`);
     },
   };
 }

@@ -69,5 +69,6 @@ function explained(said) {
     const what = wanted === "random" ? "random numbers" : "a timer or the clock";
     return `top-level code uses ${what}; it runs once, at build time, so move that into a hook`;
   }
-  return said.replace(/^(\s+at |\s+\d+: +0x).*\n/gm, "");
+  const refusals = [...said.matchAll(/Error: (cannot bundle: .*)/g)].map(([, refusal]) => refusal);
+  return [...new Set(refusals)].join("\n") || said.replace(/^(\s+at |\s+\d+: +0x).*\n/gm, "");
 }
