@@ -1,0 +1,6 @@
+apiVersion: examples.trimtab.dev/v1
+kind: Certificate
+metadata:
+  name: shop-tls
+spec:
+  dnsNames: [shop.example.com]
