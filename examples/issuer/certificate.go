@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -15,10 +16,6 @@ import (
 
 func hasNames(leaf *x509.Certificate, spec CertificateSpec) bool {
 	return leaf != nil && slices.Equal(leaf.DNSNames, slices.Sorted(slices.Values(spec.DNSNames)))
-}
-
-func isDue(leaf *x509.Certificate, spec CertificateSpec, now time.Time) bool {
-	return leaf.NotAfter.Sub(leaf.NotBefore) != spec.Duration.Truncate(time.Second) || !now.Before(renewalTime(leaf))
 }
 
 // renewalTime is in whole seconds, so that a requeue does not come just before it.
@@ -47,10 +44,7 @@ func issue(spec CertificateSpec, ca *tls.Certificate, now time.Time) (crt, key [
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}
-	signer := &tls.Certificate{Leaf: wanted, PrivateKey: private}
-	if ca != nil {
-		signer = ca
-	}
+	signer := cmp.Or(ca, &tls.Certificate{Leaf: wanted, PrivateKey: private})
 	crt, signErr := x509.CreateCertificate(rand.Reader, wanted, signer.Leaf, private.Public(), signer.PrivateKey)
 	key, keyErr := x509.MarshalPKCS8PrivateKey(private)
 	if leaf, err = x509.ParseCertificate(crt); err != nil || keyErr != nil {

@@ -3,6 +3,7 @@ package main
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,7 +31,8 @@ func reconcile(cx *plugin.Context, parent *Certificate) (plugin.Objects, error) 
 	if err != nil {
 		return nil, err
 	}
-	if !hasNames(pair.Leaf, parent.Spec) || isDue(pair.Leaf, parent.Spec, cx.Now()) || checkSigner(pair.Leaf, ca) != nil {
+	if leaf := pair.Leaf; !hasNames(leaf, parent.Spec) || checkSigner(leaf, ca) != nil || !cx.Now().Before(renewalTime(leaf)) ||
+		leaf.NotAfter.Sub(leaf.NotBefore) != parent.Spec.Duration.Truncate(time.Second) {
 		if crt, key, pair.Leaf, err = issue(parent.Spec, ca, cx.Now()); err != nil {
 			return nil, plugin.Terminal("CannotIssue", err.Error())
 		}
@@ -48,17 +50,16 @@ func reconcile(cx *plugin.Context, parent *Certificate) (plugin.Objects, error) 
 
 // report tells what is stored, and not what may yet fail to be written.
 func report(cx *plugin.Context, spec CertificateSpec, leaf *x509.Certificate) {
-	var status CertificateStatus
+	var notAfter *metav1.Time
 	ready := metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, Reason: "NotIssued"}
 	if hasNames(leaf, spec) {
-		status.NotAfter, ready.Reason = &metav1.Time{Time: leaf.NotAfter}, "Expired"
+		notAfter, ready.Reason = &metav1.Time{Time: leaf.NotAfter}, "Expired"
 		if left := leaf.NotAfter.Sub(cx.Now()); left > 0 {
 			ready.Status, ready.Reason = metav1.ConditionTrue, "Issued"
 			cx.RequeueAfter(left)
 		}
 	}
-	status.Conditions = []metav1.Condition{ready}
-	cx.SetStatus(status)
+	cx.SetStatus(CertificateStatus{NotAfter: notAfter, Conditions: []metav1.Condition{ready}})
 }
 
 // authority is nil for a certificate that signs itself.
