@@ -1,24 +1,21 @@
 """The exports of the component. `trimtab plugin build` runs this once, and each call starts from the result."""
 
-import dataclasses
 import importlib
 import inspect
 import os
 import sys
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from componentize_py_types import Err
 from wit_world import exports
 from wit_world.imports import types
 
-from . import chance, hooks, shapes
+from . import chance, hooks, rehearsal
 from .codec import dumps
-from .context import Context, WriteError
+from .context import Context
 from .external import Session
-from .objects import Condition
 from .output import Done, Failure, Wait
 from .wire import Handle, printable
 
@@ -130,13 +127,5 @@ if hasattr(exports, "External"):
             delete(Session(Handle(session)), target)
 
 
-def read_dataclasses() -> None:
-    """Spares each call the annotations of the classes that it encodes. Some may not be meant for JSON."""
-    own = [module for module in sys.modules.values() if str(getattr(module, "__file__", "")).startswith(PROJECT)]
-    for value in [Condition, WriteError, *(value for module in own for value in vars(module).values())]:
-        if isinstance(value, type) and dataclasses.is_dataclass(value):
-            with suppress(Exception):
-                shapes.members(value)
-
-
-read_dataclasses()
+rehearsal.read_dataclasses(PROJECT)
+rehearsal.rehearse(exported(hooks.reconciler, rehearsal.stand_in))

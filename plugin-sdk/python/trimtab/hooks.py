@@ -15,6 +15,7 @@ from .output import Done, Wait
 
 Hook = Callable[..., Any]
 Outcome = list[str] | Wait
+NO_LISTS = (Mapping, str, bytes)
 
 
 def reconciler(hook: Hook) -> Callable[[Any, str], Outcome]:
@@ -116,13 +117,13 @@ def outcome(output: Any) -> Outcome:
     if isinstance(output, Wait):
         return output
     # Taking a forgotten `return` for an empty output would delete every dependent.
-    if not isinstance(output, Iterable) or isinstance(output, Mapping | str | bytes):
+    if not isinstance(output, Iterable) or isinstance(output, NO_LISTS):
         raise TypeError(f"the hook must return a list of objects or Wait, not {type(output).__name__}")
     return [object_json(dependent, "each object of the output") for dependent in output]
 
 
 def object_json(value: Any, what: str) -> str:
-    if isinstance(value, Wait | Done | Absent) or not (isinstance(value, dict) or dataclasses.is_dataclass(value)):
+    if not isinstance(value, dict) and (isinstance(value, Wait | Done | Absent) or not dataclasses.is_dataclass(value)):
         raise TypeError(f"{what} must be a dict or a dataclass, not {type(value).__name__}")
     return dumps(value)
 

@@ -73,8 +73,9 @@ def prepare_uses(tree: ast.AST, file: str) -> None:
         match node:
             case ast.Attribute(attr=name) | ast.alias(name=name):
                 names.setdefault(name, node.lineno)
-                imported.update([name] if isinstance(node, ast.alias) else [])
-            case ast.ImportFrom(module=str(name)):
+            case ast.Import(names=aliases):
+                imported.update(alias.name for alias in aliases)
+            case ast.ImportFrom(module=str(name), level=0):
                 imported.add(name)
                 names.setdefault(name, node.lineno)
     if "strptime" in names:
