@@ -5,8 +5,16 @@ import { Scene } from "@trimtab/sdk/testing";
 
 import { reconcile } from "./plugin.ts";
 
-const team = (name: string) => ({ metadata: { name }, spec: { members: [{ kind: "User", name: "ada" }], quota: { pods: 5 } } });
-const source = { apiVersion: "v1", kind: "Secret", metadata: { name: "pull-secret", namespace: "platform" }, data: { a: "Yg==" } };
+const team = (name: string) => ({
+  metadata: { name },
+  spec: { members: [{ kind: "User", name: "ada" }], quota: { pods: 5 } },
+});
+const source = {
+  apiVersion: "v1",
+  kind: "Secret",
+  metadata: { name: "pull-secret", namespace: "platform" },
+  data: { a: "Yg==" },
+};
 
 test("a team gets its namespace, with all the rest inside", async () => {
   const output = await new Scene(team("shop"), { references: [source] }).reconcile(reconcile);

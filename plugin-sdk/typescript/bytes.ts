@@ -9,6 +9,11 @@ export function toBytes(content: string | Uint8Array): Uint8Array {
   throw new TypeError(`expected a string or a Uint8Array, not ${kindOf(content)}`);
 }
 
+/** The bindings have globals of their own, so what they return fails `instanceof Uint8Array`. */
+export function fromHost(bytes: Uint8Array): Uint8Array {
+  return new Uint8Array(bytes);
+}
+
 export function toText(bytes: Uint8Array): string {
   return new TextDecoder().decode(bytes);
 }

@@ -31,7 +31,8 @@ export function bind(hooks: Required<Hooks>, exported: (keyof Hooks)[], requests
       return encode(await call());
     } catch (error) {
       // jco takes a thrown value that is no Error for the `failure` of the contract.
-      if (error instanceof Failure) throw { reason: String(error.reason), message: error.message, terminal: error.terminal };
+      if (error instanceof Failure)
+        throw { reason: String(error.reason), message: error.message, terminal: error.terminal };
       const place = placeOf(error, places);
       throw { reason: "PluginError", message: place ? `${String(error)} (${place})` : String(error), terminal: false };
     }
@@ -47,22 +48,27 @@ export function bind(hooks: Required<Hooks>, exported: (keyof Hooks)[], requests
     reconciler: { reconcile: (host: Host) => answer(() => hooks.reconcile(cx(host), parse(host.object())), outcome) },
     finalizer: { finalize: (host: Host) => answer(() => hooks.finalize(cx(host), parse(host.object())), progress) },
     validator: {
-      validate: (host: Host, json: string) => answer(() => hooks.validate(cx(host), admissionRequest(host, json)), verdict),
+      validate: (host: Host, json: string) =>
+        answer(() => hooks.validate(cx(host), admissionRequest(host, json)), verdict),
     },
     mutator: {
-      mutate: (host: Host, json: string) => answer(() => hooks.mutate(cx(host), admissionRequest(host, json)), mergePatch),
+      mutate: (host: Host, json: string) =>
+        answer(() => hooks.mutate(cx(host), admissionRequest(host, json)), mergePatch),
     },
     converter: {
-      convert: (object: string, apiVersion: string) => answer(() => hooks.convert(parse(object), apiVersion), conversion),
+      convert: (object: string, apiVersion: string) =>
+        answer(() => hooks.convert(parse(object), apiVersion), conversion),
     },
     external: {
       describe: () => stringify(hooks.external.describe()),
       observe: (host: Session, target: string) =>
         answer(() => hooks.external.observe(session(host), parse(target)), observation),
-      create: (host: Session, target: string) => answer(() => hooks.external.create(session(host), parse(target)), creation),
+      create: (host: Session, target: string) =>
+        answer(() => hooks.external.create(session(host), parse(target)), creation),
       update: (host: Session, target: string, observed: string) =>
         answer(() => hooks.external.update(session(host), parse(target), parse(observed)), nothing),
-      delete: (host: Session, target: string) => answer(() => hooks.external.delete(session(host), parse(target)), nothing),
+      delete: (host: Session, target: string) =>
+        answer(() => hooks.external.delete(session(host), parse(target)), nothing),
     },
   };
 }

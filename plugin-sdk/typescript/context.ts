@@ -1,3 +1,4 @@
+import { fromHost } from "./bytes.ts";
 import { Endpoint } from "./endpoint.ts";
 import { kindOf, parse, stringify } from "./json.ts";
 import { type Kind, type KubeObject, at, isMap } from "./object.ts";
@@ -108,7 +109,7 @@ export function context(host: wire.Host, requests: wire.Requests): Context {
     random(count) {
       // The binding would take NaN for 0, and so make an empty password.
       if (!(count >= 0 && count < 2 ** 32)) throw new RangeError(`cannot make ${count} random bytes`);
-      return host.random(count);
+      return fromHost(host.random(count));
     },
   };
 }

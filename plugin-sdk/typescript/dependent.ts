@@ -88,12 +88,21 @@ function unmarked(map?: Record<string, string>): Record<string, string> {
 }
 
 /** Puts a value that is made once into `secret`, and returns it. Later calls get the stored one, also after an edit. */
-export function generateOnce(cx: Context, secret: KubeObject, key: string, make: () => string | Uint8Array): Uint8Array {
+export function generateOnce(
+  cx: Context,
+  secret: KubeObject,
+  key: string,
+  make: () => string | Uint8Array,
+): Uint8Array {
   const data = secret.data ?? {};
   if (secret.kind !== "Secret" || !isMap(data)) {
     throw new Failure("InvalidOutput", "only a Secret can hold a value that is generated once", { terminal: true });
   }
-  const stored = at(cx.get(["v1", "Secret"], secret.metadata.name, secret.metadata.namespace || undefined), "data", key);
+  const stored = at(
+    cx.get(["v1", "Secret"], secret.metadata.name, secret.metadata.namespace || undefined),
+    "data",
+    key,
+  );
   const value = typeof stored === "string" ? fromBase64(stored) : toBytes(make());
   secret.data = { ...data, [key]: toBase64(value) };
   // A call that has not seen the Secret yet must not replace the value.

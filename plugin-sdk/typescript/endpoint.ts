@@ -1,6 +1,6 @@
 /** Queries and actions. A call may be repeated at any point, so query first, and act only on a difference. */
 
-import { concat, toBytes, toText } from "./bytes.ts";
+import { concat, fromHost, toBytes, toText } from "./bytes.ts";
 import { Failure } from "./failure.ts";
 import { type HttpContent, HttpResponse, httpRequest } from "./http.ts";
 import type * as wire from "./wire.ts";
@@ -52,13 +52,14 @@ export class Endpoint {
     const message = { tag: "run", val: { name, stdin: toBytes(stdin) } } as const;
     return unsent((how) => {
       const { code, stdout, stderr } = expected("exited", this.#send(how, this.#address, message));
-      return { code, stdout: toText(stdout), stderr: toText(stderr), bytes: { stdout, stderr } };
+      const bytes = { stdout: fromHost(stdout), stderr: fromHost(stderr) };
+      return { code, stdout: toText(stdout), stderr: toText(stderr), bytes };
     });
   }
 
   /** A call has one connection to each pod or Service of an endpoint. */
   connection(): Connection {
-    return new Connection((how, message) => expected("bytes", this.#send(how, this.#address, message)));
+    return new Connection((how, message) => fromHost(expected("bytes", this.#send(how, this.#address, message))));
   }
 }
 

@@ -1,20 +1,20 @@
 /** Requests and answers over HTTP, for endpoints and external resources alike. */
 
-import { toBytes, toText } from "./bytes.ts";
+import { fromHost, toBytes, toText } from "./bytes.ts";
 import { Failure } from "./failure.ts";
 import { kindOf, parse, stringify } from "./json.ts";
 import type * as wire from "./wire.ts";
 
 /** `json` sets the content type too. Headers for routing, framing and credentials are the host's. */
 export type HttpContent = { headers?: Record<string, string> } & (
-  | { json: unknown; body?: never }
-  | { body?: string | Uint8Array; json?: never }
+  { json: unknown; body?: never } | { body?: string | Uint8Array; json?: never }
 );
 
 export function httpRequest(method: string, path: string, content: HttpContent = {}): wire.HttpRequest {
   const headers = Object.entries(content.headers ?? {});
   if (!("json" in content)) return { method, path, headers, body: toBytes(content.body ?? "") };
-  if (!headers.some(([name]) => name.toLowerCase() === "content-type")) headers.push(["content-type", "application/json"]);
+  if (!headers.some(([name]) => name.toLowerCase() === "content-type"))
+    headers.push(["content-type", "application/json"]);
   return { method, path, headers, body: toBytes(stringify(content.json)) };
 }
 
@@ -28,7 +28,7 @@ export class HttpResponse {
   constructor({ status, headers, body }: wire.HttpResponse) {
     this.status = status;
     this.headers = headers;
-    this.body = body;
+    this.body = fromHost(body);
   }
 
   /** The first of this name. */

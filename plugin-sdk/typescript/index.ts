@@ -7,7 +7,15 @@ export { type Condition, condition, conditionOf } from "./condition.ts";
 export type { Context, Selector, WriteError } from "./context.ts";
 export { type Instructions, copyOf, generateOnce, held, instruct } from "./dependent.ts";
 export type { Connection, Endpoint, Exit, Unsent } from "./endpoint.ts";
-export { ABSENT, type Comparator, type Description, type External, type Observed, type Session, type Target } from "./external.ts";
+export {
+  ABSENT,
+  type Comparator,
+  type Description,
+  type External,
+  type Observed,
+  type Session,
+  type Target,
+} from "./external.ts";
 export { Failure } from "./failure.ts";
 export type { AdmissionRequest, Hooks, Output } from "./hooks.ts";
 export { type HttpContent, type HttpResponse, encode } from "./http.ts";

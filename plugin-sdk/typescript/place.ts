@@ -8,7 +8,8 @@ type Stretch = [line: number, column: number, place: string];
 
 /** The innermost frame in the project. `places` is JSON from the build, which a call that works never reads. */
 export function placeOf(error: unknown, places: string): string | undefined {
-  if (!(error instanceof Error)) return undefined;
+  // An error from the bindings fails `instanceof Error`.
+  if (typeof error !== "object" || error === null || !("stack" in error)) return undefined;
   const stretches = JSON.parse(places) as Stretch[];
   for (const frame of String(error.stack).matchAll(FRAME)) {
     // The stack starts in the constructor of an author's own class of errors.

@@ -1,3 +1,4 @@
+import { fromHost } from "./bytes.ts";
 import { Failure } from "./failure.ts";
 import { parse } from "./json.ts";
 import type * as wire from "./wire.ts";
@@ -18,7 +19,7 @@ export function surroundings(host: wire.Surroundings): Surroundings {
     asset(name) {
       const found = host.asset(name);
       if (!found) throw new Failure("InvalidConfig", `plugin.assets has no ${name}`, { terminal: true });
-      return found;
+      return fromHost(found);
     },
     log: (message, level = "info") => host.log(level, message),
   };

@@ -45,7 +45,8 @@ function onlyPortable(project) {
       return found;
     },
     onLog(_, { code, exporter, id }) {
-      if (code === "UNRESOLVED_IMPORT" && id) throw new Error(`cannot bundle: ${refusal(project, id, String(exporter))}`);
+      if (code === "UNRESOLVED_IMPORT" && id)
+        throw new Error(`cannot bundle: ${refusal(project, id, String(exporter))}`);
     },
   };
 }

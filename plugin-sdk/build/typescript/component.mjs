@@ -30,7 +30,8 @@ export function componentize({ folder, hooks, sendsRequests }, out) {
   const interfaces = names.map((name) => INTERFACES[name]);
   const imports = sendsRequests && hooks.has("reconcile");
   const contract = join(folder, "sdk/wit/plugin.wit");
-  if (!existsSync(contract)) throw new BuildError("sdk/wit/plugin.wit does not exist; `trimtab plugin sdk update` adds it");
+  if (!existsSync(contract))
+    throw new BuildError("sdk/wit/plugin.wit does not exist; `trimtab plugin sdk update` adds it");
   const wit = readFileSync(contract, "utf8");
   const version = /^package trimtab:plugin@(\S+);/m.exec(wit)?.[1];
   const items = [...(imports ? ["import requests;"] : []), ...interfaces.map((name) => `export ${name};`)];
@@ -53,7 +54,8 @@ export function componentize({ folder, hooks, sendsRequests }, out) {
   const options = ["--wit", "project.wit", "--world-name", "project", "--bundle-config", "bundle.config.mjs"];
   const command = ["componentize", "entry.ts", ...options, "--disable", "http", "fetch-event", "--out", "built.wasm"];
   const jco = spawnSync("jco", command, { cwd: out, encoding: "utf8", maxBuffer: Infinity });
-  if (jco.error) throw new BuildError(`cannot run jco: ${jco.error.message}; run \`npm install --save-dev @bytecodealliance/jco\``);
+  if (jco.error)
+    throw new BuildError(`cannot run jco: ${jco.error.message}; run \`npm install --save-dev @bytecodealliance/jco\``);
   if (jco.status === 0) return void process.stderr.write(jco.stderr);
   const said = jco.stderr || `jco ended with ${jco.signal ?? jco.status}`;
   throw new BuildError(explained(existsSync(placesFile) ? withPlaces(said, readFileSync(placesFile, "utf8")) : said));

@@ -32,7 +32,11 @@ export function checkedProject(folder) {
   report(folder, error ? [error] : []);
   const { fileNames, options, errors } = ts.parseJsonConfigFileContent(config, ts.sys, folder, {}, "tsconfig.json");
   report(folder, errors);
-  const program = ts.createProgram([...fileNames, plugin, sdk], { ...options, noEmit: true, skipDefaultLibCheck: true });
+  const program = ts.createProgram([...fileNames, plugin, sdk], {
+    ...options,
+    noEmit: true,
+    skipDefaultLibCheck: true,
+  });
   report(folder, ts.getPreEmitDiagnostics(program));
 
   const checker = program.getTypeChecker();
@@ -45,7 +49,12 @@ export function checkedProject(folder) {
   if (hooks.has("external") && hooks.has("finalize")) {
     throw new BuildError("plugin.ts exports `external`, whose `delete` takes the place of `finalize`");
   }
-  return { folder, program, hooks, sendsRequests: members(checker, exportsOf(program, sdk), "Context").includes("endpoint") };
+  return {
+    folder,
+    program,
+    hooks,
+    sendsRequests: members(checker, exportsOf(program, sdk), "Context").includes("endpoint"),
+  };
 }
 
 /**
@@ -84,7 +93,10 @@ function isValue(checker, symbol) {
 function members(checker, exported, name) {
   const symbol = exported.find((one) => one.name === name);
   if (!symbol) throw new BuildError(`sdk/index.ts has no ${name}; \`trimtab plugin sdk update\` restores it`);
-  return checker.getDeclaredTypeOfSymbol(resolved(checker, symbol)).getProperties().map((member) => member.name);
+  return checker
+    .getDeclaredTypeOfSymbol(resolved(checker, symbol))
+    .getProperties()
+    .map((member) => member.name);
 }
 
 /**

@@ -60,7 +60,9 @@ function describe(type, place) {
  */
 function shape(type, place) {
   if (type.flags & ANYTHING) return { [OPEN]: true };
-  const choices = (type.isUnion() ? type.types : [type]).filter((one) => !(one.flags & (ts.TypeFlags.Undefined | ts.TypeFlags.Null)));
+  const choices = (type.isUnion() ? type.types : [type]).filter(
+    (one) => !(one.flags & (ts.TypeFlags.Undefined | ts.TypeFlags.Null)),
+  );
   const scalars = new Set(choices.map(scalar));
   const [only] = choices;
   if (only && choices.length === 1 && scalars.has(undefined)) return composite(only, place);
@@ -113,11 +115,16 @@ function composite(type, place) {
   const value = type.getStringIndexType() ?? type.getNumberIndexType();
   return {
     type: "object",
-    ...(fields.length > 0 && { properties: Object.fromEntries(fields.map(({ symbol, schema }) => [symbol.name, schema])) }),
+    ...(fields.length > 0 && {
+      properties: Object.fromEntries(fields.map(({ symbol, schema }) => [symbol.name, schema])),
+    }),
     ...(required.length > 0 && { required: required.map(({ symbol }) => symbol.name) }),
     // A CRD cannot have both named fields and a type for the others.
-    ...(value && !(value.flags & ts.TypeFlags.Never) &&
-      (fields.length > 0 || value.flags & ANYTHING ? { [OPEN]: true } : { additionalProperties: describe(value, inner) })),
+    ...(value &&
+      !(value.flags & ts.TypeFlags.Never) &&
+      (fields.length > 0 || value.flags & ANYTHING
+        ? { [OPEN]: true }
+        : { additionalProperties: describe(value, inner) })),
   };
 }
 
@@ -144,7 +151,8 @@ function field(symbol, holder) {
  */
 function isRequired(program, symbol) {
   const type = program.getTypeChecker().getTypeOfSymbol(symbol);
-  const isNullable = type.isUnion() && type.types.some((one) => one.flags & (ts.TypeFlags.Undefined | ts.TypeFlags.Null));
+  const isNullable =
+    type.isUnion() && type.types.some((one) => one.flags & (ts.TypeFlags.Undefined | ts.TypeFlags.Null));
   return !(symbol.flags & ts.SymbolFlags.Optional) && !isNullable;
 }
 
@@ -154,9 +162,11 @@ function isRequired(program, symbol) {
  * @param {Type} type
  */
 function isPlain(program, type) {
-  const isBuiltIn = type.getSymbol()?.declarations?.some(
-    (one) => ts.isInterfaceDeclaration(one) && program.isSourceFileDefaultLibrary(one.getSourceFile()),
-  );
+  const isBuiltIn = type
+    .getSymbol()
+    ?.declarations?.some(
+      (one) => ts.isInterfaceDeclaration(one) && program.isSourceFileDefaultLibrary(one.getSourceFile()),
+    );
   const isObject = type.flags & (ts.TypeFlags.Object | ts.TypeFlags.Intersection);
   return isObject && !isBuiltIn && type.getCallSignatures().length === 0 && !program.getTypeChecker().isTupleType(type);
 }

@@ -52,7 +52,9 @@ export function partNode(program, written) {
  */
 function bare(node) {
   if (ts.isParenthesizedTypeNode(node) || ts.isTypeOperatorNode(node)) return bare(node.type);
-  const [only, other] = ts.isUnionTypeNode(node) ? node.types.filter((one) => !/^(null|undefined)$/.test(one.getText())) : [];
+  const [only, other] = ts.isUnionTypeNode(node)
+    ? node.types.filter((one) => !/^(null|undefined)$/.test(one.getText()))
+    : [];
   return only && !other ? bare(only) : node;
 }
 

@@ -12,7 +12,10 @@ export async function convert<P>(
   apiVersion: string,
 ): Promise<KubeObject> {
   const json = stringify(object);
-  const [original, converted] = [parse<KubeObject>(json), parse<KubeObject>(conversion(await hook(parse(json), apiVersion)))];
+  const [original, converted] = [
+    parse<KubeObject>(json),
+    parse<KubeObject>(conversion(await hook(parse(json), apiVersion))),
+  ];
   if (converted.apiVersion !== apiVersion) refuse(`the result's apiVersion is not ${apiVersion}`);
   if (converted.kind !== original.kind) refuse("the result has another kind");
   return { ...converted, metadata: convertedMetadata(original.metadata ?? {}, converted.metadata ?? {}) };
@@ -36,11 +39,14 @@ function convertedMetadata(before: Metadata, after: Metadata): Metadata {
       }
     }
   }
-  return parse(stringify({ ...before, labels: after.labels ?? undefined, annotations: after.annotations ?? undefined }));
+  return parse(
+    stringify({ ...before, labels: after.labels ?? undefined, annotations: after.annotations ?? undefined }),
+  );
 }
 
 function isSame(a: unknown, b: unknown): boolean {
-  if (Array.isArray(a) && Array.isArray(b)) return a.length === b.length && a.every((item, index) => isSame(item, b[index]));
+  if (Array.isArray(a) && Array.isArray(b))
+    return a.length === b.length && a.every((item, index) => isSame(item, b[index]));
   return isMap(a) && isMap(b) ? Object.keys({ ...a, ...b }).every((key) => isSame(a[key], b[key])) : a === b;
 }
 

@@ -89,12 +89,18 @@ export class FakeHost implements wire.Host, wire.Session {
   }
 
   get(kind: wire.Kind, namespace: string | undefined, name: string) {
-    return this.#read(kind, this.#within(namespace).filter(({ metadata }) => metadata.name === name)).at(-1);
+    return this.#read(
+      kind,
+      this.#within(namespace).filter(({ metadata }) => metadata.name === name),
+    ).at(-1);
   }
 
   find(kind: wire.Kind, namespace: string | undefined, selector: string) {
     const matches = matcher(selector);
-    return this.#read(kind, this.#within(namespace).filter(({ metadata }) => matches(metadata.labels ?? {})));
+    return this.#read(
+      kind,
+      this.#within(namespace).filter(({ metadata }) => matches(metadata.labels ?? {})),
+    );
   }
 
   writeErrors() {

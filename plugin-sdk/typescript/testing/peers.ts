@@ -52,7 +52,11 @@ export function fakeRequests(peers: Peers, actions: string[]): wire.Requests {
         return { tag: "bytes", val: waiting };
       case "run": {
         const { name, stdin } = message.val;
-        const { code = 0, stdout = "", stderr = "" } = peers.commands?.({ ...sent(to, stdin), name }) ?? unreachable(to);
+        const {
+          code = 0,
+          stdout = "",
+          stderr = "",
+        } = peers.commands?.({ ...sent(to, stdin), name }) ?? unreachable(to);
         return { tag: "exited", val: { code, stdout: toBytes(stdout), stderr: toBytes(stderr) } };
       }
     }

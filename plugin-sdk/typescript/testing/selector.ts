@@ -15,7 +15,9 @@ export function matcher(selector: string): (labels: Record<string, string>) => b
     requirements.every(({ key, operator, values = [] }) => {
       const value = at(labels, key);
       const isListed = values.some((listed) => listed === value);
-      return { In: isListed, NotIn: !isListed, Exists: value !== undefined, DoesNotExist: value === undefined }[operator];
+      return { In: isListed, NotIn: !isListed, Exists: value !== undefined, DoesNotExist: value === undefined }[
+        operator
+      ];
     });
 }
 
@@ -25,9 +27,14 @@ function fromJson(json: string): Requirement[] {
   for (const { key, operator, values = [] } of matchExpressions ?? []) {
     const needsValues = operator === "In" || operator === "NotIn";
     if (!needsValues && operator !== "Exists" && operator !== "DoesNotExist") invalid(`${operator} is no operator`);
-    if (needsValues !== values.length > 0) invalid(`${operator} on \`${key}\` ${needsValues ? "needs" : "takes no"} values`);
+    if (needsValues !== values.length > 0)
+      invalid(`${operator} on \`${key}\` ${needsValues ? "needs" : "takes no"} values`);
   }
-  const labels = Object.entries(matchLabels ?? {}).map(([key, value]) => ({ key, operator: "In" as const, values: [value] }));
+  const labels = Object.entries(matchLabels ?? {}).map(([key, value]) => ({
+    key,
+    operator: "In" as const,
+    values: [value],
+  }));
   return [...labels, ...(matchExpressions ?? [])];
 }
 
@@ -36,14 +43,16 @@ function fromText(text: string): Requirement[] {
   return (text.trim() === "" ? [] : text.split(/,(?![^(]*\))/)).map((term) => {
     const { key, operator, values = [] } = requirement(term.trim());
     const [name, words] = [key.trim(), values.map((value) => value.trim())];
-    if (name === "" || ![name, ...words].every((word) => WORD.test(word))) invalid(`\`${term}\` is not a label requirement`);
+    if (name === "" || ![name, ...words].every((word) => WORD.test(word)))
+      invalid(`\`${term}\` is not a label requirement`);
     return { key: name, operator, values: words };
   });
 }
 
 function requirement(term: string): Requirement {
   const parts = /^(.*)\s(in|notin)\s*\((.*)\)$/.exec(term) ?? /^(.*?)(!=|==|=)(.*)$/.exec(term);
-  if (!parts) return term.startsWith("!") ? { key: term.slice(1), operator: "DoesNotExist" } : { key: term, operator: "Exists" };
+  if (!parts)
+    return term.startsWith("!") ? { key: term.slice(1), operator: "DoesNotExist" } : { key: term, operator: "Exists" };
   const [, key = "", sign, values = ""] = parts;
   return { key, operator: sign === "notin" || sign === "!=" ? "NotIn" : "In", values: values.split(",") };
 }

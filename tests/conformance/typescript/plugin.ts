@@ -132,7 +132,8 @@ function refused(cx: Context): Output {
 function patch(cx: Context): Output {
   const first = configMap("first", "x");
   const [secret, pod] = [cx.get(SECRET, "other"), cx.get(["v1", "Pod"], "victim")];
-  const labelled = secret && instruct(patchOf(secret, { metadata: { labels: { patched: "yes" } } }), { after: [first] });
+  const labelled =
+    secret && instruct(patchOf(secret, { metadata: { labels: { patched: "yes" } } }), { after: [first] });
   return [first, labelled, pod && evictionOf(pod)].filter((one) => one !== undefined);
 }
 

@@ -13,7 +13,8 @@ const write = project();
 test("hooks are found however they are exported", () => {
   const folder = write({
     "other.ts": "export const mutate = () => ({}); export type convert = string;",
-    "plugin.ts": 'export * from "./other.ts"; const f = () => []; export { f as reconcile, f as helper }; // export validate',
+    "plugin.ts":
+      'export * from "./other.ts"; const f = () => []; export { f as reconcile, f as helper }; // export validate',
   });
   assert.deepEqual([...checkedProject(folder).hooks.keys()].sort(), ["mutate", "reconcile"]);
 });
@@ -21,7 +22,10 @@ test("hooks are found however they are exported", () => {
 test("a project that cannot be a plugin is refused", () => {
   const cases: [string, RegExp][] = [
     ["export const reconcile: string = 1;", /plugin\.ts\(1,14\): error TS2322/],
-    ["export const reconcile = () => [];\nexport function finalize(a: boolean) { if (a) return []; }", /Not all code paths/],
+    [
+      "export const reconcile = () => [];\nexport function finalize(a: boolean) { if (a) return []; }",
+      /Not all code paths/,
+    ],
     ["export const reconciles = () => [];", /must export either `reconcile` or/],
     ["export const external = {}, finalize = () => [];", /takes the place of `finalize`/],
   ];
@@ -37,7 +41,10 @@ test("only what can run in a call is bundled", async () => {
     "node_modules/events/index.js": 'module.exports = "a package with the name of a built-in";',
   });
   const bundle = async (id: string) => {
-    const cwd = write({ "plugin.ts": `export * as used from "${id}";`, ".trimtab/entry.ts": 'export * from "../plugin.ts";' });
+    const cwd = write({
+      "plugin.ts": `export * as used from "${id}";`,
+      ".trimtab/entry.ts": 'export * from "../plugin.ts";',
+    });
     const options = bundling(cwd, join(cwd, ".trimtab/places.json"));
     const build = await rolldown({ ...options, cwd, input: "./.trimtab/entry.ts", platform: "neutral" });
     return (await build.generate()).output[0].code;

@@ -1,16 +1,27 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { runInNewContext } from "node:vm";
 
 import { type Context, type KubeObject, copyOf, evictionOf, generateOnce, held, instruct, patchOf } from "@trimtab/sdk";
 import { Scene } from "@trimtab/sdk/testing";
 
+import { context } from "../../../plugin-sdk/typescript/context.ts";
+import { FakeHost } from "../../../plugin-sdk/typescript/testing/host.ts";
+
 const secret = (fields = {}): KubeObject => ({ apiVersion: "v1", kind: "Secret", metadata: { name: "db" }, ...fields });
-const pod = { apiVersion: "v1", kind: "Pod", metadata: { name: "db-0", namespace: "shop", uid: "1", labels: { a: "b" } } };
+const pod = {
+  apiVersion: "v1",
+  kind: "Pod",
+  metadata: { name: "db-0", namespace: "shop", uid: "1", labels: { a: "b" } },
+};
 
 test("instructions become annotations, and lists add up", () => {
   const once = instruct(secret(), { ignoreFields: ["a"], after: [], run: undefined, stage: 0 });
   const twice = instruct(once, { ignoreFields: ["b"], after: ["Job/x", held(["batch/v1", "Job"], "y"), pod] });
-  assert.deepEqual(once.metadata.annotations, { "output.trimtab.dev/ignore-fields": "a", "output.trimtab.dev/stage": "0" });
+  assert.deepEqual(once.metadata.annotations, {
+    "output.trimtab.dev/ignore-fields": "a",
+    "output.trimtab.dev/stage": "0",
+  });
   assert.deepEqual(twice.metadata.annotations, {
     "output.trimtab.dev/ignore-fields": "a\nb",
     "output.trimtab.dev/stage": "0",
@@ -19,15 +30,27 @@ test("instructions become annotations, and lists add up", () => {
 });
 
 test("a copy has the content, and shares nothing with its source", () => {
-  const metadata = { name: "a", namespace: "x", uid: "1", labels: { team: "t", "trimtab.dev/reconciler": "r" }, finalizers: ["f"] };
+  const metadata = {
+    name: "a",
+    namespace: "x",
+    uid: "1",
+    labels: { team: "t", "trimtab.dev/reconciler": "r" },
+    finalizers: ["f"],
+  };
   const live = secret({ metadata, unknown: { kept: true }, status: {} });
   const copy = copyOf(live);
-  assert.deepEqual(copy, secret({ metadata: { name: "a", labels: { team: "t" }, annotations: {} }, unknown: { kept: true } }));
+  assert.deepEqual(
+    copy,
+    secret({ metadata: { name: "a", labels: { team: "t" }, annotations: {} }, unknown: { kept: true } }),
+  );
   assert.notEqual(copy.unknown, live.unknown);
 });
 
 test("patches and evictions are aimed at one object", async () => {
-  const output = await new Scene({}).reconcile(() => [patchOf(pod, { metadata: { name: "other" }, spec: { a: 1 } }), evictionOf(pod)]);
+  const output = await new Scene({}).reconcile(() => [
+    patchOf(pod, { metadata: { name: "other" }, spec: { a: 1 } }),
+    evictionOf(pod),
+  ]);
   const metadata = { name: "db-0", namespace: "shop", uid: "1", annotations: { "output.trimtab.dev/patch": "true" } };
   assert.deepEqual(output.patches, [{ apiVersion: "v1", kind: "Pod", metadata, spec: { a: 1 } }]);
   assert.deepEqual(output.evictions, ["db-0"]);
@@ -51,6 +74,13 @@ test("a value is generated only while none is stored", async () => {
     assert.deepEqual(metadata.annotations, { "output.trimtab.dev/ignore-field-drift": 'data["constructor"]' });
   }
   await assert.rejects(new Scene({}, { unreadable: [["v1", "Secret"]] }).reconcile(hook), { reason: "Unavailable" });
+});
+
+test("bytes from the bindings' own globals are this one's Uint8Array", () => {
+  const foreign = () => runInNewContext("Uint8Array.of(1)") as Uint8Array;
+  const host = Object.assign(new FakeHost({}, {}), { random: foreign, asset: foreign });
+  const cx = context(host, host.requests);
+  assert.deepEqual([cx.random(1), cx.asset("a")], [Uint8Array.of(1), Uint8Array.of(1)]);
 });
 
 test("no slip passes for an output", async () => {

@@ -20,7 +20,11 @@ const cases: [kind: string, status: unknown, wanted: string, spec?: object][] = 
   ["apps/v1 Deployment", rolled, "Ready"],
   ["apps/v1 Deployment", { ...rolled, replicas: 2 }, "Pending: has old replicas left"],
   ["apps/v1 Deployment", has("Available", "False"), "Pending: is not available"],
-  ["apps/v1 Deployment", has("Progressing", "False", "ProgressDeadlineExceeded"), "Failed: has failed: ProgressDeadlineExceeded"],
+  [
+    "apps/v1 Deployment",
+    has("Progressing", "False", "ProgressDeadlineExceeded"),
+    "Failed: has failed: ProgressDeadlineExceeded",
+  ],
   ["apps/v1 ReplicaSet", { readyReplicas: 1 }, FEW],
   ["apps/v1 StatefulSet", { readyReplicas: 1 }, "Pending: is rolling out"],
   ["apps/v1 StatefulSet", { readyReplicas: 1 }, "Ready", { updateStrategy: { type: "OnDelete" } }],
@@ -63,5 +67,8 @@ test("each kind is judged by its own status", () => {
 });
 
 test("an object that is being deleted is not ready", () => {
-  assert.deepEqual(readiness({ metadata: { deletionTimestamp: "2000-01-01T00:00:00Z" } }), { state: "Pending", why: "is being deleted" });
+  assert.deepEqual(readiness({ metadata: { deletionTimestamp: "2000-01-01T00:00:00Z" } }), {
+    state: "Pending",
+    why: "is being deleted",
+  });
 });

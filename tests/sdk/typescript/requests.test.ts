@@ -8,11 +8,14 @@ import { Connection } from "../../../plugin-sdk/typescript/endpoint.ts";
 import { external } from "../../conformance/typescript/external/plugin.ts";
 
 test("a scene answers each kind of request, and lists only the actions", async () => {
-  const scene = new Scene({}, {
-    service: ({ headers, text }) => ({ headers: { "X-Type": headers["content-type"] ?? "none" }, body: text }),
-    listener: ({ target, text }) => `${target} ${text}`,
-    commands: ({ name, text }) => ({ code: 3, stdout: text, stderr: name }),
-  });
+  const scene = new Scene(
+    {},
+    {
+      service: ({ headers, text }) => ({ headers: { "X-Type": headers["content-type"] ?? "none" }, body: text }),
+      listener: ({ target, text }) => `${target} ${text}`,
+      commands: ({ name, text }) => ({ code: 3, stdout: text, stderr: name }),
+    },
+  );
   await scene.reconcile((cx) => {
     const [api, pod] = [cx.endpoint("api"), cx.endpoint("db").at("db-0")];
     assert.equal(api.http("GET", "/").query().header("X-Type"), "none");
@@ -55,7 +58,11 @@ test("only a 404 means that there is no resource", async () => {
   assert.equal(await observe(404), ABSENT);
   assert.deepEqual(await observe(200), { spec: { name: "a/b" }, status: null });
   await assert.rejects(observe(200, null), /must return \{ spec \}/);
-  for (const [status, reason, terminal] of [[400, "Refused", true], [422, "Refused", true], [302, "RequestFailed", false]] as const) {
+  for (const [status, reason, terminal] of [
+    [400, "Refused", true],
+    [422, "Refused", true],
+    [302, "RequestFailed", false],
+  ] as const) {
     await assert.rejects(observe(status), { reason, terminal });
   }
   for (const slip of [undefined, null, false]) {

@@ -31,25 +31,70 @@ test("reads keep to their namespace, and are sorted", async () => {
     [(cx) => cx.select(POD, undefined), []],
     [(cx) => [cx.get(POD, "c"), cx.get(POD, "c", "there")], [undefined, "c"]],
   ];
-  for (const [look, wanted] of cases) assert.deepEqual((await seen(setting, look))?.map((one) => one?.metadata.name), wanted);
+  for (const [look, wanted] of cases)
+    assert.deepEqual(
+      (await seen(setting, look))?.map((one) => one?.metadata.name),
+      wanted,
+    );
 });
 
 test("selectors select, reject or fail as the host's do", async () => {
-  const count = (selector: string) => seen({ references: [pod("a", "here", { tier: "web" })] }, (cx) => cx.find(POD, selector).length);
-  const json = (operator: string, values?: string[]) => JSON.stringify({ matchExpressions: [{ key: "tier", operator, values }] });
-  for (const text of ["", "{}", "tier", "!x", "tier == web", "x!=1", "tier in (db, web),!x", "tier notin (db)", json("Exists")]) {
+  const count = (selector: string) =>
+    seen({ references: [pod("a", "here", { tier: "web" })] }, (cx) => cx.find(POD, selector).length);
+  const json = (operator: string, values?: string[]) =>
+    JSON.stringify({ matchExpressions: [{ key: "tier", operator, values }] });
+  for (const text of [
+    "",
+    "{}",
+    "tier",
+    "!x",
+    "tier == web",
+    "x!=1",
+    "tier in (db, web),!x",
+    "tier notin (db)",
+    json("Exists"),
+  ]) {
     assert.equal(await count(text), 1, text);
   }
-  for (const text of ["x", "toString", "!tier", "tier=db", "tier!=web", "tier notin (db,web)", "tier,x", json("In", ["db"])]) {
+  for (const text of [
+    "x",
+    "toString",
+    "!tier",
+    "tier=db",
+    "tier!=web",
+    "tier notin (db,web)",
+    "tier,x",
+    json("In", ["db"]),
+  ]) {
     assert.equal(await count(text), 0, text);
   }
-  for (const text of [",", "a,", "=b", "a in (b", "a within (b)", "a=b=c", "a b", "!", '{"tier": "web"}', json("In"), json("Is")]) {
+  for (const text of [
+    ",",
+    "a,",
+    "=b",
+    "a in (b",
+    "a within (b)",
+    "a=b=c",
+    "a b",
+    "!",
+    '{"tier": "web"}',
+    json("In"),
+    json("Is"),
+  ]) {
     await assert.rejects(count(text), { reason: "InvalidQuery" }, text);
   }
 });
 
 test("the setting is what the context shows", async () => {
-  const error = { group: "", kind: "Pod", namespace: "here", name: "a", reason: "ApplyFailed", message: "", current: true };
+  const error = {
+    group: "",
+    kind: "Pod",
+    namespace: "here",
+    name: "a",
+    reason: "ApplyFailed",
+    message: "",
+    current: true,
+  };
   const cases: [Setting, (cx: Context) => unknown, unknown][] = [
     [{}, (cx) => [cx.cause(), cx.config(), cx.managed(), cx.keepsDependents()], ["Changed", {}, {}, false]],
     [{}, (cx) => [cx.now().toISOString(), cx.serverVersion()], ["2000-01-01T00:00:00.000Z", "v1.34.0"]],
@@ -61,7 +106,10 @@ test("the setting is what the context shows", async () => {
     [{ writeErrors: [{ kind: "Pod", name: "a" }] }, (cx) => cx.writeErrors(), [error]],
   ];
   for (const [setting, look, wanted] of cases) assert.deepEqual(await seen(setting, look), wanted);
-  await assert.rejects(seen({}, (cx) => cx.asset("note")), { reason: "InvalidConfig", terminal: true });
+  await assert.rejects(
+    seen({}, (cx) => cx.asset("note")),
+    { reason: "InvalidConfig", terminal: true },
+  );
 });
 
 test("the effects are those of the last call, also if it fails", async () => {
@@ -95,9 +143,18 @@ test("finalize and the admission hooks can be called", async () => {
   const scene = new Scene(parent);
   assert.equal(await scene.finalize(() => undefined), "done");
   assert.notEqual(await scene.finalize(() => []), "done");
-  await assert.rejects(scene.finalize(() => false), /must return a list/);
-  await assert.rejects(scene.validate(() => false), /returned false/);
-  await assert.rejects(scene.validate(() => new Failure("Denied", "no")), { reason: "Denied" });
+  await assert.rejects(
+    scene.finalize(() => false),
+    /must return a list/,
+  );
+  await assert.rejects(
+    scene.validate(() => false),
+    /returned false/,
+  );
+  await assert.rejects(
+    scene.validate(() => new Failure("Denied", "no")),
+    { reason: "Denied" },
+  );
   const echo = (_: Context, { operation, object }: AdmissionRequest) => ({ [operation]: object.metadata.name });
   assert.deepEqual(await scene.mutate(echo, { operation: "DELETE" }), { DELETE: "p" });
 });
@@ -105,7 +162,8 @@ test("finalize and the admission hooks can be called", async () => {
 test("a conversion changes only labels and annotations, and not the host's", async () => {
   const annotations = { "trimtab.dev/paused": "true" };
   const object = (apiVersion: string, metadata: object) => ({ apiVersion, kind: "A", metadata });
-  const to = (result: unknown) => convert(() => result, object("x/v1", { name: "a", labels: { a: "1" }, annotations }), "x/v2");
+  const to = (result: unknown) =>
+    convert(() => result, object("x/v1", { name: "a", labels: { a: "1" }, annotations }), "x/v2");
   assert.deepEqual(await to(object("x/v2", { annotations })), object("x/v2", { name: "a", annotations }));
   const cases: [unknown, RegExp][] = [
     [undefined, /must be an object/],

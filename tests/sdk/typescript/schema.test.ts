@@ -73,6 +73,11 @@ test("a parent without a type has no schema", () => {
 });
 
 test("an external resource has the schema of its spec", () => {
-  const schema = schemaOf('export declare const external: import("@trimtab/sdk").External<{ a?: string }, { id?: string }>;');
-  assert.deepEqual(schema, { spec: { type: "object", properties: { a: TEXT } }, status: { type: "object", properties: { id: TEXT } } });
+  const schema = schemaOf(
+    'export declare const external: import("@trimtab/sdk").External<{ a?: string }, { id?: string }>;',
+  );
+  assert.deepEqual(schema, {
+    spec: { type: "object", properties: { a: TEXT } },
+    status: { type: "object", properties: { id: TEXT } },
+  });
 });
