@@ -10,7 +10,8 @@ const FOLDERS: [&str; 3] = ["plugin-sdk", "plugins/helm", "wit"];
 fn is_source(entry: &DirEntry) -> bool {
     let name = entry.file_name().to_string_lossy();
     let is_made = ["target", "node_modules", "__pycache__"].contains(&&*name) || name.ends_with(".wasm");
-    !is_made && !name.ends_with("_test.go") && (!name.starts_with('.') || name.ends_with(".in"))
+    let is_test = name.ends_with("_test.go") && !entry.path().iter().any(|part| part == "templates");
+    !is_made && !is_test && (!name.starts_with('.') || name.ends_with(".in"))
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

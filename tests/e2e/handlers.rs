@@ -197,3 +197,23 @@ fn an_instruction_to_retain_counts_in_a_refused_answer_and_with_a_misspelt_key()
         world.expect(&object, "metadata.ownerReferences: null");
     }
 }
+
+#[test]
+fn a_declared_kind_that_is_not_installed_stops_no_handler() {
+    let world = World::new();
+    let settings = r#"{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}"#;
+    let script = format!(r#"cat >/dev/null; echo '{{"dependents": {{"configmap.v1": [{settings}]}}}}'"#);
+    let with = |kind: &str| {
+        let edits = format!("{{dependents: [{{apiVersion: v1, kind: ConfigMap}}, {kind}], references: [{kind}]}}");
+        let plugin = json!({"spec.plugin": {"exec": {"command": "sh", "args": ["-c", script]}}});
+        world.configure(&[crate::harness::edited(&world.reconciler("probe", &edits), &plugin)]);
+        world.start();
+    };
+    // In its other version this kind may have objects.
+    with("{apiVersion: examples.trimtab.dev/v9, kind: Bundle}");
+    world.add("Probe/p", "spec: {}");
+    world.expect_reason("Probe/p", "Waiting", &["bundle.v9"]);
+    world.kill();
+    with("{apiVersion: absent.example.com/v1, kind: Nothing}");
+    world.expect("ConfigMap/settings", "metadata.name: settings");
+}

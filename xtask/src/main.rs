@@ -3,7 +3,7 @@
 mod demo;
 mod dist;
 mod image;
-mod lint;
+mod languages;
 mod schemas;
 
 use std::path::Path;
@@ -11,8 +11,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use trimtab_testbed::{
-    build_helm_plugin, build_plugins, cargo, go, helm, kwok, language_path, moto_server, programs, prometheus,
-    registry_tool, run, valkey_server, vault, workspace_root,
+    build_helm_plugin, build_plugins, cargo, helm, kwok, language_path, moto_server, programs, prometheus,
+    registry_tool, run, valkey_server, vault,
 };
 
 use crate::image::Destination;
@@ -60,7 +60,7 @@ fn main() -> ExitCode {
         ["test", rest @ ..] => test(rest),
         ["bench", rest @ ..] => bench(rest),
         ["plugins"] => build_helm_plugin().and_then(|_| build_plugins()).map(|folder| println!("{}", folder.display())),
-        ["lint"] => lint::lint(),
+        ["lint"] => languages::lint(),
         ["schemas"] => schemas::write(),
         ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
@@ -88,7 +88,7 @@ fn test(arguments: &[&str]) -> Result<()> {
     build_plugins()?;
     build_helm_plugin()?;
     if arguments.is_empty() {
-        run(go()?.args(["test", "./..."]).current_dir(workspace_root()?.join("plugins/helm")))?;
+        languages::unit_tests()?;
     }
     run(cargo()?.args(["test", "--locked", "--no-fail-fast"]).args(arguments))
 }

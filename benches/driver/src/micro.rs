@@ -14,7 +14,7 @@ use trimtab_plan::{
     Action, DependentKind, DependentOptions, GroupKind, KindInfo, Observed, OpenApi, Parent, ParentKind, Policy,
     UserRules, admit, plan_dependent,
 };
-use trimtab_sandbox::{Caller, CommandLine, Determinism, Form, Sandbox};
+use trimtab_sandbox::{Caller, Determinism, Sandbox};
 use trimtab_sdk::testing::Scene;
 use trimtab_testbed::{language_path, run};
 
@@ -89,8 +89,6 @@ async fn calls(programs: &Programs, samples: &mut Samples) -> Result<()> {
     };
     let sandbox = Sandbox::new(Some(&programs.workshop.join("modules")), compiler, Determinism::Real)?;
     let given = Arc::new(Given(parent.to_string(), config_map("shop").to_string()));
-    let stdin =
-        json!({"object": parent, "dependents": {}, "references": {"configmap.v1": [config_map("shop")]}}).to_string();
     for (language, source) in [("Rust", ""), ("Python", "plugin.py"), ("TypeScript", "plugin.ts"), ("Go", "main.go")] {
         let module = if source.is_empty() {
             programs.plugins.join("webapp.wasm")
@@ -99,18 +97,11 @@ async fn calls(programs: &Programs, samples: &mut Samples) -> Result<()> {
         };
         let plugin = sandbox.load(&std::fs::read(module)?).await?;
         let caller = Caller::new(language);
-        let mut call = async || match plugin.form() {
-            Form::Component => {
-                match plugin.call(caller, Hook::Reconcile, given.clone(), Limits::default()).await.result? {
-                    Reply::Outcome(Outcome::Objects(objects)) if objects.len() == 2 => Ok(()),
-                    other => bail!("{language}: {other:?}"),
-                }
-            }
-            _ => {
-                let ran = plugin.run(caller, CommandLine::default(), stdin.clone().into(), Limits::default()).await;
-                (ran.ended? == 0).then_some(()).with_context(|| String::from_utf8_lossy(&ran.stderr).into_owned())
-            }
-        };
+        let mut call =
+            async || match plugin.call(caller, Hook::Reconcile, given.clone(), Limits::default()).await.result? {
+                Reply::Outcome(Outcome::Objects(objects)) if objects.len() == 2 => Ok(()),
+                other => bail!("{language}: {other:?}"),
+            };
         if language != "Rust" {
             time(&format!("call {language}"), samples, call).await?;
             continue;

@@ -60,6 +60,8 @@ fn structural(schema: &Value) -> Value {
             "additionalProperties" if *value == false => {}
             "additionalProperties" if schema.get("properties").is_some() => kept[OPEN] = true.into(),
             "additionalProperties" | "items" => kept[keyword] = structural(value),
+            // Generators have formats for numbers that Kubernetes does not know.
+            "format" if kept["type"] == "string" => kept[keyword] = value.clone(),
             "const" => kept["enum"] = json!([value]),
             "enum" => kept[keyword] = value.items().iter().filter(|item| !item.is_null()).cloned().collect(),
             "description" | "default" | "required" | "pattern" | "minimum" | "maximum" | "minLength" | "maxLength"

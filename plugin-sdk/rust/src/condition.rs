@@ -10,6 +10,7 @@ use trimtab_object::Object;
 /// assert!(!Condition::of(&json!({"status": status}), "Ready").unwrap().is_true());
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Condition {

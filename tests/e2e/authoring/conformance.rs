@@ -4,53 +4,56 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Identity, World, edited, yaml};
+use super::copy;
+use crate::harness::{Identity, World, edited, repository, yaml};
 
 const TEXT: &str = "grüße, 世界 🦀 <&>";
 
 pub fn check(module: &Path, language: &str) {
-    let (world, is_command) = (World::new(), language == "go");
+    let world = World::new();
     let inspected = yaml(&world.ask(&["plugin", "inspect", module.to_str().unwrap(), "-o", "json"]));
-    let wanted = match is_command {
-        true => json!(["WASI preview 1 command", ["handler"], "Whitebox JSON"]),
-        false => json!(["component", ["reconcile", "finalize", "validate", "mutate"], "trimtab:plugin@1.0.0"]),
-    };
+    let wanted =
+        json!(["component", ["reconcile", "finalize", "validate", "mutate", "convert"], "trimtab:plugin@1.0.0"]);
     assert_eq!(json!([inspected["form"], inspected["hooks"], inspected["contract"]]), wanted);
     assert_eq!(inspected["digest"], trimtab_contract::digest(&std::fs::read(module).unwrap()));
 
-    let plugin = json!({"file": module, "config": {"n": [1, null]}, "finalize": is_command});
-    let edits = json!({"plugin": plugin, "references": [{"apiVersion": "v1", "kind": "Secret"}]});
+    let plugin = json!({"file": module, "config": {"list": [1, null]}});
+    let [config_map, secret] = ["ConfigMap", "Secret"].map(|kind| json!({"apiVersion": "v1", "kind": kind}));
+    let edits = json!({"plugin": plugin, "dependents": [config_map, secret], "references": [secret]});
     world.configure(&[world.reconciler("probe", &edits.to_string())]);
     Identity::new().save(&world, "tls");
     let serving = ["--webhook-listen=127.0.0.1:0", "--webhook-cert=tls.crt", "--webhook-key=tls.key"];
     world.spawn(&mut world.command(&[&["run", "-f", "reconciler.yaml"][..], &serving].concat()));
 
-    reads_and_writes(&world, is_command);
+    reads_and_writes(&world);
     failures(&world, language);
     chance(&world);
     deletion(&world);
-    if !is_command {
-        admission(&world);
+    admission(&world);
+    generated(&world);
+    if language == "python" {
+        world.create(&probe("s", "stdlib"));
+        world.expect("Probe/s", "status.seen: {year: 2030, offset: 3600}");
     }
+
+    copy(&repository("tests/conformance/cases"), &world.path("cases"));
+    std::fs::copy(module, world.path("cases/plugin.wasm")).unwrap();
+    let played = world.trimtab(&["test", "cases", "--preview=ALL"]);
+    assert!(played.stdout.ends_with("5 passed, 0 failed\n"), "{}{}", played.stdout, played.stderr);
 }
 
 fn probe(name: &str, mode: &str) -> Value {
     json!({"apiVersion": "cases.trimtab.dev/v1", "kind": "Probe", "metadata": {"name": name}, "spec": {"mode": mode, "text": TEXT}})
 }
 
-fn reads_and_writes(world: &World, is_command: bool) {
+fn reads_and_writes(world: &World) {
     world.add("Secret/web", "metadata.labels.tier: web");
     world.add("Secret/other", "{}");
     world.create(&probe("p", ""));
-    let mut seen = yaml("{dependents: [a, b], references: [other, web]}");
-    if !is_command {
-        seen = edited(
-            &seen,
-            &yaml(
-                "{config: {n: [1, null]}, cause: Changed, got: [true, false], found: [web], selected: [[], [other, web], [web]], undeclared: NotDeclared}",
-            ),
-        );
-    }
+    let seen = yaml(
+        "{dependents: [a, b], references: [other, web], config: {list: [1, null]}, cause: Changed, got: [true, false], \
+         found: [web], selected: [[], [other, web], [web]], undeclared: NotDeclared}",
+    );
     world.expect("Probe/p", &json!({"status.seen": seen}).to_string());
     world.expect_event(&["Warning Noted", TEXT]);
     world.await_log("plugin: logged", 1);
@@ -70,22 +73,37 @@ fn reads_and_writes(world: &World, is_command: bool) {
 }
 
 fn failures(world: &World, language: &str) {
-    let mut cases = vec![("fail", "PluginError", TEXT.to_owned())];
-    cases.push(match language {
-        "rust" => ("crash", "PluginTrapped", TEXT.into()),
-        "python" => ("crash", "PluginError", format!("ValueError: {TEXT} (plugin.py:")),
-        "typescript" => ("crash", "PluginError", format!("RangeError: {TEXT}")),
-        _ => ("crash", "PluginError", format!("panic: {TEXT}")),
+    let mut cases = vec![("fail", "PluginError", TEXT.to_owned()), ("wait", "Waiting", TEXT.into())];
+    cases.extend(match language {
+        "rust" => [("crash", "PluginTrapped", TEXT.into()), ("crash", "PluginTrapped", "src/lib.rs:".into())],
+        "python" => [
+            ("crash", "PluginError", format!("ValueError: {TEXT} (plugin.py:")),
+            ("crash", "PluginError", " (plugin.py:".into()),
+        ],
+        "typescript" => {
+            [("crash", "PluginError", format!("RangeError: {TEXT}")), ("crash", "PluginError", " (plugin.ts:".into())]
+        }
+        _ => [("crash", "PluginError", TEXT.into()), ("crash", "PluginError", " (main.go:".into())],
     });
-    cases.extend((language != "go").then(|| ("wait", "Waiting", TEXT.into())));
-    cases.extend(
-        matches!(language, "python" | "typescript").then(|| ("forget", "PluginError", "must return a list".into())),
-    );
+    cases.push(("spin", "LimitExceeded", "spinning".into()));
+    cases.extend((language != "rust").then(|| ("forget", "PluginError", "the hook ".into())));
     for (mode, reason, words) in cases {
         world.set_as("someone", "Probe/p", &json!({"spec": probe("p", mode)["spec"]}));
         world.expect_reason("Probe/p", reason, &[&words]);
         assert_eq!(world.get("ConfigMap/a")["data"]["text"], "changed");
     }
+}
+
+fn generated(world: &World) {
+    world.create(&probe("g", "generate"));
+    world.expect("Probe/g", "{status.seen.length: 16, 'status.conditions[type=Drifted].status': 'False'}");
+    let stored = world.get("Secret/generated");
+    world.reconcile_again("Probe/g");
+    world.expect("Probe/g", "'status.conditions[type=Drifted].status': 'False'");
+    assert_eq!(world.get("Secret/generated"), stored);
+
+    world.create(&probe("r", "refused"));
+    world.expect("Probe/r", "status.seen.errors: [[ConfigMap, Bad, ApplyFailed, true]]");
 }
 
 fn chance(world: &World) {

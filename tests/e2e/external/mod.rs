@@ -4,7 +4,7 @@ mod credentials;
 mod grant;
 mod lifecycle;
 mod refusals;
-mod rest_api;
+pub mod rest_api;
 mod rules;
 
 use std::ops::Deref;

@@ -1,15 +1,21 @@
 //! The `rest-api` example, whose plugin sends whatever spec it is given.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::example;
-use crate::harness::{Server, World, documents, edited, reply, require};
+use crate::harness::{Server, World, documents, edited, plugin, reply, require};
 
 #[test]
 fn a_careless_plugin_cannot_clobber_an_ignored_field() {
+    check(&plugin("rest-api"));
+}
+
+/// For that plugin in any language.
+pub fn check(module: &Path) {
     let world = World::new();
     let stored = Arc::<Mutex<Value>>::default();
     let monitor = stored.clone();
@@ -27,7 +33,8 @@ fn a_careless_plugin_cannot_clobber_an_ignored_field() {
         ))
     });
     world.add("Secret/monitors", "stringData.token: open-sesame");
-    let edits = "'external.endpoints[name=api].auth.bearerToken.namespace': $ns";
+    let edits =
+        &json!({"external.endpoints[name=api].auth.bearerToken.namespace": "$ns", "plugin.file": module}).to_string();
     world.configure(&[example(&world, "rest-api", &format!("http://127.0.0.1:{}/v1", service.port), edits)]);
     world.spawn(&mut world.command(&["run", "-f", "reconciler.yaml", "--preview=ALL"]));
     assert!(world.kubectl_apply(&documents("examples/rest-api/parent.yaml")[0], &[]).0);
@@ -43,6 +50,8 @@ fn a_careless_plugin_cannot_clobber_an_ignored_field() {
     world.expect_reason("Monitor/shop", "Synced", &[]);
     assert_eq!(*stored.lock(), edited(&outside, &json!({"schedule.seconds": 60, "url": "https://new.example"})));
     world.expect("Monitor/shop", "spec.schedule.paused: false");
+    world.ask(&["record", "monitor/shop", "-f", "reconciler.yaml", "--to", "case"]);
+    assert!(world.ask(&["test", "case"]).ends_with("1 passed, 0 failed\n"));
     world.delete("Monitor/shop");
     world.until(|| require(stored.lock().is_null(), || "the monitor is left".into()));
 }

@@ -13,7 +13,7 @@ pub use kubelet::{allow_commands, forward_ports};
 pub use plugins::{build_helm_plugin, build_plugins, wasm_environment};
 pub use pods::control_plane_with_pods;
 pub use tools::{
-    control_plane, go, helm, kwok, language_path, language_tool, moto_server, programs, prometheus, registry_tool,
-    valkey_server, vault,
+    control_plane, go, helm, kubernetes_folder, kwok, language_path, language_tool, moto_server, programs, prometheus,
+    registry_tool, valkey_server, vault,
 };
 pub use trimtab_local::{ControlPlane, Process, Scratch, Signal, run, wait_for};

@@ -17,7 +17,7 @@ const OLDEST_KUBERNETES: &[&str] = &["kubernetes-server=1.30.3", "kubernetes-cli
 const REGISTRY: &[&str] = &["cosign=3.0.4", "crane=0.21.6", "oras=1.2.3"];
 const SHELL: &[&str] = &["jq=1.8.2", "shellcheck=0.11.0"];
 const GO: &[&str] = &["go-nocgo=1.26.3"];
-const PYTHON: &[&str] = &["python=3.11", "pip", "ruff=0.16.9", "mypy=2.3.0"];
+const PYTHON: &[&str] = &["python=3.11", "pip", "ruff=0.16.9", "mypy=2.3.0", "pytest=9"];
 const NODE: &[&str] = &["nodejs=24.16.0"];
 const HELM: &[&str] = &["kubernetes-helm=4.2.0"];
 const PROMETHEUS: &[&str] = &["prometheus=2.34.0"];
@@ -135,7 +135,7 @@ pub(crate) fn wasm_toolchain() -> Result<PathBuf> {
 }
 
 /// The folder with every Kubernetes binary. envtest's assets have no scheduler.
-pub(crate) fn kubernetes_folder() -> Result<PathBuf> {
+pub fn kubernetes_folder() -> Result<PathBuf> {
     installed(chosen_kubernetes()?.unwrap_or(KUBERNETES))
 }
 

@@ -88,6 +88,7 @@ async fn develop(
         loop {
             let now = saved.next(&project).await?;
             if now.manifests != saved.manifests {
+                project.generate_types().unwrap_or_else(|error| error!("{error:#}"));
                 samples.apply().await;
             }
             if now.sources != saved.sources || !is_built || project.module().is_ok_and(|module| !module.exists()) {

@@ -11,17 +11,20 @@ use trimtab_spec::OciReference;
 
 use super::output::{Format, print};
 use super::test::write_expected;
-use crate::project::{ChartSource, Language, Project, Update, scaffold, scaffold_chart, update_sdk};
+use crate::project::{ChartSource, Language, Project, Update, scaffold, scaffold_chart, scaffold_from_crd, update_sdk};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Make a working project
-    #[command(after_help = example!("plugin new greeter --lang python"))]
+    #[command(after_help = example!("plugin new greeter --lang python", "plugin new issuer --lang go --crd certificates.yaml"))]
     New {
         /// The new folder, which names the plugin and its kind
         name: PathBuf,
         #[arg(long = "lang", value_name = "LANGUAGE", default_value = "rust", conflicts_with = "chart")]
         language: Language,
+        /// Take the parent's kind and its types from this CustomResourceDefinition
+        #[arg(long, value_name = "FILE", conflicts_with = "chart")]
+        crd: Option<PathBuf>,
         #[command(flatten)]
         chart: ChartSource,
     },
@@ -70,8 +73,8 @@ pub enum Sdk {
 pub async fn plugin(command: Command) -> Result<()> {
     match command {
         Command::New { name, chart, .. } if chart.is_given() => new_from_chart(&name, &chart).await,
-        Command::New { name, language, .. } => {
-            scaffold(&name, language)?;
+        Command::New { name, language, crd, .. } => {
+            crd.map_or_else(|| scaffold(&name, language), |file| scaffold_from_crd(&name, language, &file))?;
             print(&format!(
                 "Made {}. In it, run `trimtab plugin build` or `trimtab dev`.\n",
                 text::line(&name.display().to_string(), 1024)

@@ -26,6 +26,10 @@ pub fn is_generated(file: &Path) -> bool {
     starts_with_line(file, HEADER)
 }
 
+pub fn without_header(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}').strip_prefix(HEADER).map_or(text, str::trim_start)
+}
+
 /// `parent` is an API version and a kind. The file is written only if it says something else.
 pub fn keep_current(file: &Path, parent: (&str, &str), derived: Derived) -> Result<()> {
     let stored = fs::read(file).map_err(anyhow::Error::from).and_then(|text| parse_values(&text));

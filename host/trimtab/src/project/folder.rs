@@ -7,11 +7,11 @@ use anyhow::{Context, Result, ensure};
 use trimtab_plugins::load_file;
 use trimtab_spec::read_file;
 
-use super::crd;
 use super::files::replace;
 use super::language::Language;
 use super::progress::step;
 use super::toolchains::{Build, Built, helm_plugin};
+use super::{api, crd};
 
 pub const RECONCILER: &str = "reconciler.yaml";
 /// The CRD of the parents, in the same folder as the Reconciler.
@@ -67,9 +67,22 @@ impl Project {
         Ok(folder)
     }
 
+    /// The API version and the kind of its first Reconciler's parents.
+    fn parent(&self) -> Result<(String, String)> {
+        let resource = read_file(&self.folder.join(RECONCILER))?.remove(0).spec.resource;
+        Ok((resource.api_version, resource.kind))
+    }
+
+    /// If they come from `crd.yaml`.
+    pub fn generate_types(&self) -> Result<()> {
+        let (api_version, kind) = self.parent()?;
+        self.language.map_or(Ok(()), |language| api::keep_current(&self.folder, language, (&api_version, &kind)))
+    }
+
     /// Replaces the module atomically, and only with one that loads.
     pub async fn build(&self) -> Result<PathBuf> {
         let (module, crd) = (self.module()?, self.folder.join(CRD));
+        self.generate_types()?;
         let scratch = tempfile::Builder::new().prefix("build-").tempdir_in(self.workshop()?)?;
         let build = Build { folder: &self.folder, scratch: scratch.path(), derives: crd::is_generated(&crd) };
         let (wasm, derived) = match self.language {
@@ -83,9 +96,9 @@ impl Project {
         fs::write(&staged, &wasm)?;
         step("compiling to machine code", load_file(&staged)).await?;
 
-        if let Some((derived, reconciler)) = derived.zip(read_file(&self.folder.join(RECONCILER))?.first()) {
-            let parent = &reconciler.spec.resource;
-            crd::keep_current(&crd, (&parent.api_version, &parent.kind), derived)?;
+        if let Some(derived) = derived {
+            let (api_version, kind) = self.parent()?;
+            crd::keep_current(&crd, (&api_version, &kind), derived)?;
         }
         replace(&module, &wasm).map(|()| module)
     }

@@ -1,5 +1,6 @@
 //! A plugin author's folder: made from a template, and built with its language's toolchain.
 
+mod api;
 mod chart;
 mod crd;
 mod embedded;
@@ -12,6 +13,7 @@ mod scaffold;
 mod sdk;
 mod toolchains;
 
+pub use api::scaffold_from_crd;
 pub use chart::{ChartSource, scaffold_chart};
 pub use embedded::write_all;
 pub use files::written_files;

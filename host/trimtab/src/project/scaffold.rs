@@ -38,13 +38,15 @@ impl Names {
         let Self { plugin, kind } = self;
         template.replace("my-plugin", plugin).replace("myplugins", &guess_plural(kind)).replace("MyPlugin", kind)
     }
+
+    pub fn fill_in_code(&self, template: &str, language: Language) -> String {
+        self.fill_in(&template.replace("SOURCE", language.files().1).replace("../../go", "./sdk"))
+    }
 }
 
 pub fn scaffold(folder: &Path, language: Language) -> Result<()> {
     let names = Names::of(folder)?;
     let template = [files("plugin-sdk/templates/common/", ""), files(&format!("plugin-sdk/templates/{language}/"), "")];
-    let own = template.concat().into_iter().map(|(path, text)| {
-        (path, names.fill_in(&text).replace("SOURCE", language.files().1).replace("../../go", "./sdk"))
-    });
+    let own = template.concat().into_iter().map(|(path, text)| (path, names.fill_in_code(&text, language)));
     write_all(folder, own.chain(sdk(language)?))
 }

@@ -1,12 +1,12 @@
 //! Finds what a plugin has derived from secrets, such as a hash, by comparing the live preview with its replay.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use serde_json::Value;
 use trimtab_controller::{BoundSpec, Preview, PreviewedObject};
 use trimtab_plan::{FieldManager, Object, ObjectId, has_drawn_on_secrets, marks};
 
-use super::stand_ins::StandIns;
+use super::stand_ins::{StandIns, strings};
 
 /// `objects` have their stand-ins already, and `replay` is of those. The first is the parent.
 pub fn replace_derived(
@@ -16,8 +16,7 @@ pub fn replace_derived(
     replay: &Preview,
     stand_ins: &mut StandIns,
 ) {
-    let mut vouched = HashSet::new();
-    objects.iter().take(1).for_each(|parent| strings(&parent["spec"], &mut vouched));
+    let vouched = strings(&objects[0]["spec"]);
     for object in objects {
         let id = ObjectId::of(object);
         let [was, is] = [live, replay].map(|preview| find(preview, &id));
@@ -29,13 +28,11 @@ pub fn replace_derived(
         let schema = bound.dependents_of(&id.kind).map(|watches| &watches.info.schema);
         if let Some(schema) = schema.filter(|_| has_drawn_on_secrets(object) && !id.kind.is_secret()) {
             let mut part = FieldManager { schema, name: &bound.policy.manager, subresource: "" }.held(object);
-            let (mut held, mut known) = (HashSet::new(), vouched.clone());
             json_patch::merge(
                 &mut part,
                 &serde_json::json!({"metadata": {"ownerReferences": null, "annotations": {marks::PARENT: null, marks::STATE: null}}}),
             );
-            strings(&part, &mut held);
-            [new, &object.metadata()["labels"]].into_iter().for_each(|value| strings(value, &mut known));
+            let (held, known) = (strings(&part), &(&vouched | &strings(new)) | &strings(&object.metadata()["labels"]));
             let keys = object.metadata()["managedFields"].to_string();
             let mut unknown =
                 Vec::from_iter(held.difference(&known).filter(|text| !keys.contains(&format!("\\\"{text}\\\""))));
@@ -66,11 +63,6 @@ pub fn replace_derived(
 
 fn find<'p>(preview: &'p Preview, id: &ObjectId) -> Option<&'p PreviewedObject> {
     [&preview.parent].into_iter().chain(&preview.dependents).chain(&preview.references).find(|object| object.id == *id)
-}
-
-fn strings(value: &Value, found: &mut HashSet<String>) {
-    found.extend(value.as_str().map(str::to_owned));
-    value.members().map(|(_, below)| below).chain(value.items()).for_each(|below| strings(below, found));
 }
 
 /// The strings that stand in the same place and differ.

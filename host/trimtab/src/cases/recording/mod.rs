@@ -50,6 +50,7 @@ pub async fn record(
     // What the plugin is about to put into a Secret is as secret, wherever it has it from.
     let declared = live.dependents.iter().filter(|one| one.id.kind.is_secret()).filter_map(|one| one.body.as_ref());
     declared.for_each(|secret| _ = stand_ins.in_object(secret));
+    stand_ins.vouch_for(&objects[0]["spec"]);
     let answers = script::script(std::mem::take(&mut exchanges.0.lock()), bound.spec(), &mut stand_ins);
     objects.iter_mut().for_each(|object| *object = stand_ins.in_object(object));
     let env = module.source.env.iter().map(|(name, value)| (name.clone(), stand_ins.in_text(value)));

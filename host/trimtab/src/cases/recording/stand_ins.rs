@@ -29,6 +29,8 @@ pub struct StandIns {
     count: usize,
     /// Names, which a case cannot do without. A secret that equals one is replaced only in its Secret.
     public: HashSet<String>,
+    /// What users have written. A service that repeats it tells no secret.
+    vouched: HashSet<String>,
 }
 
 impl StandIns {
@@ -44,9 +46,17 @@ impl StandIns {
         stand_ins
     }
 
+    /// These stay, unless they are known as secrets already.
+    pub fn vouch_for(&mut self, value: &Value) {
+        self.vouched.extend(strings(value).into_iter().filter(|text| !self.given.contains_key(text)));
+    }
+
     /// For a value that is secret as a whole. JSON keeps its shape, and text its lines.
     pub fn for_content(&mut self, content: &[u8]) -> String {
         let text = String::from_utf8_lossy(content);
+        if self.vouched.contains(&*text) {
+            return text.into();
+        }
         let made_up = match serde_json::from_slice(content) {
             Ok(json @ (Value::Object(_) | Value::Array(_))) => self.for_json(&json).to_string(),
             _ if str::from_utf8(content).is_err() => self.for_text(&BASE64_STANDARD.encode(content)),
@@ -166,6 +176,11 @@ impl StandIns {
         shown.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut).map(|all| all.remove(LAST_APPLIED));
         shown
     }
+}
+
+pub fn strings(value: &Value) -> HashSet<String> {
+    let below = value.members().map(|(_, below)| below).chain(value.items()).flat_map(strings);
+    below.chain(value.as_str().map(str::to_owned)).collect()
 }
 
 #[cfg(test)]

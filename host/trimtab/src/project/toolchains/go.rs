@@ -17,7 +17,7 @@ use crate::project::embedded::{files, write_all};
 use crate::project::progress::step;
 
 const ADVICE: &str = "install Go 1.26 or later";
-/// A program that imports it is a component. Any other is a handler.
+/// A program that imports it, or a package under it, is a component. Any other is a handler.
 const SDK: &str = "trimtab.dev/sdk/plugin";
 const AS_LIBRARY: [&str; 2] = ["-buildmode=c-shared", "-ldflags=-s -w -checklinkname=0"];
 const TOOLS: &str = "sigs.k8s.io/controller-tools";
@@ -28,7 +28,7 @@ pub async fn build(build: &Build<'_>) -> Result<Built> {
     let mut list = go_for_wasm(build, ADVICE)?;
     let imports =
         output_of("fetching Go modules", list.args(["list", "-deps"]).args(fetching).stdout(Stdio::piped())).await?;
-    let is_component = String::from_utf8_lossy(&imports).lines().any(|package| package == SDK);
+    let is_component = String::from_utf8_lossy(&imports).lines().any(|package| package.starts_with(SDK));
 
     let mut compile = go_build(build, ADVICE)?;
     compile.args(fetching).args(["-tags", "timetzdata"]).args(if is_component {
