@@ -27,8 +27,7 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: Certificate keeps a key and a certificate in the Secret of its
-          name.
+        description: Certificate keeps a key and a certificate in the Secret of its name.
         properties:
           apiVersion:
             description: |-
@@ -50,8 +49,9 @@ spec:
           spec:
             properties:
               caSecretName:
-                description: A Secret with the authority's tls.crt and tls.key. Without
-                  one, the certificate signs itself.
+                description: >-
+                  A Secret with the authority's tls.crt and tls.key. Without one, the certificate
+                  signs itself.
                 type: string
               dnsNames:
                 description: The names that it is for.
@@ -63,8 +63,7 @@ spec:
                 x-kubernetes-list-type: set
               duration:
                 default: 2160h
-                description: How long it is valid. It is renewed after two thirds
-                  of that.
+                description: How long it is valid. It is renewed after two thirds of that.
                 type: string
                 x-kubernetes-validations:
                 - message: must be at least 10s
@@ -76,8 +75,9 @@ spec:
             properties:
               conditions:
                 items:
-                  description: Condition contains details for one aspect of the current
-                    state of this API Resource.
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
                   properties:
                     lastTransitionTime:
                       description: |-
@@ -120,7 +120,8 @@ spec:
                     type:
                       description: type of condition in CamelCase or in foo.example.com/CamelCase.
                       maxLength: 316
-                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                       type: string
                   required:
                   - lastTransitionTime
@@ -137,6 +138,8 @@ spec:
                 description: When the certificate in the Secret expires.
                 format: date-time
                 type: string
+              observedGeneration:
+                type: integer
             type: object
         required:
         - spec
