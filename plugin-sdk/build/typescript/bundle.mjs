@@ -8,6 +8,9 @@ import { PLACEHOLDER, stretches } from "./places.mjs";
 
 /** @import { Plugin, RolldownOptions } from "rolldown" */
 
+/** For Node's other modules, jco has portable ones. */
+const NEEDS_A_SYSTEM = /^(node:)?(child_process|cluster|dgram|dns|fs|http2?|https|net|tls|worker_threads)(\/|$)/;
+
 /**
  * @param {string} project
  * @param {string} placesFile
@@ -38,7 +41,7 @@ function onlyPortable(project) {
       if (importer && !isWritten) return null;
       const found = id.startsWith("node:") ? null : await this.resolve(id, importer, options);
       const isFile = found !== null && !found.external && existsSync(found.id);
-      if (importer && (isFile ? found.id.endsWith(".node") : isBuiltin(id) || id.endsWith(".node"))) {
+      if (importer && (isFile ? found.id.endsWith(".node") : NEEDS_A_SYSTEM.test(id) || id.endsWith(".node"))) {
         this.error(`cannot bundle: ${refusal(project, importer, id)}`);
       }
       if (isFile) reached.add(found.id);
@@ -72,7 +75,7 @@ function refusal(project, importer, id) {
     return `${who} has native code, which cannot run in WebAssembly; use a package in pure JavaScript`;
   }
   if (!isBuiltin(id)) return `${who} imports ${id}, which cannot be found`;
-  return `${who} imports ${id}, but a plugin does not run in Node.js; use web APIs, or a package that runs in browsers`;
+  return `${who} imports ${id}, which a plugin lacks; use web APIs, or a package that runs in browsers`;
 }
 
 /** @param {string} folder */

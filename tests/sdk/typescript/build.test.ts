@@ -51,7 +51,7 @@ test("only what can run in a call is bundled", async () => {
   };
   assert.match(await bundle("events"), /a package with the name/);
   const cases: [string, RegExp][] = [
-    ["node:crypto", /plugin\.ts imports node:crypto, but a plugin does not run in Node\.js/],
+    ["node:fs", /plugin\.ts imports node:fs, which a plugin lacks/],
     ["files", /the package files imports fs/],
     ["addon", /the package addon has native code/],
     ["@a/loader", /the package @a\/loader has native code/],
