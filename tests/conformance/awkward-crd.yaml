@@ -7,7 +7,7 @@ spec:
   scope: Cluster
   names: {kind: Catalog, plural: lists, listKind: Catalogs}
   versions:
-  - {name: v1alpha1, served: false, storage: false, schema: {openAPIV3Schema: {type: object}}}
+  - {name: v1alpha1, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}}
   - name: v2
     served: true
     storage: true

@@ -38,7 +38,7 @@ async fn run(words: &[&str]) -> Result<()> {
     match words {
         ["floor"] => floor::write_all(Floor::Bare).await,
         ["marked-floor"] => floor::write_all(Floor::Marked).await,
-        ["micro"] => micro::measure(&Programs::prepare()?, samples).await,
+        ["micro"] => micro::measure(&Programs::prepare()?, samples).await.and_then(|()| report::write_micro(samples)),
         ["scale"] => scale(&Programs::prepare()?, samples).await,
         ["helm", rounds @ ..] if rounds.len() < 2 => {
             let rounds = rounds.first().map_or(Ok(ROUNDS), |rounds| rounds.parse())?;

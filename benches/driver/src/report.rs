@@ -22,11 +22,14 @@ pub fn write(samples: &Samples) -> Result<()> {
         side_by_side(samples),
         comparisons(samples),
         needless_writes(samples),
-        micro(samples),
     ]
     .join("\n");
     fs::write(docs.join("performance.svg"), chart::draw(samples))?;
-    replace("cargo xtask bench", &tables)
+    replace("cargo xtask bench", &tables).and_then(|()| write_micro(samples))
+}
+
+pub fn write_micro(samples: &Samples) -> Result<()> {
+    replace("cargo xtask bench micro", &micro(samples))
 }
 
 /// Rewrites the part of the page that this command writes.
@@ -111,7 +114,6 @@ fn comparisons(samples: &Samples) -> String {
         "When idle",
         ours(LARGE, "drift-p99"),
     );
-    row("One `webapp` call, µs", samples.median("call Rust µs"), "Native code", samples.median("call native µs"));
     for (measure, title) in [("cpu", "CPU seconds"), ("memory", "Peak MiB")] {
         row(
             &format!("{title}, {LARGE} Bundles"),
@@ -145,7 +147,7 @@ fn micro(samples: &Samples) -> String {
         ("The same for an unchanged one", "plan rest"),
     ];
     let rows = calls.into_iter().chain(others.map(|(title, name)| (title.into(), name.into())));
-    String::from("| | µs |\n|---|---|\n")
+    format!("On {}.\n\n| | µs |\n|---|---|\n", usage::hardware())
         + &String::from_iter(
             rows.map(|(title, name)| format!("| {title} | {} |\n", samples.shown(&format!("{name} µs")))),
         )

@@ -83,7 +83,7 @@ fn failures(world: &World, language: &str) {
         "typescript" => {
             [("crash", "PluginError", format!("RangeError: {TEXT}")), ("crash", "PluginError", " (plugin.ts:".into())]
         }
-        _ => [("crash", "PluginError", TEXT.into()), ("crash", "PluginError", " (main.go:".into())],
+        _ => [("crash", "PluginTrapped", TEXT.into()), ("crash", "PluginTrapped", " (main.go:".into())],
     });
     cases.push(("spin", "LimitExceeded", "spinning".into()));
     cases.extend((language != "rust").then(|| ("forget", "PluginError", "the hook ".into())));
@@ -129,7 +129,7 @@ fn deletion(world: &World) {
 }
 
 fn admission(world: &World) {
-    world.register_webhooks(&["-f", "reconciler.yaml"]);
+    world.register_webhooks(&["-f", "reconciler.yaml", "--discover"]);
     world.expect_denial(&probe("q", "deny"), "no CREATE");
     world.until(|| {
         let (_, told) =

@@ -92,12 +92,8 @@ fn a_teams_namespace_outlasts_it_and_its_access_does_not() {
 fn the_port_from_kubebuilder_is_what_its_page_shows() {
     let page = std::fs::read_to_string(repository("docs/from-kubebuilder.md")).unwrap();
     let world = run_project("from-kubebuilder", "go");
-    let files = std::fs::read_dir(world.path("from-kubebuilder")).unwrap().map(|entry| entry.unwrap().path());
-    let source = String::from_iter(
-        files
-            .filter(|file| file.extension().is_some_and(|ending| ending == "go"))
-            .map(|file| std::fs::read_to_string(file).unwrap()),
-    );
+    let files = walkdir::WalkDir::new(repository("examples/from-kubebuilder")).into_iter().flatten();
+    let source = String::from_iter(files.flat_map(|file| std::fs::read_to_string(file.path())));
     let blocks = Vec::from_iter(page.split("```go\n").skip(1).filter_map(|rest| rest.split("```").next()));
     assert!(!blocks.is_empty());
     blocks.iter().for_each(|block| assert!(source.contains(block), "the project lacks:\n{block}"));

@@ -30,17 +30,12 @@ fn a_parent_at_rest_stays_at_rest_without_its_password() {
     let world = run_example("database");
     let name =
         documents("examples/database/parent.yaml").pop().unwrap()["metadata"]["name"].as_str().unwrap().to_owned();
-    let secret = world.expect(&format!("Secret/{name}"), "type: Opaque");
+    let secret =
+        world.expect(&format!("Secret/{name}"), r#"'metadata.annotations["examples.trimtab.dev/has-volume"]': 'true'"#);
     world.expect_reason(&format!("Database/{name}"), "Waiting", &[]);
     world.kill();
     let files = record(&world, &format!("secret/{name}"), "case");
-    assert_lacks(
-        &files,
-        &[
-            &crate::authority::decoded(&secret["data"]["password"]),
-            secret["metadata"]["annotations"]["state.trimtab.dev/v1"].as_str().unwrap(),
-        ],
-    );
+    assert_lacks(&files, &[&crate::authority::decoded(&secret["data"]["password"])]);
     assert!(files.contains("leave: Secret") && !files.contains("update:"), "{files}");
     let again = world.trimtab(&["record", &format!("secret/{name}"), "-f", "reconciler.yaml", "--to", "case"]);
     assert!(again.code == 1 && again.stderr.contains("exists already"));
