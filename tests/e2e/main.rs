@@ -8,6 +8,7 @@ mod brake;
 mod cases;
 mod contract;
 mod conversion;
+mod costs;
 mod deep_parents;
 mod diff;
 mod dry_runs;

@@ -30,7 +30,7 @@ fn start(world: &World, flags: &[&str]) {
     world.spawn(command.args(flags).env("TRIMTAB_MEMORY_LIMIT", (1 << 30).to_string()));
 }
 
-fn host_mib(world: &World, field: &str) -> u64 {
+pub fn host_mib(world: &World, field: &str) -> u64 {
     let status = fs::read_to_string(format!("/proc/{}/status", world.with_host(|host| host.id()))).unwrap();
     status.split(field).nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
 }

@@ -17,12 +17,13 @@ use trimtab_plan::{ApiStatus, GroupKind, Object, Write};
 use crate::apply_body::for_yaml_parser;
 use crate::cached::parse_or_cut;
 use crate::connection::Client;
+use crate::list_reader::ListReader;
 use crate::notices::Notices;
 use crate::throttling::Throttling;
 use crate::{ApiError, Attempt, Connection, MAX_ATTEMPTS, Response, Snapshot, Url, retry_on_conflict};
 
 const DEADLINE: Duration = Duration::from_secs(60);
-/// A page of 500 objects of the largest size that etcd takes.
+/// Of all but lists and watches, which are read object by object.
 const MAX_RESPONSE_BYTES: usize = 1 << 30;
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 pub(crate) const JSON: &str = "application/json";
@@ -71,11 +72,9 @@ impl<'b> From<&'b Write> for WriteRequest<'b> {
 }
 
 #[derive(Deserialize)]
-struct Page<'j> {
+struct Page {
     #[serde(default)]
     metadata: Position,
-    #[serde(borrow)]
-    items: Option<Vec<&'j RawValue>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -175,10 +174,8 @@ impl Api {
         mut keep: impl FnMut(Value) -> Option<T>,
     ) -> Result<Vec<T>, ApiError> {
         let mut kept = Vec::new();
-        let take = |items: Vec<&RawValue>| {
-            for item in items {
-                kept.extend(keep(parse_or_cut(item.get()).map_err(ApiError::unreadable)?));
-            }
+        let take = |item: &str| {
+            kept.extend(keep(parse_or_cut(item).map_err(ApiError::unreadable)?));
             Ok(())
         };
         self.pages(url, metadata_only, take).await.map(|_| kept)
@@ -189,14 +186,22 @@ impl Api {
         &self,
         url: &Url,
         metadata_only: bool,
-        mut take: impl FnMut(Vec<&RawValue>) -> Result<(), ApiError>,
+        mut take: impl FnMut(&str) -> Result<(), ApiError>,
     ) -> Result<String, ApiError> {
         let mut next = String::new();
         loop {
             let url = url.clone().query("limit", "500").query("continue", &next);
-            let json = self.read(&url, if metadata_only { METADATA_LIST } else { JSON }).await?;
-            let page: Page<'_> = serde_json::from_slice(&json).map_err(ApiError::unreadable)?;
-            take(page.items.unwrap_or_default())?;
+            let mut reader = ListReader::default();
+            let read = async {
+                let mut body = self.open(&url, if metadata_only { METADATA_LIST } else { JSON }).await?;
+                while let Some(frame) = body.frame().await {
+                    let frame = frame.map_err(|error| self.unreachable(&error))?;
+                    reader.read(frame.data_ref().map_or(&[], |data| data), &mut take)?;
+                }
+                Ok(())
+            };
+            self.in_time(&url, DEADLINE, read).await?;
+            let page: Page = serde_json::from_slice(&reader.rest).map_err(ApiError::unreadable)?;
             next = page.metadata.r#continue;
             if next.is_empty() {
                 return Ok(page.metadata.resource_version);

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -76,8 +76,9 @@ pub struct Cached {
     /// The key of its claim on a resource outside the cluster.
     pub claim: Option<u64>,
     labels: Box<[(Box<str>, Box<str>)]>,
-    /// Absent in a metadata-only cache, since annotations may repeat a Secret's data.
-    json: Option<Box<str>>,
+    /// A metadata-only cache has none of it until it is [loaded](crate::WatchSet::load), since annotations may repeat a
+    /// Secret's data.
+    json: OnceLock<Box<str>>,
 }
 
 #[derive(Deserialize)]
@@ -154,12 +155,21 @@ impl Cached {
             parent,
             claim: claim.and_then(|claim| serde_json::from_str::<OwnershipRecord>(&claim).ok()?.key()),
             labels: metadata.labels.into_iter().flatten().collect(),
-            json,
+            json: json.map(OnceLock::from).unwrap_or_default(),
         }
     }
 
     pub(crate) fn json(&self) -> Option<&str> {
-        self.json.as_deref()
+        self.json.get().map(|json| &**json)
+    }
+
+    pub(crate) fn with_json(self, json: String) -> Self {
+        Self { json: json.into_boxed_str().into(), ..self }
+    }
+
+    /// Keeps the body of the same version.
+    pub(crate) fn fill_from(&self, whole: &Self) {
+        whole.json().filter(|_| whole.stamp == self.stamp).map(|json| self.json.get_or_init(|| json.into()));
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
@@ -172,7 +182,7 @@ impl Cached {
 
     /// `None` in a metadata-only cache, or if the object is nested [`TOO_DEEP`].
     pub fn value(&self) -> Option<Value> {
-        serde_json::from_str(self.json.as_ref()?).ok()
+        serde_json::from_str(self.json()?).ok()
     }
 
     /// For a parent, which must get its conditions and lose its finalizer however deep it is. The lists and maps at the

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use serde_json::value::RawValue;
 use trimtab_plan::{KindInfo, Selector};
 
 use crate::{Api, ApiError, Cached, Url};
@@ -44,11 +43,9 @@ impl Lookup {
         let by_name = self.name.as_ref().map(|name| format!("metadata.name={}", escaped(name))).unwrap_or_default();
         let url = Url::collection(info, namespace).query("fieldSelector", &by_name);
         let mut objects = Vec::new();
-        let mut take = |items: Vec<&RawValue>| {
-            for item in items {
-                let object = Cached::parse(item.get(), info, bodies).map_err(ApiError::unreadable)?;
-                objects.extend(self.matches(&object).then(|| Arc::new(object)));
-            }
+        let mut take = |item: &str| {
+            let object = Cached::parse(item, info, bodies).map_err(ApiError::unreadable)?;
+            objects.extend(self.matches(&object).then(|| Arc::new(object)));
             Ok(())
         };
         let selected = url.clone().query("labelSelector", &self.selector.to_text().unwrap_or_default());

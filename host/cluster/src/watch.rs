@@ -182,14 +182,13 @@ impl Watcher {
     async fn list(&self) -> Result<String, ApiError> {
         let (mut objects, started) = (Vec::new(), Instant::now());
         let earlier = self.store.before_list();
-        let take = |items: Vec<&RawValue>| {
+        let take = |item: &str| {
             self.mark_alive();
-            for item in items {
-                objects.extend(Some(self.parse(item.get())?).filter(|object| self.filter.admits(object)));
-            }
+            objects.extend(Some(self.parse(item)?).filter(|object| self.filter.admits(object)));
             Ok(())
         };
         let version = self.api.pages(&self.url(), !self.filter.keeps_bodies(), take).await?;
+        self.mark_alive();
         self.store.listed(objects, version.parse().unwrap_or(0), &earlier);
         self.health.lock().listed = started;
         Ok(version)
@@ -239,7 +238,8 @@ impl Watcher {
     }
 
     fn parse(&self, object: &str) -> Result<Arc<Cached>, ApiError> {
-        Cached::parse(object, &self.info, self.filter.keeps_bodies()).map(Arc::new).map_err(ApiError::unreadable)
+        let cached = Cached::parse(object, &self.info, self.filter.keeps_bodies()).map_err(ApiError::unreadable)?;
+        Ok(self.filter.reduce(cached).into())
     }
 
     fn url(&self) -> Url {
@@ -247,7 +247,7 @@ impl Watcher {
         match &self.filter {
             Filter::Dependents(_) => url.query("labelSelector", marks::RECONCILER),
             Filter::Named(name) => url.query("fieldSelector", &format!("metadata.name={name}")),
-            Filter::Share(_) | Filter::Metadata => url,
+            Filter::Share(_) | Filter::Selected(..) | Filter::Metadata => url,
         }
     }
 

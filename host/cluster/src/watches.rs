@@ -5,13 +5,14 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use serde_json::Value;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 use trimtab_plan::{GroupKind, KindInfo, ObjectId};
 
 use crate::store::Store;
 use crate::watch::{Outcome, Watcher};
-use crate::{Api, ApiError, Cached, Discovery, Filter, Key, Listed, Listener, Lookup, Response, WatchHealth};
+use crate::{Api, ApiError, Cached, Discovery, Filter, Key, Listed, Listener, Lookup, Response, Url, WatchHealth};
 
 struct Watch {
     api_version: String,
@@ -216,6 +217,21 @@ impl WatchSet {
             all.version = listed.version;
         }
         Ok(all)
+    }
+
+    /// An object of a metadata-only cache, which keeps it until it changes. The server may have a later version, or none.
+    pub async fn load(&self, api: &Api, cached: &Cached) -> Result<Option<Value>, ApiError> {
+        let Key { namespace, name } = &cached.key;
+        // Secrets stay out of memory, and their grant has `get`.
+        if self.info.kind.is_secret() {
+            return api.get(&Url::object(&self.info, namespace, name)).await;
+        }
+        let Some(whole) = Lookup::named(namespace, name).ask(api, &self.info, namespace, true).await?.objects.pop()
+        else {
+            return Ok(None);
+        };
+        cached.fill_from(&whole);
+        serde_json::from_str(whole.json().unwrap_or_default()).map_err(ApiError::unreadable)
     }
 
     pub fn of_parent(&self, mark: &str) -> Vec<Arc<Cached>> {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use trimtab_cluster::{ApiError, Cluster, Discovery, Filter, Key, Shard, Url, WatchSet};
 use trimtab_plan::{
     DependentKind, DependentOptions, GroupKind, KindInfo, Object, ObjectId, Parent, ParentKind, Policy, Problem,
-    ReferenceKind, UserRules, marks, reconciler_rules,
+    ReferenceKind, Selector, UserRules, marks, reconciler_rules,
 };
 use trimtab_spec::{ObjectName, Reconciler, Reference, Role, Spec, dependents_fault, scope, stash_place};
 
@@ -77,13 +77,20 @@ impl BoundSpec {
             cluster.watches.open(info, scope(spec, globs.as_ref()), filter)
         };
         let open_reference = |(entry, info): (&Reference, Option<Arc<KindInfo>>)| {
-            info.map(|info| {
-                open(
-                    &info,
-                    &entry.namespaces,
-                    if info.kind.is_secret() { Filter::Metadata } else { Filter::EVERYTHING },
-                )
-            })
+            // Few of a kind are named by a parent. Patches and evictions are planned on the cache.
+            let is_sparse = entry.name_field_path.is_some() && entry.writable.is_empty() && !entry.evictable;
+            let filter = |info: &KindInfo| {
+                if is_sparse || info.kind.is_secret() { Filter::Metadata } else { Filter::EVERYTHING }
+            };
+            info.map(|info| open(&info, &entry.namespaces, filter(&info)))
+        };
+        // An observer is called for a parent that no longer matches, and has no finalizer to show that.
+        let selects_all =
+            policy.selection.labels == Selector::default() && policy.selection.annotations == Selector::default();
+        let of_parents = if selects_all || policy.observe {
+            Filter::Share(shard)
+        } else {
+            Filter::Selected(shard, policy.selection.clone())
         };
         let mut dependents = Vec::new();
         for kind in kinds {
@@ -100,7 +107,7 @@ impl BoundSpec {
         let bound = Self {
             evictable: Mutex::default(),
             leftovers: Mutex::default(),
-            parents: open(&parent, &None, Filter::Share(shard)),
+            parents: open(&parent, &None, of_parents),
             dependents,
             stashes: kinds.iter().filter_map(open_stash).collect(),
             references: spec.references.iter().zip(infos).map(open_reference).collect(),

@@ -1,7 +1,7 @@
 //! The problems that requests to the API server cause.
 
 use serde_json::Value;
-use trimtab_cluster::{ApiError, MAX_ATTEMPTS, TOO_DEEP, is_cut};
+use trimtab_cluster::{ApiError, MAX_ATTEMPTS, TOO_DEEP, is_cut, is_outline};
 use trimtab_plan::{Problem, Reason, marks};
 
 pub fn unavailable(action: &str, error: &ApiError) -> Problem {
@@ -10,6 +10,9 @@ pub fn unavailable(action: &str, error: &ApiError) -> Problem {
 
 /// No plugin may act on a parent of which a part is missing.
 pub fn require_whole(parent: &Value) -> Result<(), Problem> {
+    if is_outline(parent) {
+        return Err(Reason::Waiting.because("the cache has only its metadata yet").retried());
+    }
     if !is_cut(parent) {
         return Ok(());
     }

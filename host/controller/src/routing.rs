@@ -100,6 +100,9 @@ impl Router {
         if change.versions().any(|object| object.parent.is_none()) {
             self.reference_changed(bound, info, change);
         }
+        if self.is_idle(bound, info, change) {
+            return;
+        }
         for object in change.versions() {
             let Some(parent) = parent_of(bound, object) else { continue };
             if change.after.is_some() && change.origin != Origin::Response {
@@ -113,6 +116,19 @@ impl Router {
             };
             self.trigger(&parent, trigger);
         }
+    }
+
+    /// Whether the reconcile would end as the last one did. Most changes in a cluster are such news of a status.
+    fn is_idle(&self, bound: &BoundSpec, info: &KindInfo, change: &Change) -> bool {
+        let check = || {
+            let (before, after) =
+                change.before.as_ref().zip(change.after.as_ref()).filter(|_| change.origin == Origin::Watch)?;
+            let parent = parent_of(bound, after)?;
+            self.interests.lock().resting.get(&parent).filter(|read| !read.contains(&info.kind))?;
+            let kind = bound.policy.dependent_in_version(&info.kind, &info.api_version)?;
+            Some(kind.is_idle_change(&bound.policy.manager, &before.value()?, &after.value()?))
+        };
+        check().unwrap_or(false)
     }
 
     fn reference_changed(&self, _: &BoundSpec, info: &KindInfo, change: &Change) {

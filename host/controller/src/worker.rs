@@ -171,6 +171,7 @@ async fn reconcile_key(
     };
     let braking = config.brakes.then_some(Braking { brake: &shared.brake, suspicion, postponement });
 
+    let is_syncing = need == Need::Sync;
     let span = trace_span!("reconcile", reconciler = bound.name(), parent = %key, result = field::Empty);
     let report = reconcile(Reconciling { braking, ..with }, parent, need, &mut memory).instrument(span.clone()).await;
     let reason = report.reason.or(rests.then_some(Reason::Paused));
@@ -189,6 +190,9 @@ async fn reconcile_key(
     if let Some(split) = untried.filter(|_| is_new) {
         shared.outcomes.note(split, key, &report);
     }
+    if is_syncing && memory.unwatched.is_empty() && config.split.is_none() && is_at_rest(&report) {
+        interests.lock().resting.insert(key.clone(), report.context.kinds_read.lock().iter().cloned().collect());
+    }
     let mut requeue = report.requeue;
     let Some(reason) = reason else { return (requeue, false) };
     if !memory.unwatched.is_empty() || !is_stored {
@@ -199,6 +203,14 @@ async fn reconcile_key(
     requeue.resync = bound.spec().resync_period().filter(|_| !is_refused);
     shared.memories.lock().insert(key.clone(), memory);
     (requeue, is_synced)
+}
+
+/// A plugin that sends requests may learn something new when a dependent reports.
+fn is_at_rest(Report { reason, context, progress, requeue, .. }: &Report) -> bool {
+    *reason == Some(Reason::Synced)
+        && progress.summary.deferred.is_empty()
+        && context.requests.sent().is_none()
+        && !(requeue.retry.is_some() || requeue.damped.is_some() || requeue.read_own_write)
 }
 
 /// In an Event, since that works for every kind of parent and needs no further right.

@@ -11,8 +11,8 @@ use crate::object::is_empty_collection;
 use crate::ready_when::ReadyWhen;
 use crate::rules::{Ignorable, ignorable, writable};
 use crate::{
-    Effect, GroupKind, KindInfo, Object, Path, PathError, Readiness, Rule, Schema, Source, or_default, readiness,
-    reconciler_rules,
+    Effect, GroupKind, KindInfo, Object, Path, PathError, Readiness, Rule, Schema, Settled, Source, or_default,
+    readiness, reconciler_rules,
 };
 
 /// A kind that the plugin may return, and the rules for its objects.
@@ -170,6 +170,14 @@ impl DependentKind {
             Readiness::Ready if self.awaits_status(live) => Readiness::Pending("has no status yet".into()),
             judged => judged,
         }
+    }
+
+    /// Whether a change is only to the status, and leaves the object as ready as it was. No plan then differs.
+    pub fn is_idle_change(&self, manager: &str, before: &Value, after: &Value) -> bool {
+        // Without the subresource, an output can have a status of its own.
+        let with_status = self.info.as_ref().is_none_or(|info| !info.status_subresource);
+        let [old, new] = [before, after].map(|live| Settled::new(0, live, manager, with_status));
+        old.is_some() && old == new && self.readiness(before) == self.readiness(after)
     }
 
     /// Whether the schema promises that a controller reports on the object, and none has.

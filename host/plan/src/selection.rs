@@ -13,7 +13,7 @@ pub enum OnUnmatch {
     Finalize,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Selection {
     pub labels: Selector,
     pub annotations: Selector,

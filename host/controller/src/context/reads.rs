@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
-use trimtab_cluster::{ApiError, Key, Listed, Lookup, Url, WatchSet, is_cut};
+use trimtab_cluster::{ApiError, Key, Listed, Lookup, WatchSet, is_cut};
 use trimtab_contract::{Kind, Query, ReadError, ReadErrorReason};
 use trimtab_plan::{GroupKind, Object, ObjectId, is_inherited, is_ours, is_restored, is_shared_by};
 use trimtab_spec::{Reference, is_dns_label};
@@ -169,7 +169,7 @@ async fn read_reference(
         tokio::task::coop::consume_budget().await;
         let object = match cached.value() {
             Some(object) => Some(object),
-            None => match context.bound.cluster.api.get(&Url::object(&watches.info, namespace, name)).await {
+            None => match watches.load(&context.bound.cluster.api, cached).await {
                 Ok(object) => object,
                 Err(error) => {
                     let lookup = Lookup::named(namespace, name);

@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use serde_json::Value;
+use trimtab_cluster::{Key, is_outline};
 use trimtab_contract::Cause;
 use trimtab_plan::external::{OwnershipRecord, retains};
 use trimtab_plan::{Need, Object, ObjectId, Problem, Reason, Summary, marks, need, stash};
@@ -87,6 +88,10 @@ impl Revision {
         if parent.is_terminating() || !bound.spec().resource.watches(parent.metadata()["namespace"].text()) {
             return Forecast::default();
         }
+        // It may come from the cache of another revision, which does not select it.
+        let whole =
+            is_outline(parent).then(|| bound.parents.get(&Key::of(&ObjectId::of(parent)))?.value_or_cut()).flatten();
+        let parent = whole.as_ref().unwrap_or(parent);
         let actual = need(&bound.policy, parent, plugin.abilities(), false);
         let need = match actual.clone() {
             Need::Nothing => return Forecast::default(),

@@ -46,7 +46,10 @@ impl Player<'_> {
     pub async fn play(&self, steps: &[Step]) -> Result<Played> {
         for operator in self.operators {
             let (bound, module) = operator.bind(&self.server.cluster()).await?;
-            parents_as_given(&bound, &module).into_iter().for_each(|parent| _ = self.server.store(parent));
+            parents_as_given(&bound, &module)
+                .into_iter()
+                .filter(|parent| bound.policy.selection.selects(parent))
+                .for_each(|parent| _ = self.server.store(parent));
         }
         let (start, mut played, mut requeue) = (Step::default(), Played::default(), None);
         for (number, step) in (0..).zip([&start].into_iter().chain(steps)) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use serde_json::value::to_raw_value;
-use trimtab_cluster::{Cluster, Url};
+use trimtab_cluster::{Cluster, Url, is_outline};
 use trimtab_controller::BoundSpec;
 use trimtab_plan::Object;
 use trimtab_plugins::{Converter, Module};
@@ -44,7 +44,17 @@ pub async fn try_conversion(
     let versions = Vec::from_iter(group["versions"].items().iter().map(|version| version["groupVersion"].text()));
     let all = parents.list(None);
     for parent in all.iter().step_by(all.len().div_ceil(MAX_PARENTS).max(1)) {
-        let Some(object) = parent.value().and_then(|object| to_raw_value(&object).ok()) else { continue };
+        let whole = match parent.value() {
+            Some(outline) if is_outline(&outline) => {
+                everywhere.fetch(&parents.info, &parent.key.id(&parents.info)).await
+            }
+            whole => Ok(whole),
+        };
+        let object = match whole {
+            Ok(whole) => whole.and_then(|object| to_raw_value(&object).ok()),
+            Err(problem) => return failed(&problem.message),
+        };
+        let Some(object) = object else { continue };
         for version in &versions {
             let Ok(there) = old.convert(&object, version).await else { continue };
             for (object, version) in [(&object, *version), (&there, &parents.info.api_version)] {
