@@ -52,6 +52,12 @@ func TestNoSlipBecomesAnOutput(t *testing.T) {
 		"needs a kind and a name": func(*plugin.Context) (plugin.Objects, error) {
 			return plugin.Objects{plugin.Instruct(secrets.Named("a")).After(plugin.Object{})}, nil
 		},
+		"PluginError: the hook's error is a nil *plugin.Failure": func(*plugin.Context) (plugin.Objects, error) {
+			return plugin.Objects{}, (*plugin.Failure)(nil)
+		},
+		"is a nil *plugin.Failure": func(*plugin.Context) (plugin.Objects, error) {
+			return plugin.Objects{}, fmt.Errorf("wrapped: %w", (*plugin.Failure)(nil))
+		},
 		"Refused: in context: no": func(*plugin.Context) (plugin.Objects, error) {
 			return plugin.Objects{}, fmt.Errorf("in context: %w", plugin.Terminal("Refused", "no"))
 		},
@@ -126,9 +132,35 @@ func TestAValueIsGeneratedOnce(t *testing.T) {
 			return plugin.Objects{secret}, err
 		})
 		got := plugintest.Output[plugin.Object](t, result, "db", secrets)
-		ignored := got.Text("metadata", "annotations", "output.trimtab.dev/ignore-field-drift")
-		if got.Text("data", "the.key") != wanted || ignored != `data["the.key"]` {
+		generated := got.Text("metadata", "annotations", "output.trimtab.dev/generated")
+		if got.Text("data", "the.key") != wanted || generated != "the.key" {
 			t.Errorf("%s: %v", wanted, got)
+		}
+	}
+}
+
+func TestAnOutputCannotRemoveAGeneratedKey(t *testing.T) {
+	scene := plugintest.Scene{Parent: parsed(t, `{"metadata": {"name": "p", "namespace": "home"}}`)}
+	db := func() *plugin.Dependent { return plugin.Instruct(secrets.Named("db")) }
+	for index, row := range []struct {
+		output    any
+		isRefused bool
+	}{
+		{secrets.Named("db"), true},
+		{db().InNamespace("home"), true},
+		{db().InNamespace("other"), false},
+		{db().Named("other"), false},
+		{db().Hold(), false},
+		{parsed(t, `{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"k": "new"}}`), false},
+	} {
+		failure := plugintest.Reconcile(t, scene, func(cx *plugin.Context, _ plugin.Object) (plugin.Objects, error) {
+			_, err := db().GenerateOnce(cx, "k", func() ([]byte, error) { return []byte("new"), nil })
+			return plugin.Objects{row.output}, err
+		}).Failure
+		if (failure != nil) != row.isRefused {
+			t.Errorf("%d: %v", index, failure)
+		} else if failure != nil && !(failure.Terminal && strings.Contains(failure.Message, `Secret/db without its generated key "k"`)) {
+			t.Errorf("%d: %#v", index, failure)
 		}
 	}
 }

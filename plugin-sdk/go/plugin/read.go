@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"trimtab.dev/sdk/internal/abi"
 	"trimtab.dev/sdk/plugin/object"
 )
 
@@ -74,7 +75,7 @@ func query[T any](cx *Context, call func(_, _, _, _ string) ([]string, error), f
 func read[T any](cx *Context, named []Kind, call func(apiVersion, kind string) ([]string, error)) ([]T, error) {
 	kind, err := kindFor[T](named)
 	if err != nil {
-		return nil, cx.Fail(err)
+		return nil, cx.Fail(abi.Placed(err))
 	}
 	texts, err := call(kind.APIVersion, kind.Kind)
 	if err != nil {
@@ -83,7 +84,7 @@ func read[T any](cx *Context, named []Kind, call func(apiVersion, kind string) (
 	objects := make([]T, len(texts))
 	for index, text := range texts {
 		if err := json.Unmarshal([]byte(text), &objects[index]); err != nil {
-			return nil, cx.Fail(fmt.Errorf("cannot read a %s as %T: %w", kind.Kind, objects[index], err))
+			return nil, cx.Fail(abi.Placed(fmt.Errorf("cannot read a %s as %T: %w", kind.Kind, objects[index], err)))
 		}
 	}
 	return objects, nil

@@ -1,6 +1,10 @@
 package abi
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+	"reflect"
+)
 
 // Reply is the result of a hook. With no field set, it is an empty output.
 type Reply struct {
@@ -30,7 +34,33 @@ func FailureOf(err error) *Failure {
 	if err == nil {
 		return nil
 	}
+	if isNilPointer(err) {
+		err = nilPointerError(err, "")
+	}
 	known := &Failure{Reason: "PluginError"}
-	errors.As(err, &known)
+	if errors.As(err, &known) && known == nil {
+		return FailureOf(nilPointerError(known, ""))
+	}
 	return &Failure{known.Reason, err.Error(), known.Terminal}
+}
+
+// Returned is a hook's error. A nil pointer in it, which Go does not take for nil, is blamed on the hook.
+func Returned(err error, hook any) error {
+	if isNilPointer(err) {
+		return nilPointerError(err, placeOfFunction(hook))
+	}
+	return err
+}
+
+func isNilPointer(err error) bool {
+	value := reflect.ValueOf(err)
+	return value.Kind() == reflect.Pointer && value.IsNil()
+}
+
+func nilPointerError(err error, place string) error {
+	name := fmt.Sprintf("%T", err)
+	if _, isFailure := err.(*Failure); isFailure {
+		name = "*plugin.Failure"
+	}
+	return fmt.Errorf("the hook's error is a nil %s, which is not nil as an error; return a plain nil%s", name, place)
 }

@@ -11,6 +11,7 @@ type Handle interface {
 // Serve surrounds the body of an export, which ends with one of the functions below.
 func Serve(handle Handle, body func() unsafe.Pointer) unsafe.Pointer {
 	defer reportPanic(handle)
+	hideStacks()
 	Reseed()
 	reply := body()
 	handle.drop()

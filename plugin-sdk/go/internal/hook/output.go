@@ -16,7 +16,7 @@ import (
 func Reconcile[Parent any, Output ~[]any](calls abi.Host, hook func(*host.Context, Parent) (Output, error)) abi.Reply {
 	return Finalize(calls, func(cx *host.Context, parent Parent) (Output, bool, error) {
 		objects, err := hook(cx, parent)
-		return objects, false, err
+		return objects, false, abi.Returned(err, hook)
 	})
 }
 
@@ -28,6 +28,7 @@ func Finalize[Parent any, Output ~[]any](calls abi.Host, hook func(*host.Context
 	}
 	cx := host.NewContext(calls)
 	objects, done, err := hook(cx, parent)
+	err = abi.Returned(err, hook)
 	// A bare []any is taken at its word.
 	if _, isBare := any(objects).([]any); !isBare && err == nil {
 		if err = cx.Err(); err == nil && objects == nil && !done {
@@ -47,6 +48,9 @@ func Finalize[Parent any, Output ~[]any](calls abi.Host, hook func(*host.Context
 			return abi.Failed(abi.Terminal("InvalidOutput", fmt.Sprintf("output[%d] (%T): %v", index, one, err)))
 		}
 		reply.Objects = append(reply.Objects, string(text))
+	}
+	if err := cx.CheckKeys(reply.Objects); err != nil && !done {
+		return abi.Failed(err)
 	}
 	return reply
 }

@@ -26,7 +26,7 @@ func Validate[Parent any](calls abi.Host, raw string, hook func(*host.Context, h
 	cx := host.NewContext(calls)
 	request := host.Request[Parent]{Object: parent, Operation: asked.Operation, User: asked.UserInfo.Username, Raw: []byte(raw)}
 	if err := hook(cx, request); err != nil {
-		return err
+		return abi.Returned(err, hook)
 	}
 	return cx.Err()
 }
@@ -36,7 +36,7 @@ func Mutate[Parent, Patch any](calls abi.Host, raw string, hook func(*host.Conte
 	var patch Patch
 	err := Validate(calls, raw, func(cx *host.Context, request host.Request[Parent]) (err error) {
 		patch, err = hook(cx, request)
-		return err
+		return abi.Returned(err, hook)
 	})
 	if err != nil {
 		return "", err
@@ -60,7 +60,7 @@ func Convert[From, To any](text, apiVersion string, hook func(From, string) (To,
 	}
 	to, err := hook(from, apiVersion)
 	if err != nil {
-		return "", err
+		return "", abi.Returned(err, hook)
 	}
 	converted, err := object.Marshal(to)
 	if string(converted) == "null" {

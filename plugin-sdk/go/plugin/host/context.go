@@ -18,8 +18,9 @@ type Calls = abi.Host
 // Context is the host, for the length of one call. What is read through it, a miss too, causes another call when it
 // changes.
 type Context struct {
-	calls  Calls
-	faults []error
+	calls     Calls
+	faults    []error
+	generated []secretKey
 }
 
 // NewContext is for tests. Package plugintest calls it.
@@ -91,7 +92,7 @@ func (cx *Context) Serves(kind object.Kind) (bool, error) {
 
 // Managed reads the fields of the parent that this plugin has set, ready to change and give to SetParent.
 func (cx *Context) Managed(into any) error {
-	return cx.Fail(json.Unmarshal([]byte(cx.calls.Managed()), into))
+	return cx.Fail(abi.Placed(json.Unmarshal([]byte(cx.calls.Managed()), into)))
 }
 
 // WriteError says why an object of an earlier output was not written.
@@ -104,7 +105,7 @@ type WriteError struct {
 // WriteErrors stay until the same write works, or the parent is edited.
 func (cx *Context) WriteErrors() (refused []WriteError, err error) {
 	err = json.Unmarshal([]byte(cx.calls.WriteErrors()), &refused)
-	return refused, cx.Fail(err)
+	return refused, cx.Fail(abi.Placed(err))
 }
 
 // Now is the time, in UTC. Unlike that of time.Now, a unit test can set it.

@@ -1,6 +1,10 @@
 package host
 
-import "encoding/json"
+import (
+	"encoding/json"
+
+	"trimtab.dev/sdk/internal/abi"
+)
 
 // Request is a write that the API server is about to make.
 type Request[Parent any] struct {
@@ -18,5 +22,5 @@ type Request[Parent any] struct {
 func (r Request[Parent]) OldObject() (*Parent, error) {
 	var request struct{ OldObject *Parent }
 	err := json.Unmarshal(r.Raw, &request)
-	return request.OldObject, err
+	return request.OldObject, abi.Placed(err)
 }

@@ -44,7 +44,7 @@ func (r Request) JSON(body any) Request {
 // Through is how endpoints and sessions send it.
 func (r Request) Through(send func(abi.Message) (abi.Answer, error)) (*Response, error) {
 	if r.err != nil {
-		return nil, fmt.Errorf("cannot encode the body of %s %s: %w", r.message.Verb, r.message.Path, r.err)
+		return nil, abi.Placed(fmt.Errorf("cannot encode the body of %s %s: %w", r.message.Verb, r.message.Path, r.err))
 	}
 	answer, err := send(r.message)
 	if err != nil {
@@ -88,7 +88,7 @@ func (r *Response) JSON(into any) error {
 	if err := r.Err(); err != nil {
 		return err
 	}
-	return json.Unmarshal(r.Body, into)
+	return abi.Placed(json.Unmarshal(r.Body, into))
 }
 
 // Success wraps the sending of a request whose answer only has to be 2xx.
