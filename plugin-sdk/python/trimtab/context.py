@@ -4,9 +4,11 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
+from typing import Any
 
 from .codec import decode, dumps
 from .endpoint import Endpoint
+from .generated import SecretKey
 from .hooks import object_json
 from .host import Host
 from .objects import Selector
@@ -34,6 +36,10 @@ class Context(Host):
 
     A read that cannot be answered raises `Failure`.
     """
+
+    def __init__(self, host: Any) -> None:
+        super().__init__(host)
+        self._generated: list[SecretKey] = []
 
     @property
     def cause(self) -> str:

@@ -1,16 +1,13 @@
 """Objects of the output that carry instructions for the host."""
 
 import binascii
-import json
 from collections.abc import Callable, Sequence
 from typing import Literal
 
 from .codec import encode
 from .context import Context
 from .endpoint import as_bytes
-from .output import Encodable, Failure, Kind, Object
-
-PREFIX = "output.trimtab.dev/"
+from .output import PREFIX, Encodable, Failure, Kind, Object
 
 # How trimtab, kubectl, Helm, Argo CD and Flux tell which objects are theirs, as prefixes of labels and annotations.
 MARKS = (
@@ -96,7 +93,8 @@ def generate_once(cx: Context, secret: Object, key: str, make: Callable[[], byte
     value = as_bytes(make()) if stored is None else binascii.a2b_base64(stored)
     secret["data"] = (secret.get("data") or {}) | {key: encode(value)}
     # A call that has not seen the Secret yet must not replace the value.
-    extend(annotations_of(secret), "ignore-field-drift", [f"data[{json.dumps(key)}]"])
+    extend(annotations_of(secret), "generated", [key])
+    cx._generated.append((metadata.get("namespace"), metadata["name"], key))
     return value
 
 

@@ -5,12 +5,13 @@ Each function takes a hook and returns one from JSON to JSON. That reads the ann
 
 import dataclasses
 import json
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import Any
 
 from .arguments import annotation_of, reader, request_reader, untouched
 from .codec import dumps
 from .external import Absent, Observed
+from .generated import check_keys
 from .output import Done, Wait
 
 Hook = Callable[..., Any]
@@ -20,7 +21,17 @@ NO_LISTS = (Mapping, str, bytes)
 
 def reconciler(hook: Hook) -> Callable[[Any, str], Outcome]:
     read = reader(annotation_of(hook))
-    return lambda cx, parent: outcome(gathered(hook(cx, read(json.loads(parent)))))
+
+    def reconcile(cx: Any, parent: str) -> Outcome:
+        output = hook(cx, read(json.loads(parent)))
+        # A generator expression has no `return` to slip on.
+        if isinstance(output, Generator) and getattr(output, "__name__", "") != "<genexpr>":
+            output = gathered(output)
+            if output is None:
+                raise TypeError("reconcile has yielded nothing; end with `return []` to have no dependents, or Wait")
+        return outcome(output, cx, parent)
+
+    return reconcile
 
 
 def finalizer(hook: Hook) -> Callable[[Any, str], Outcome | Done]:
@@ -29,10 +40,10 @@ def finalizer(hook: Hook) -> Callable[[Any, str], Outcome | Done]:
     def finalize(cx: Any, parent: str) -> Outcome | Done:
         output = hook(cx, read(json.loads(parent)))
         if isinstance(output, Generator):
-            output = gathered(output) or None
+            output = gathered(output)
         if output is None and read is not untouched:
             raise TypeError("finalize must return Done(), a list of objects or Wait, not None")
-        return Done() if output is None or isinstance(output, Done) else outcome(output)
+        return Done() if output is None or isinstance(output, Done) else outcome(output, cx, parent)
 
     return finalize
 
@@ -96,30 +107,42 @@ def changer(hook: Hook) -> Callable[..., None]:
     return change
 
 
-def gathered(output: Any) -> Any:
-    """What a hook that yields comes to. Its `return Wait(...)` must not pass for an empty output."""
-    if not isinstance(output, Generator):
-        return output
+def gathered(output: Generator[Any, None, Any]) -> Any:
+    """What a hook that yields comes to, or None for nothing. Its `return Wait(...)` must not pass for an output."""
     objects: list[Any] = []
     while not (objects and isinstance(objects[-1], Wait)):
         try:
             objects.append(next(output))
         except StopIteration as end:
             if end.value is None:
-                return objects
-            if isinstance(end.value, Wait) or (isinstance(end.value, Done) and not objects):
+                return objects or None
+            if isinstance(end.value, Wait) or (end.value in (Done(), []) and not objects):
                 return end.value
-            raise TypeError("a hook that yields can return only Wait, or Done before it has yielded") from None
+            raise TypeError("a hook that yields can return only Wait, or Done or [] before it has yielded") from None
     return objects[-1]
 
 
-def outcome(output: Any) -> Outcome:
+def outcome(output: Any, cx: Any, parent: str) -> Outcome:
     if isinstance(output, Wait):
         return output
     # Taking a forgotten `return` for an empty output would delete every dependent.
     if not isinstance(output, Iterable) or isinstance(output, NO_LISTS):
         raise TypeError(f"the hook must return a list of objects or Wait, not {type(output).__name__}")
-    return [object_json(dependent, "each object of the output") for dependent in output]
+    objects = [object_json(dependent, "each object of the output") for dependent in whole(iter(output))]
+    check_keys(cx._generated, objects, parent)
+    return objects
+
+
+def whole(items: Iterator[Any]) -> Iterator[Any]:
+    """A `for` would take a StopIteration from the function of a `map` or a `filter` for the end."""
+    try:
+        while True:
+            yield next(items)
+    except StopIteration as end:
+        raiser = end.__traceback__ and end.__traceback__.tb_next
+        is_built_in = type(items).__module__ in ("builtins", "itertools")
+        if raiser and is_built_in and raiser.tb_frame.f_code.co_name not in ("__next__", "next"):
+            raise RuntimeError("a StopIteration has cut the output short").with_traceback(raiser) from None
 
 
 def object_json(value: Any, what: str) -> str:

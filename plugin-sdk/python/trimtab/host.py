@@ -1,7 +1,7 @@
 """What a `Context` and a `Session` have in common."""
 
 import json
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 from .codec import Mismatch, decode
 from .output import Failure
@@ -36,4 +36,6 @@ class Host:
 
     def log(self, message: str, level: Level = "info") -> None:
         """Writes a line to the host's log, as `print` does too."""
+        if str(level).lower() not in get_args(Level):
+            raise ValueError(f"the level must be one of {', '.join(get_args(Level))}, not {level!r}")
         self._host.log(level, message)

@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
+PREFIX = "output.trimtab.dev/"
+"""Of the annotations that are instructions for the host."""
+
 Object = dict[str, Any]
 
 Kind = tuple[str, str]

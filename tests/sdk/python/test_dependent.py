@@ -1,7 +1,7 @@
 from typing import Any
 
 import pytest
-from trimtab import Failure, Object, copy_of, eviction_of, generate_once, instruct, patch_of
+from trimtab import Context, Failure, Object, copy_of, eviction_of, generate_once, instruct, patch_of
 from trimtab.testing import Scene
 
 PREFIX = "output.trimtab.dev/"
@@ -58,7 +58,7 @@ def test_a_stored_value_is_not_made_again(data: Object, value: bytes, text: str)
     cx = Scene({}, dependents=[live() | {"data": data}]).context()
     assert generate_once(cx, secret, "a.b", lambda: "new") == value
     assert secret["data"] == {"a.b": text}
-    assert secret["metadata"]["annotations"] == {PREFIX + "ignore-field-drift": 'data["a.b"]'}
+    assert secret["metadata"]["annotations"] == {PREFIX + "generated": "a.b"}
     assert shared == {"name": "a"}
 
 
@@ -66,3 +66,28 @@ def test_a_stored_value_is_not_made_again(data: Object, value: bytes, text: str)
 def test_nothing_is_generated_in_doubt(kind: str, words: str) -> None:
     with pytest.raises(Failure, match=words):
         generate_once(Scene({}, unreadable=[("v1", "Secret")]).context(), live(kind), "key", lambda: "new")
+
+
+@pytest.mark.parametrize(
+    ("edit", "is_refused"),
+    [
+        ({}, True),
+        ({"metadata": {"name": "a"}}, True),
+        ({"metadata": {"name": "a", "namespace": "other"}}, False),
+        ({"metadata": {"name": "b"}}, False),
+        ({"metadata": {"name": "a", "annotations": {PREFIX + "hold": "true"}}}, False),
+        ({"stringData": {"k": "new"}}, False),
+    ],
+)
+def test_an_output_cannot_remove_a_generated_key(edit: Object, is_refused: bool) -> None:
+    def reconcile(cx: Context, parent: Object) -> list[Object]:
+        generate_once(cx, live(), "k", lambda: "new")
+        return [live() | edit]
+
+    scene = Scene({"metadata": {"name": "p", "namespace": "n"}})
+    if is_refused:
+        with pytest.raises(Failure, match='Secret/a without its generated key "k"') as raised:
+            scene.reconcile(reconcile)
+        assert (raised.value.reason, raised.value.terminal) == ("InvalidOutput", True)
+    else:
+        assert scene.reconcile(reconcile).objects == [live() | edit]

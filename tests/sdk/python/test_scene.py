@@ -1,6 +1,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 import pytest
 from trimtab import Context, Exit, Failure, Object, Response, Selector, WriteError
@@ -124,3 +125,9 @@ def test_only_a_refusal_is_terminal(status: int, is_terminal: bool) -> None:
     with pytest.raises(Failure, match=f"the service answered {status}: why") as raised:
         Response(status, b"why").json()
     assert raised.value.terminal == is_terminal
+
+
+def test_an_unknown_log_level_names_the_known_ones() -> None:
+    level: Any = "warn"
+    with pytest.raises(ValueError, match="one of debug, info, warning, error, not 'warn'"):
+        Scene({}).context().log("a", level)

@@ -4,9 +4,8 @@ import json
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from ..dependent import PREFIX
 from ..hooks import Outcome
-from ..output import Done, Object, Wait
+from ..output import PREFIX, Done, Object, Wait
 
 
 @dataclass
