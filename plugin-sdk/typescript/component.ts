@@ -4,12 +4,16 @@ import { context } from "./context.ts";
 import { session } from "./external.ts";
 import { Failure } from "./failure.ts";
 import { type Hooks, admissionRequest, conversion, creation, mergePatch } from "./hooks.ts";
-import { observation, outcome, progress, verdict } from "./hooks.ts";
+import { observation, outcome, progress, verdict, withParent } from "./hooks.ts";
 import { digits, parse, stringify } from "./json.ts";
 import { placeOf } from "./place.ts";
+import { supervise } from "./supervision.ts";
 import type { Host, Requests, Session } from "./wire.ts";
 
 const EXTERNAL = ["describe", "observe", "create", "update", "delete"] as const;
+
+// Before the author's modules run, since they may keep a reference to `setTimeout`.
+const supervised = supervise(globalThis);
 
 /** The build takes only the interfaces of the hooks that are `exported`. */
 export function bind(hooks: Required<Hooks>, exported: (keyof Hooks)[], requests: Requests, places: string) {
@@ -28,7 +32,7 @@ export function bind(hooks: Required<Hooks>, exported: (keyof Hooks)[], requests
 
   async function answer<T>(call: () => unknown, encode: (result: unknown) => T): Promise<T> {
     try {
-      return encode(await call());
+      return encode(await supervised(call));
     } catch (error) {
       // jco takes a thrown value that is no Error for the `failure` of the contract.
       if (error instanceof Failure)
@@ -45,8 +49,8 @@ export function bind(hooks: Required<Hooks>, exported: (keyof Hooks)[], requests
 
   const nothing = () => undefined;
   return {
-    reconciler: { reconcile: (host: Host) => answer(() => hooks.reconcile(cx(host), parse(host.object())), outcome) },
-    finalizer: { finalize: (host: Host) => answer(() => hooks.finalize(cx(host), parse(host.object())), progress) },
+    reconciler: { reconcile: (host: Host) => answer(() => withParent(hooks.reconcile, cx(host), host), outcome) },
+    finalizer: { finalize: (host: Host) => answer(() => withParent(hooks.finalize, cx(host), host), progress) },
     validator: {
       validate: (host: Host, json: string) =>
         answer(() => hooks.validate(cx(host), admissionRequest(host, json)), verdict),

@@ -87,6 +87,8 @@ function unmarked(map?: Record<string, string>): Record<string, string> {
   return Object.fromEntries(Object.entries(map ?? {}).filter(([key]) => !MARKS.some((mark) => key.startsWith(mark))));
 }
 
+const generated = new WeakMap<Context, [namespace: string | undefined, name: string, key: string][]>();
+
 /** Puts a value that is made once into `secret`, and returns it. Later calls get the stored one, also after an edit. */
 export function generateOnce(
   cx: Context,
@@ -106,6 +108,21 @@ export function generateOnce(
   const value = typeof stored === "string" ? fromBase64(stored) : toBytes(make());
   secret.data = { ...data, [key]: toBase64(value) };
   // A call that has not seen the Secret yet must not replace the value.
-  secret.metadata = instruct(secret, { ignoreFieldDrift: [`data[${JSON.stringify(key)}]`] }).metadata;
+  secret.metadata = instruct(secret, { generated: [key] } as Instructions).metadata;
+  generated.set(cx, [...(generated.get(cx) ?? []), [secret.metadata.namespace, secret.metadata.name, key]]);
   return value;
+}
+
+/** Refuses an output that would remove a generated key from its Secret. `home` gives the parent's namespace. */
+export function checkKeys(cx: Context, output: unknown[], home: () => unknown): void {
+  for (const [namespace, name, key] of generated.get(cx) ?? []) {
+    for (const one of output) {
+      if (at(one, "kind") !== "Secret" || at(one, "metadata", "name") !== name) continue;
+      if (["data", "stringData"].some((part) => at(one, part, key) != null)) continue;
+      if (["hold", "patch"].some((flag) => at(one, "metadata", "annotations", INSTRUCTION + flag) === "true")) continue;
+      if ((at(one, "metadata", "namespace") || home()) !== (namespace || home())) continue;
+      const fault = `the output has Secret/${name} without its generated key "${key}"`;
+      throw new Failure("InvalidOutput", `${fault}; return the object that generateOnce changed`, { terminal: true });
+    }
+  }
 }

@@ -1,6 +1,7 @@
 /** What a plugin exports, and how its results go on the wire. The component and the test kit share these checks. */
 
 import type { Context } from "./context.ts";
+import { checkKeys } from "./dependent.ts";
 import { ABSENT, type Awaitable, type External } from "./external.ts";
 import { kindOf, parse, stringify } from "./json.ts";
 import { type KubeObject, type Parent, at, isMap } from "./object.ts";
@@ -37,6 +38,16 @@ export function admissionRequest(host: wire.Host, json: string): AdmissionReques
   const request = parse<AdmissionRequest<KubeObject>>(json);
   request.object ??= parse(host.object());
   return request;
+}
+
+/** Calls `reconcile` or `finalize`. Like the hook, it may give a promise. */
+export function withParent<P>(hook: (cx: Context, parent: P) => unknown, cx: Context, host: wire.Host): unknown {
+  const checked = (output: unknown) => {
+    if (Array.isArray(output)) checkKeys(cx, output, () => at(parse(host.object()), "metadata", "namespace"));
+    return output;
+  };
+  const output = hook(cx, parse(host.object()));
+  return output instanceof Promise ? output.then(checked) : checked(output);
 }
 
 export function outcome(output: unknown): wire.Outcome {

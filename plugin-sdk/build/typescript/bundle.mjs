@@ -4,6 +4,7 @@ import { existsSync, readFileSync, readdirSync, writeFileSync } from "node:fs";
 import { isBuiltin } from "node:module";
 import { dirname, join, relative } from "node:path";
 
+import { withDiscards } from "./discards.mjs";
 import { PLACEHOLDER, stretches } from "./places.mjs";
 
 /** @import { Plugin, RolldownOptions } from "rolldown" */
@@ -21,7 +22,7 @@ export function bundling(project, placesFile) {
     external: /^trimtab:/,
     // jco's default would turn each `async` and private field into slower code, which the engine does not need.
     transform: { target: "es2023" },
-    plugins: [onlyPortable(project), placed(project, placesFile)],
+    plugins: [onlyPortable(project), supervised(project, dirname(placesFile)), placed(project, placesFile)],
     output: { sourcemap: "hidden" },
   };
 }
@@ -84,6 +85,22 @@ function isNative(folder) {
   const { gypfile, napi } = existsSync(manifest) ? JSON.parse(readFileSync(manifest, "utf8")) : {};
   const files = readdirSync(folder, { recursive: true, encoding: "utf8" });
   return Boolean(gypfile || napi) || files.some((file) => file === "binding.gyp" || file.endsWith(".node"));
+}
+
+/**
+ * Lets the SDK see the promises that the author's code does not await.
+ * @param {string} project
+ * @param {string} out
+ * @returns {Plugin}
+ */
+function supervised(project, out) {
+  return {
+    name: "supervised",
+    transform(code, id, { moduleType: lang }) {
+      if ((lang !== "ts" && lang !== "js") || !isAuthors(project, relative(project, id), out)) return null;
+      return { code: withDiscards(code, this.parse(code, { lang: lang === "ts" ? "ts" : "js" })), map: null };
+    },
+  };
 }
 
 /**

@@ -2,7 +2,7 @@ import { type Context, context } from "../context.ts";
 import { INSTRUCTION } from "../dependent.ts";
 import { ABSENT, type External, type Observed, session } from "../external.ts";
 import { type AdmissionRequest, admissionRequest, creation, mergePatch } from "../hooks.ts";
-import { observation, outcome, progress, verdict } from "../hooks.ts";
+import { observation, outcome, progress, verdict, withParent } from "../hooks.ts";
 import { parse, stringify } from "../json.ts";
 import type { KubeObject } from "../object.ts";
 import type * as wire from "../wire.ts";
@@ -61,11 +61,11 @@ export class Scene {
   }
 
   async reconcile<P>(hook: Hook<P>): Promise<Returned> {
-    return new Returned(outcome(await this.#call(hook, (host) => parse(host.object()))));
+    return new Returned(outcome(await this.#withParent(hook)));
   }
 
   async finalize<P>(hook: Hook<P>): Promise<Returned | "done"> {
-    const result = progress(await this.#call(hook, (host) => parse(host.object())));
+    const result = progress(await this.#withParent(hook));
     return result.tag === "done" ? "done" : new Returned(result.val);
   }
 
@@ -96,12 +96,13 @@ export class Scene {
 
   #admit<R>(hook: Hook<R>, request: object): unknown {
     const json = stringify({ operation: "CREATE", userInfo: { username: "tester" }, ...request });
-    return this.#call(hook, (host) => admissionRequest(host, json) as R);
+    const host = this.#start();
+    return hook(context(host, host.requests), admissionRequest(host, json) as R);
   }
 
-  #call<Input>(hook: Hook<Input>, input: (host: FakeHost) => Input): unknown {
+  #withParent<P>(hook: Hook<P>): unknown {
     const host = this.#start();
-    return hook(context(host, host.requests), input(host));
+    return withParent(hook, context(host, host.requests), host);
   }
 
   #start(): FakeHost {

@@ -71,9 +71,25 @@ test("a value is generated only while none is stored", async () => {
   for (const [dependents, wanted] of cases) {
     const { data, metadata } = (await new Scene({}, { dependents }).reconcile(hook)).object("Secret", "db");
     assert.deepEqual(data, { constructor: wanted });
-    assert.deepEqual(metadata.annotations, { "output.trimtab.dev/ignore-field-drift": 'data["constructor"]' });
+    assert.deepEqual(metadata.annotations, { "output.trimtab.dev/generated": "constructor" });
   }
   await assert.rejects(new Scene({}, { unreadable: [["v1", "Secret"]] }).reconcile(hook), { reason: "Unavailable" });
+});
+
+test("an output cannot remove a generated key", async () => {
+  const call = (output: KubeObject) =>
+    new Scene({ metadata: { namespace: "home" } }).reconcile(async (cx) => {
+      generateOnce(cx, secret(), "k", () => "new");
+      return [output];
+    });
+  const within = (namespace: string) => secret({ metadata: { name: "db", namespace } });
+  for (const output of [secret(), within("home")]) {
+    const message = /Secret\/db without its generated key "k"/;
+    await assert.rejects(call(output), { reason: "InvalidOutput", terminal: true, message });
+  }
+  for (const output of [within("other"), held(["v1", "Secret"], "db"), secret({ stringData: { k: "new" } })]) {
+    assert.deepEqual((await call(output)).objects, [output]);
+  }
 });
 
 test("bytes from the bindings' own globals are this one's Uint8Array", () => {
