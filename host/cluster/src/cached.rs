@@ -68,7 +68,7 @@ pub struct Cached {
     pub uid: Box<str>,
     pub stamp: Stamp,
     /// The resource version, or zero if the server's are not numbers.
-    pub(crate) version: u64,
+    pub version: u64,
     /// The parent annotation.
     pub parent: Option<Arc<str>>,
     /// The managers of those parents that hold fields in it under their own names.

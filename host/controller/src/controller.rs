@@ -11,6 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use trimtab_cluster::{Listener, Term};
 use trimtab_spec::HeldDeletions;
 
+use crate::bound_spec::BoundSpec;
 use crate::brake::{LossStore, RecentLosses, Trust};
 use crate::config::ControllerConfig;
 use crate::memory::ParentMemory;
@@ -18,6 +19,7 @@ use crate::metrics::Metrics;
 use crate::queue::Trigger;
 use crate::rollout::Outcomes;
 use crate::worker::{Shared, work};
+use trimtab_cluster::Key;
 
 pub struct Controller {
     shared: Arc<Shared>,
@@ -55,7 +57,7 @@ impl Controller {
         self.listeners = bounds().flat_map(|bound| self.shared.router.listen(bound)).collect();
         self.catalog_follower = bounds().next().map(|bound| self.shared.router.follow_catalog(bound));
         self.shared.memories.lock().values_mut().for_each(ParentMemory::forget_loops);
-        let mut keys = Vec::from_iter(bounds().flat_map(|bound| bound.parents.list(None)).map(|one| one.key.clone()));
+        let mut keys = Vec::from_iter(bounds().flat_map(|bound| latest_first(bound)));
         keys.extend(self.shared.memories.lock().keys().cloned());
         self.shared.brake.lock().begin_round(HashSet::from_iter(keys.iter().cloned()));
         self.shared.requeue(&keys);
@@ -151,4 +153,16 @@ async fn dispatch(shared: Arc<Shared>, stop: CancellationToken) {
         }
     }
     running.join_all().await;
+}
+
+/// What has changed last most likely changed while no host was there to see it.
+fn latest_first(bound: &BoundSpec) -> Vec<Key> {
+    let mut parents = bound.parents.list(None);
+    parents.sort_by_cached_key(|parent| {
+        let mark = parent.key.id(&bound.parents.info).mark();
+        let dependents = bound.dependents.iter().flat_map(|watches| watches.of_parent(&mark));
+        // Those without any keep their order.
+        std::cmp::Reverse(dependents.map(|dependent| dependent.version.max(parent.version)).max())
+    });
+    parents.iter().map(|parent| parent.key.clone()).collect()
 }

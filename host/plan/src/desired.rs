@@ -9,7 +9,7 @@ use crate::conflict_rules::ConflictRules;
 use crate::object::map_at;
 use crate::{
     After, ApiStatus, ConflictPolicy, DeletionPolicy, DependentKind, GroupKind, ImmutablePolicy, Object, ObjectId,
-    Parent, Policy, Problem, Reason, Rule, Selector, Settled, Write, annotations,
+    Parent, Path, Policy, Problem, Reason, Rule, Selector, Settled, Write, annotations,
 };
 
 /// One cleaned object of an admitted output.
@@ -25,6 +25,8 @@ pub struct Desired {
     pub echoed: bool,
     /// The plugin's own rules for it.
     pub(crate) rules: Vec<Rule>,
+    /// Ignored fields that get a value again whenever they have none.
+    pub(crate) generated: Vec<Path>,
     pub(crate) deletion_policy: DeletionPolicy,
     /// Objects of the same output, by index.
     pub(crate) after: Vec<usize>,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::field_set::{FieldSet, Managers, is_apply_entry};
+use crate::field_set::{FieldSet, is_apply_entry};
 use crate::object::map_at;
 use crate::schema::{Layout, Node};
 use crate::{Object, Schema, predict_apply};
@@ -49,12 +49,6 @@ impl FieldManager<'_> {
         held.add(changed(Some(live), &new, root));
         let own = self.entry("Update", &new, held);
         self.with_entries(live, new, entries.iter().filter(|entry| !is_own(entry)), own)
-    }
-
-    /// The part of the object that its applies hold.
-    pub fn held(self, live: &Value) -> Value {
-        let ours = Managers::of(live, self.name, self.subresource).ours;
-        ours.map(|ours| ours.extract(live, self.schema.root())).unwrap_or_default()
     }
 
     fn entry(self, operation: &str, object: &Value, mut fields: FieldSet<'_>) -> Option<Value> {

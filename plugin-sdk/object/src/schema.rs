@@ -24,16 +24,27 @@ pub fn with_conditions(mut status: Value) -> Value {
         status[OPEN] = true.into();
     }
     let text = json!({"type": "string"});
+    let condition = json!({"type": "object", "required": ["type", "status"], "properties": {
+        "type": text, "status": text, "reason": text, "message": text,
+        "observedGeneration": {"type": "integer"}, "lastTransitionTime": {"type": "string", "format": "date-time"},
+    }});
     let conditions = json!({
         "type": "array", "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"],
-        "items": {"type": "object", "required": ["type", "status"], "properties": {
-            "type": text, "status": text, "reason": text, "message": text,
-            "observedGeneration": {"type": "integer"}, "lastTransitionTime": {"type": "string", "format": "date-time"},
-        }},
+        "items": condition,
     });
     for (name, schema) in [("observedGeneration", json!({"type": "integer"})), ("conditions", conditions)] {
         if status["properties"][name].is_null() {
             status["properties"][name] = schema;
+        }
+    }
+    // A type's own idea of a condition must also fit those of the host.
+    if let Some(own @ Value::Object(_)) = status.pointer_mut("/properties/conditions/items") {
+        own["required"] = condition["required"].clone();
+        for (name, field) in condition["properties"].members() {
+            match own["properties"][name].as_object_mut() {
+                Some(keywords) => _ = keywords.remove("enum"),
+                None => own["properties"][name] = field.clone(),
+            }
         }
     }
     status
@@ -71,4 +82,19 @@ fn structural(schema: &Value) -> Value {
         }
     }
     kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_condition_of_the_authors_own_gets_room_for_the_hosts() {
+        let own = json!({"required": ["type", "since"], "properties": {"type": {"type": "string", "enum": ["Up"]}, "since": {}}});
+        let status = with_conditions(json!({"required": ["a"], "properties": {"conditions": {"items": own}}}));
+        let item = &status["properties"]["conditions"]["items"];
+        assert_eq!([&status["required"], &item["required"]], [&Value::Null, &json!(["type", "status"])]);
+        assert_eq!([&item["properties"]["type"], &item["properties"]["reason"]], [&json!({"type": "string"}); 2]);
+        assert!(item["properties"]["since"].is_object());
+    }
 }

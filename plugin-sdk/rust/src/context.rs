@@ -1,3 +1,4 @@
+use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::time::{Duration, SystemTime};
 
@@ -10,7 +11,11 @@ use crate::{Error, Result, Selector, WriteError};
 /// The host, for the length of one call.
 ///
 /// Whatever is read through it, a miss too, triggers another call when it changes.
-pub struct Context(pub(crate) Host<glue::Context>);
+pub struct Context(
+    pub(crate) Host<glue::Context>,
+    /// The Secrets and keys of the values that were generated once.
+    pub(crate) RefCell<Vec<(String, String)>>,
+);
 
 pub(crate) enum Host<Handle> {
     Real(ManuallyDrop<Handle>),

@@ -174,7 +174,8 @@ impl Dependent {
         };
         self.0["data"][key] = BASE64_STANDARD.encode(&value).into();
         // A call that has not seen the Secret yet must not replace the value.
-        self.append("ignore-field-drift", &format!("data[{}]", json!(key)));
+        self.append("generated", key);
+        cx.1.borrow_mut().push((self.0.metadata()["name"].text().into(), key.into()));
         Ok(value)
     }
 

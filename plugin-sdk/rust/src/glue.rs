@@ -148,16 +148,16 @@ pub(crate) fn read_parent<P: DeserializeOwned>(json: &str) -> Result<P> {
 pub type Reply<T> = std::result::Result<T, types::Failure>;
 
 pub fn reconcile<P: DeserializeOwned>(cx: &Context, hook: fn(&crate::Context, P) -> Result<Output>) -> Reply<Outcome> {
-    call(cx, hook).map(|output| output.0)
+    call(cx, |cx, parent| hook(cx, parent)?.with_generated(cx)).map(|output| output.0)
 }
 
 pub fn finalize<P: DeserializeOwned>(
     cx: &Context,
     hook: fn(&crate::Context, P) -> Result<Progress>,
 ) -> Reply<finalizer::Progress> {
-    call(cx, hook).map(|progress| match progress {
-        Progress::Done => finalizer::Progress::Done,
-        Progress::Pending(output) => finalizer::Progress::Pending(output.0),
+    call(cx, |cx, parent| match hook(cx, parent)? {
+        Progress::Done => Ok(finalizer::Progress::Done),
+        Progress::Pending(output) => Ok(finalizer::Progress::Pending(output.with_generated(cx)?.0)),
     })
 }
 
@@ -195,6 +195,6 @@ fn call<P: DeserializeOwned, T>(cx: &Context, hook: impl FnOnce(&crate::Context,
     std::panic::set_hook(Box::new(move |panic| borrow().log(types::Level::Error, &panic.to_string())));
 
     read_parent(&cx.object())
-        .and_then(|parent| hook(&crate::Context(Host::Real(borrow())), parent))
+        .and_then(|parent| hook(&crate::Context(Host::Real(borrow()), Default::default()), parent))
         .map_err(|error| error.0)
 }

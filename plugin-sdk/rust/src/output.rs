@@ -1,7 +1,7 @@
 use serde::Serialize;
 
-use crate::Result;
 use crate::glue::Outcome;
+use crate::{Context, Error, Result, Value};
 
 /// All the objects that should exist for a parent. Dependents that are left out are pruned.
 #[derive(Debug)]
@@ -33,6 +33,21 @@ impl Output {
         }
         Ok(self)
     }
+
+    /// Fails if it has a Secret without a value that was generated for it, which the host would then remove.
+    pub(crate) fn with_generated(self, cx: &Context) -> Result<Self> {
+        let (generated, Outcome::Objects(objects)) = (cx.1.borrow(), &self.0) else { return Ok(self) };
+        let objects = objects.iter().filter(|_| !generated.is_empty()).flat_map(|json| json.parse::<Value>());
+        let secrets = Vec::from_iter(objects.filter(|object| object["kind"] == "Secret"));
+        for (name, key) in generated.iter() {
+            let mut named = secrets.iter().filter(|secret| secret["metadata"]["name"] == *name).peekable();
+            if named.peek().is_some() && named.all(|secret| secret["data"][key].is_null()) {
+                let message = format!("Secret/{name} lacks the generated key {key}; return the Dependent that has it");
+                return Err(Error::terminal("InvalidOutput", message));
+            }
+        }
+        Ok(self)
+    }
 }
 
 impl Default for Output {
@@ -48,4 +63,16 @@ pub enum Progress {
     Done,
     /// The output is applied, and `finalize` is called again on the next change or requeue.
     Pending(Output),
+}
+
+#[test]
+fn a_secret_must_keep_what_was_generated_for_it() {
+    let secret = crate::json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}});
+    let result = crate::testing::Scene::new(&secret).call(|cx, _: Value| {
+        let mut dependent = crate::Dependent::new(&secret)?;
+        dependent.generate_once(cx, "k", || Ok("v"))?;
+        Output::new().with(dependent)?.with_generated(cx)?;
+        Ok(Output::new().with(&secret)?.with_generated(cx).is_err())
+    });
+    assert!(result.unwrap());
 }

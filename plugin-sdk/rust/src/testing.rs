@@ -191,7 +191,7 @@ impl Scene {
         self.0.effects.take();
         self.0.peers.hang_up();
         self.0.parent_fields.take();
-        hook(&Context(Host::Fake(self.0.clone())), read_parent(&self.0.parent.1)?)
+        hook(&Context(Host::Fake(self.0.clone()), RefCell::default()), read_parent(&self.0.parent.1)?)
     }
 
     /// Calls a hook of an [`External`](crate::external::External), with the parent as its target.

@@ -101,6 +101,10 @@ fn generated(world: &World) {
     world.reconcile_again("Probe/g");
     world.expect("Probe/g", "'status.conditions[type=Drifted].status': 'False'");
     assert_eq!(world.get("Secret/generated"), stored);
+    world.set("Secret/generated", "data: null");
+    let made_again =
+        world.until(|| world.get("Secret/generated")["data"].get("the.key").cloned().ok_or("no key".into()));
+    assert_ne!(made_again, stored["data"]["the.key"]);
 
     world.create(&probe("r", "refused"));
     world.expect("Probe/r", "status.seen.errors: [[ConfigMap, Bad, ApplyFailed, true]]");

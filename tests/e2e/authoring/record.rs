@@ -76,15 +76,18 @@ fn answers_are_replayed_without_their_secrets() {
 fn a_failure_is_recorded_with_the_config_and_the_server_and_no_stale_copy_of_a_secret() {
     let world = World::new();
     let kinds = "references: [{apiVersion: v1, kind: Secret}, {apiVersion: absent.example.com/v1, kind: Nothing}]";
-    world.run("probe", &format!("{{{kinds}, plugin.config: {{objects: [{{apiVersion: v1, kind: ConfigMap, metadata: {{name: copy}}, data: {{a: stale-secret}}}}]}}}}"));
+    world.run("probe", &format!("{{{kinds}, plugin.config: {{objects: [{{apiVersion: v1, kind: ConfigMap, metadata: {{name: copy, labels: {{sum: stale-label}}}}, data: {{a: stale-secret}}}}], steps: [{{setParent: {{status: {{seen: [stale-hash, 4294967123]}}}}}}]}}}}"));
     world.add("Secret/login", "stringData.password: current-secret");
     world.add("Probe/p", "spec: {}");
     world.expect("ConfigMap/copy", "data.a: stale-secret");
+    world.expect("Probe/p", "status.seen: [stale-hash, 4294967123]");
     world.kill();
     let steps = "[serverVersion, config, {references: [absent.example.com/v1, Nothing]}, {leak: login}]";
-    world.configure(&[world.reconciler("probe", &format!("{{{kinds}, plugin.config: {{steps: {steps}}}}}"))]);
+    world.configure(&[
+        world.reconciler("probe", &format!("{{{kinds}, plugin.config: {{apiKey: config-key, steps: {steps}}}}}"))
+    ]);
     let files = record(&world, "probe/p", "case");
-    assert_lacks(&files, &["current-secret", "stale-secret"]);
+    assert_lacks(&files, &["current-secret", "stale-", "4294967123", "config-key"]);
     let version = world.api.get("/version")["gitVersion"].take();
     assert!(
         files.contains("reason: PluginError") && files.contains(version.as_str().unwrap()) && files.contains("lacks:"),

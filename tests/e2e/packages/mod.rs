@@ -107,7 +107,10 @@ fn each_example_is_published_installed_upgraded_and_removed() {
     user.api.create_namespace("shared");
     trimtab_testbed::build_helm_plugin().unwrap();
     let folders = std::fs::read_dir(repository("examples")).unwrap().map(|entry| entry.unwrap().path());
-    let examples = Vec::from_iter(folders.filter(|folder| folder.join("reconciler.yaml").exists()));
+    // Not those that are projects of their own, which need their toolchains.
+    let is_built = |text: String| text.contains("file: ../../target/plugins/");
+    let examples =
+        Vec::from_iter(folders.filter(|one| std::fs::read_to_string(one.join("reconciler.yaml")).is_ok_and(is_built)));
     assert!(examples.len() > 10);
     for example in examples.iter().map(|folder| folder.file_name().unwrap().to_str().unwrap()) {
         site.copy(example);

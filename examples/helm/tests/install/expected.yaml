@@ -6,7 +6,7 @@ writes:
     apiVersion: v1
     data:
       release-v1: >-
-        eyJyZXZpc2lvbiI6MSwiZXZlbnQiOiJpbnN0YWxsIiwiaXNJbnN0YWxsIjp0cnVlLCJ0aW1lIjoiMjAwMC0wMS0wMVQwMDowMDowMFoiLCJpbnB1dHMiOnsiY2hhcnQiOiJkZTQ3NDE2NzdjMzg1YTFmNmU5MGI4NTU5NjJkZjU2NCIsInZhbHVlcyI6IjhiNGU0NjE5ZWU4ZmIxN2U3MGIyZGY0MzM4ODExNjFlIn0sInBlbmRpbmciOlsicHJlLXVwZ3JhZGUgSm9iLmJhdGNoL3dlYi1taWdyYXRlIiwicG9zdC1pbnN0YWxsIEpvYi5iYXRjaC93ZWItYW5ub3VuY2UiXSwiaGFzRGVsZXRlSG9va3MiOnRydWUsImdlbmVyYXRlZCI6W3siZnVuY3Rpb24iOiJyYW5kQWxwaGFOdW0iLCJhcmd1bWVudHMiOiJkZjhiMWM2MGIxY2VmMzM2MDMxN2RkYzVlOGQwYTlhMCIsImZpbGUiOiJzaG9wL3RlbXBsYXRlcy9zZWNyZXQueWFtbCIsInBhcnRzIjpbInREb3hwbzZlR250YUZwZndvWG16SDhlWCJdLCJwbGFjZXMiOlt7ImZpZWxkIjoiU2VjcmV0L3dlYiBkYXRhLlBBU1NXT1JEIn1dfV19
+        eyJyZXZpc2lvbiI6MSwiZXZlbnQiOiJpbnN0YWxsIiwiaXNJbnN0YWxsIjp0cnVlLCJ0aW1lIjoiMjAwMC0wMS0wMVQwMDowMDowMFoiLCJpbnB1dHMiOnsiY2hhcnQiOiJkZTQ3NDE2NzdjMzg1YTFmNmU5MGI4NTU5NjJkZjU2NCIsInZhbHVlcyI6IjhiNGU0NjE5ZWU4ZmIxN2U3MGIyZGY0MzM4ODExNjFlIn0sInBlbmRpbmciOlsicHJlLXVwZ3JhZGUgSm9iLmJhdGNoL3dlYi1taWdyYXRlIiwicG9zdC1pbnN0YWxsIEpvYi5iYXRjaC93ZWItYW5ub3VuY2UiXSwiaGFzRGVsZXRlSG9va3MiOnRydWUsImdlbmVyYXRlZCI6W3siZnVuY3Rpb24iOiJyYW5kQWxwaGFOdW0iLCJhcmd1bWVudHMiOiJkZjhiMWM2MGIxY2VmMzM2MDMxN2RkYzVlOGQwYTlhMCIsImZpbGUiOiJzaG9wL3RlbXBsYXRlcy9zZWNyZXQueWFtbCIsInBhcnRzIjpbIjY5b08wVTJsYnljczRERnREb3hwbzZlRyJdLCJwbGFjZXMiOlt7ImZpZWxkIjoiU2VjcmV0L3dlYiBkYXRhLlBBU1NXT1JEIn1dfV19
     kind: Secret
     metadata:
       name: trimtab-helm.shop.web
@@ -35,7 +35,7 @@ writes:
     apiVersion: v1
     data:
       GREETING: V2VsY29tZQ==
-      PASSWORD: dERveHBvNmVHbnRhRnBmd29YbXpIOGVY
+      PASSWORD: NjlvTzBVMmxieWNzNERGdERveHBvNmVH
     kind: Secret
     metadata:
       name: web
@@ -74,7 +74,7 @@ writes:
       template:
         metadata:
           annotations:
-            checksum/secret: 34d03af4eb4f9739f36bfdf288e2ccbddf8453715f74b8770c7f29f3336d86eb
+            checksum/secret: a04d0d53368400526410766e34bb09f595af4b36f2caf1952fb23e4dfbbf1f96
           labels:
             app: web
         spec:

@@ -6,12 +6,13 @@ use crate::marks::INSTRUCTION_PREFIX;
 use crate::problem::refused;
 use crate::retention::declares_retention;
 use crate::run::MAX_NAME_BYTES;
-use crate::{DeletionPolicy, DependentKind, Effect, Problem, Reason, Rule, Source, Target, entries, text};
+use crate::{DeletionPolicy, DependentKind, Effect, Path, Problem, Reason, Rule, Source, Target, entries, text};
 
-const NAMES: [&str; 10] = [
+const NAMES: [&str; 11] = [
     "ignore-field-drift",
     "ignore-fields",
     "additive-members",
+    "generated",
     "deletion-policy",
     "hold",
     "after",
@@ -23,6 +24,7 @@ const NAMES: [&str; 10] = [
 
 pub(super) struct Instructions {
     pub rules: Vec<Rule>,
+    pub generated: Vec<Path>,
     pub deletion_policy: DeletionPolicy,
     pub hold: bool,
     pub after: Vec<Target>,
@@ -35,6 +37,7 @@ impl Instructions {
     pub fn take(object: &mut Value, kind: &DependentKind, shown: &str) -> Result<Self, Problem> {
         let mut taken = Self {
             rules: Vec::new(),
+            generated: Vec::new(),
             deletion_policy: kind.deletion_policy,
             hold: false,
             after: Vec::new(),
@@ -59,6 +62,16 @@ impl Instructions {
                 "ignore-field-drift" => taken.rules.extend(rules(Effect::IgnoreFieldDrift)?),
                 "ignore-fields" => taken.rules.extend(rules(Effect::IgnoreFields)?),
                 "additive-members" => taken.rules.extend(rules(Effect::AdditiveMembers)?),
+                "generated" if kind.kind.is_secret() => {
+                    for key in value.lines() {
+                        let rule =
+                            kind.rule(Effect::IgnoreFieldDrift, &format!("data[{}]", Value::from(key)), Source::Plugin);
+                        let rule = rule.map_err(|error| unusable(&format!("with {error}")))?;
+                        taken.generated.push(rule.path.clone());
+                        taken.rules.push(rule);
+                    }
+                }
+                "generated" => return Err(unusable("which is only for a Secret")),
                 "hold" => {
                     taken.hold =
                         value.to_lowercase().parse().map_err(|_| unusable("which must be \"true\" or \"false\""))?

@@ -65,7 +65,7 @@ pub fn admit(policy: &Policy, parent: &Parent, output: Vec<Value>) -> Result<Vec
         if let Some(fault) = &kind.fault {
             return Err(Reason::InvalidPath.because(format!("the Reconciler's {} entry: {fault}", kind.kind.kind)));
         }
-        let Instructions { rules, deletion_policy, hold, after, stage, run } =
+        let Instructions { rules, generated, deletion_policy, hold, after, stage, run } =
             Instructions::take(&mut object, &kind, &shown)?;
         let has_own_policy = deletion_policy != kind.deletion_policy && !declares_retention(&object);
         if kind.options.shared && (has_own_policy || !rules.is_empty() || run.is_some()) {
@@ -88,6 +88,7 @@ pub fn admit(policy: &Policy, parent: &Parent, output: Vec<Value>) -> Result<Vec
             hold,
             echoed: false,
             rules,
+            generated,
             deletion_policy,
             after: Vec::new(),
             follows: Default::default(),

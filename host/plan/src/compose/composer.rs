@@ -40,6 +40,8 @@ pub(crate) struct Settings<'a> {
     pub remembered: &'a State,
     /// Where any live value meets an empty declared one.
     pub filled: &'a [Path],
+    /// Ignored fields that are set whenever they are absent, and not only once.
+    pub generated: &'a [Path],
     /// Report every field, and not only those that need attention.
     pub verbose: bool,
 }

@@ -15,7 +15,9 @@ pub(super) fn ignored_and_absent(composer: &mut Composer<'_>, at: &FieldCursor<'
         composer.note(at, FieldAction::Ignored, Some(declared), None);
         return None;
     };
-    let first_time = at.rules.sets_once && !composer.settings.remembered.set.contains(&memo(at)) && !at.sealed;
+    let is_due =
+        || !composer.settings.remembered.set.contains(&memo(at)) || composer.settings.generated.contains(&at.path());
+    let first_time = at.rules.sets_once && is_due() && !at.sealed;
     remember_all(composer, at, &value);
     if at.fresh || first_time {
         composer.act(at, FieldAction::SetOnce, Some(declared), None);

@@ -99,6 +99,7 @@ impl Planner<'_> {
             },
             remembered: &remembered,
             filled: &filled,
+            generated: &desired.generated,
             verbose: observed.verbose,
         });
         let mut body = compose_object(&mut composer, &root, &desired.object, source);

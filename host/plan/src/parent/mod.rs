@@ -88,6 +88,7 @@ impl ParentWriter<'_> {
                 keep_live: KeepLive::Ours,
                 remembered: &forgotten,
                 filled: &[],
+                generated: &[],
                 verbose: self.verbose,
             });
             let root = FieldCursor::root(&info.schema, rules, Some(&managers));

@@ -119,6 +119,7 @@ impl Planner<'_> {
                 keep_live: KeepLive::Ours,
                 remembered: &remembered,
                 filled: &[],
+                generated: &[],
                 verbose: true,
             });
             let body = compose_object(&mut composer, &root, self.fields, Some(live));

@@ -1,6 +1,6 @@
 //! Answers a plugin's requests from a case, so that none leaves the process.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -58,6 +58,10 @@ struct State {
     unread: HashMap<(String, String), Vec<u8>>,
     actions: Vec<String>,
     fault: Option<String>,
+    /// The places in the first list of the entries that have been given.
+    used: BTreeSet<usize>,
+    /// The first request that had no answer.
+    missed: Option<Sent>,
 }
 
 impl Answers {
@@ -69,6 +73,11 @@ impl Answers {
     pub fn begin_reconcile(&self) {
         let state = &mut *self.0.lock();
         (state.given, state.unread) = Default::default();
+    }
+
+    pub fn usage(&self) -> (BTreeSet<usize>, Option<Sent>) {
+        let state = self.0.lock();
+        (state.used.clone(), state.missed.clone())
     }
 
     /// Those sent since the last time. Fails if a request had no answer.
@@ -92,6 +101,7 @@ impl Tap for Answers {
         let shown = format!("{place}: {} {}", sent.request, String::from_utf8_lossy(&sent.content));
         state.actions.extend(sent.is_action.then(|| shown.trim_end().to_owned()));
         Some(state.answer(sent).unwrap_or_else(|why| {
+            state.missed.get_or_insert_with(|| sent.clone());
             let message =
                 state.fault.get_or_insert(text::line(&format!("{why} for {}", shown.trim_end()), 1024)).clone();
             Err(Failure { reason: "Unreachable".into(), message, terminal: false })
@@ -155,7 +165,9 @@ impl State {
         self.lists.iter().enumerate().rev().find_map(|(number, list)| {
             let found = Vec::from_iter(list.iter().enumerate().filter(matches));
             let turn = self.given.entry((number, found.first()?.0)).and_modify(|count| *count += 1).or_default();
-            Some(found.get(*turn).or(found.last())?.1.clone())
+            let (place, entry) = found.get(*turn).or(found.last())?;
+            self.used.extend((number == 0).then_some(place));
+            Some((*entry).clone())
         })
     }
 }

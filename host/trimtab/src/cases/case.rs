@@ -12,6 +12,7 @@ use trimtab_spec::{Period, Reconciler, read_documents};
 
 use super::answers::Scripted;
 
+pub const KUBECTL: &str = "kubectl";
 const MAX_STEPS: usize = 1000;
 
 #[derive(Default, Deserialize, Serialize)]
@@ -123,7 +124,7 @@ impl Step {
         );
         ensure!(convert.is_some() == to.is_some(), "`convert` and `to` go together");
         ensure!(r#as.is_none() || apply.is_some() || edit.is_some(), "`as` goes with `apply` or `edit`");
-        let manager = r#as.as_deref().unwrap_or("kubectl");
+        let manager = r#as.as_deref().unwrap_or(KUBECTL);
         let changes = [
             apply.as_ref().map(|object| Ok(Change::Apply { object, manager })),
             edit.as_ref()

@@ -49,7 +49,7 @@ pub async fn play(
     let reconcilers = case.map_or(Ok(reconcilers.clone()), |case| case.adapt(reconcilers))?;
     let server = server(case, &reconcilers, objects, crds)?;
     let loader = Loader::new(server.cluster(), Origin::File)?;
-    play_on(server, case, &loader, &offline::load(&loader, reconcilers).await?).await
+    play_on(server, case, &loader, &offline::load(&loader, reconcilers).await?, Arc::default()).await
 }
 
 fn server(case: Option<&Case>, reconcilers: &[Reconciler], objects: Vec<Value>, crds: Vec<Value>) -> Result<Server> {
@@ -61,8 +61,13 @@ fn server(case: Option<&Case>, reconcilers: &[Reconciler], objects: Vec<Value>, 
     Ok(Server::new(inputs, case.and_then(|case| case.now).map_or(Timestamp::UNIX_EPOCH + FIXED_TIME, |now| now.0)))
 }
 
-async fn play_on(server: Server, case: Option<&Case>, loader: &Loader, operators: &[Operator]) -> Result<Played> {
-    let answers = Arc::new(Answers::default());
+async fn play_on(
+    server: Server,
+    case: Option<&Case>,
+    loader: &Loader,
+    operators: &[Operator],
+    answers: Arc<Answers>,
+) -> Result<Played> {
     answers.add(case.map_or(&[], |case| &case.answers));
     if let Some(steps) = case.and_then(|case| case.steps.as_deref()) {
         return Player { server, loader, operators, answers }.play(steps).await;

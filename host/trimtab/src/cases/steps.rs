@@ -44,6 +44,7 @@ struct Turn {
 impl Player<'_> {
     /// One document for the start, and one for each step.
     pub async fn play(&self, steps: &[Step]) -> Result<Played> {
+        User { server: &self.server, operators: self.operators }.take_inputs().await?;
         for operator in self.operators {
             let (bound, module) = operator.bind(&self.server.cluster()).await?;
             parents_as_given(&bound, &module)

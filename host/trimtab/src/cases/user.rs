@@ -3,11 +3,12 @@
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 use trimtab_contract::{Cause, Hook, Reply};
-use trimtab_controller::Context;
+use trimtab_controller::{ASSUMED, Context};
 use trimtab_plan::{FieldManager, GroupKind, Object, ObjectId, Target, predict_apply, text};
 use trimtab_plugins::{Converter, call_problem};
 use trimtab_spec::check_object;
 
+use super::case::KUBECTL;
 use super::golden::{self, title};
 use super::ready::ready_status;
 use crate::offline::{Operator, Server};
@@ -18,6 +19,28 @@ pub struct User<'a> {
 }
 
 impl User<'_> {
+    /// An input that names no managers is taken to have been applied, so that a later `apply` can drop its fields.
+    pub async fn take_inputs(&self) -> Result<()> {
+        let cluster = self.server.cluster();
+        let is_assumed = |entry: &Value| entry[ASSUMED] == true && entry["subresource"] == "status";
+        for object in
+            self.server.objects().iter().filter(|one| one.metadata()["managedFields"].items().iter().all(is_assumed))
+        {
+            if let Some(info) =
+                cluster.discovery.kind_if_served(object["apiVersion"].text(), object["kind"].text()).await?
+            {
+                let mut body = object.clone();
+                json_patch::merge(
+                    &mut body,
+                    &json!({"status": null, "metadata": {"managedFields": null, "finalizers": null}}),
+                );
+                self.server
+                    .store(FieldManager { schema: &info.schema, name: KUBECTL, subresource: "" }.apply(object, &body));
+            }
+        }
+        Ok(())
+    }
+
     /// Each returns what `expected.yaml` says of it.
     pub async fn apply(&self, object: &Value, manager: &str) -> Result<Value> {
         let mut object = check_object(object).map(|()| object.clone())?;
@@ -141,10 +164,11 @@ impl User<'_> {
     }
 }
 
-/// The nulls of a patch, outside its lists.
+/// The nulls and empty lists of a patch, outside its lists.
 fn removals(patch: &Value) -> Value {
     let removal = |(name, value): (&String, &Value)| match value {
         Value::Null => Some((name.clone(), Value::Null)),
+        Value::Array(items) if items.is_empty() => Some((name.clone(), Value::Null)),
         _ => Some((name.clone(), Some(removals(value)).filter(|below| *below != json!({}))?)),
     };
     patch.members().filter_map(removal).collect()

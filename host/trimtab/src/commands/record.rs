@@ -35,12 +35,14 @@ pub async fn record(Arguments { subject, to }: Arguments) -> Result<()> {
     let names = Vec::from_iter(
         found.iter().map(|one| format!("{} of {}", one.parent.metadata()["name"].text(), one.bound.name())),
     );
-    let [Found { bound, module, parent, need, .. }] = found.try_into().ok().with_context(|| {
+    let [Found { bound, module, record, parent, need, .. }] = found.try_into().ok().with_context(|| {
         format!("it stands for several reconciles ({}); name the parent, and with -f one Reconciler", names.join(", "))
     })?;
     ensure!(bound.policy.selection.selects(&parent), "the Reconciler no longer selects it");
+    let code =
+        if record.source.is_unconfined() { Vec::new() } else { loader.bytes_of(&record.pinned().location()).await? };
     let Recording { case, objects, mut crds, expected, difference } =
-        cases::record(&loader, &bound, &module, parent, need).await?;
+        cases::record(&loader, &bound, (&module, &code), parent, need).await?;
 
     // The project's own CRDs go on changing with its code.
     let project = nearest_reconciler(&std::path::absolute(&to)?);

@@ -8,7 +8,7 @@ use trimtab_cluster::{Api, Cluster, Connection, Url};
 use trimtab_controller::{BoundSpec, Plugin, Preview, SkipFinalize, dry_run};
 use trimtab_plan::{KindInfo, Need, Object, ObjectId, Target, marks, need, text};
 use trimtab_plugins::{Loader, Module};
-use trimtab_spec::{Reconciler, Spec, Status, is_dns_label};
+use trimtab_spec::{Reconciler, Record, Spec, Status, is_dns_label};
 
 use super::reconcilers::{Consent, Reconcilers};
 use super::status::stored_reconcilers;
@@ -40,6 +40,7 @@ pub struct Previewed {
 pub struct Found {
     pub bound: Arc<BoundSpec>,
     pub module: Module,
+    pub record: Record,
     pub parent: Value,
     pub need: Need,
     pub only: Option<ObjectId>,
@@ -54,7 +55,7 @@ pub fn named_target(text: &str) -> Result<Target, String> {
 
 pub async fn preview(arguments: Subject) -> Result<Vec<Previewed>> {
     let (mut previews, (_loader, found)) = (Vec::new(), find(arguments).await?);
-    for Found { bound, module, parent, need, only } in found {
+    for Found { bound, module, parent, need, only, .. } in found {
         // The selector may be a mistake in the file, and a handler's clean-up cannot be undone.
         let assuming = SkipFinalize { plugin: &module, calls_reconcile: true };
         let plugin: &dyn Plugin = if bound.policy.selection.selects(&parent) { &module } else { &assuming };
@@ -179,14 +180,14 @@ async fn find_parent(
         bound = bind(&progress.spec).await?;
     }
     let candidate = rollout.and(status.candidate.as_ref());
-    let module = match candidate.map(|candidate| &candidate.module).or(status.plugin.as_ref()) {
-        Some(record) => loader.recall(record).await?,
-        None => loader.offered(&reconciler.spec.plugin).await?.1,
+    let (record, module) = match candidate.map(|candidate| &candidate.module).or(status.plugin.as_ref()) {
+        Some(record) => (record.clone(), loader.recall(record).await?),
+        None => loader.offered(&reconciler.spec.plugin).await?,
     };
     let module = module.fitted_to(&bound).map_err(|fault| anyhow!(fault))?;
     let need = need(&bound.policy, &object, module.abilities(), false);
     if !is_selected && need == Need::Nothing {
         return Ok(None);
     }
-    Ok(Some(Found { bound, module, parent: object, need, only: only.cloned() }))
+    Ok(Some(Found { bound, module, record, parent: object, need, only: only.cloned() }))
 }

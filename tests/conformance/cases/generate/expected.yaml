@@ -41,3 +41,19 @@ parents:
   status:
     seen:
       length: 4
+---
+step: a key that is removed is made again
+parents:
+- parent: Probe default/p
+  reason: Synced
+  conditions:
+    Drifted: "False"
+    Ready: "True"
+  status:
+    seen:
+      length: 16
+writes:
+- update: Secret default/generated
+  changes:
+    data:
+      the.key: j7H9xiopUF6QUWAZUWabgQ==

@@ -1,25 +1,30 @@
 //! Makes a case of one live reconcile.
 
-mod derived;
+mod objects;
 mod recorder;
+mod replay;
 mod script;
 mod stand_ins;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 use trimtab_controller::{BoundSpec, Preview, dry_run};
-use trimtab_plan::{Need, Object};
+use trimtab_plan::{GroupKind, Need, Object, marks};
 use trimtab_plugins::{Loader, Module};
 use trimtab_sandbox::Determinism;
 
+use self::objects::{Texts, secret_data, strings, without_secrets};
 use self::recorder::{Exchanges, Recorder, definitions};
-use self::stand_ins::StandIns;
-use super::case::{Case, Time};
-use super::{golden, play_on, server};
-use crate::offline::Operator;
+use self::replay::Replay;
+use self::stand_ins::{Harmless, StandIns};
+use super::case::{Case, Served, Time};
+use super::golden;
+
+/// How often a replay's output is used to give back what turns out to be no secret.
+const MAX_ROUNDS: usize = 4;
 
 pub struct Recording {
     pub case: Case,
@@ -31,11 +36,23 @@ pub struct Recording {
     pub difference: Option<String>,
 }
 
-/// It sends queries, and neither writes nor acts.
+/// The reconcile, with its secrets.
+struct Live<'a> {
+    bound: &'a BoundSpec,
+    module: &'a Module,
+    now: Timestamp,
+    preview: Preview,
+    /// The parent is the first.
+    objects: Vec<Value>,
+    exchanges: Arc<Exchanges>,
+    served: Option<Served>,
+}
+
+/// It sends queries, and neither writes nor acts. `code` is the module's file, if it has one.
 pub async fn record(
     loader: &Loader,
     bound: &Arc<BoundSpec>,
-    module: &Module,
+    (module, code): (&Module, &[u8]),
     parent: Value,
     need: Need,
 ) -> Result<Recording> {
@@ -43,59 +60,89 @@ pub async fn record(
     loader.set_determinism(Determinism::Fixed { now: now.as_duration().try_into()?, seed: 0 });
     let exchanges = Arc::new(Exchanges::default());
     let recorder = Recorder { plugin: &module.clone().tapped(&(exchanges.clone() as _)), seen: Default::default() };
-    let live = dry_run(bound, &recorder, parent.clone(), need, true).await;
+    let preview = dry_run(bound, &recorder, parent.clone(), need, true).await;
+    let (objects, served) = (recorder.objects(bound, parent, &preview).await?, recorder.served(bound));
+    let live = Live { bound, module, now, preview, objects, exchanges, served };
+    let replay = Replay { loader, bound, module, crds: definitions(bound).await, live: &live.preview };
 
-    let mut objects = recorder.objects(bound, parent, &live).await?;
-    let mut stand_ins = StandIns::new(&objects);
-    // What the plugin is about to put into a Secret is as secret, wherever it has it from.
-    let declared = live.dependents.iter().filter(|one| one.id.kind.is_secret()).filter_map(|one| one.body.as_ref());
-    declared.for_each(|secret| _ = stand_ins.in_object(secret));
-    stand_ins.vouch_for(&objects[0]["spec"]);
-    let answers = script::script(std::mem::take(&mut exchanges.0.lock()), bound.spec(), &mut stand_ins);
-    objects.iter_mut().for_each(|object| *object = stand_ins.in_object(object));
-    let env = module.source.env.iter().map(|(name, value)| (name.clone(), stand_ins.in_text(value)));
-    let case = Case {
-        reconciler: Some(bound.name().into()),
-        now: Some(Time(now)),
-        env: module.is_handler().then(|| env.collect()),
-        config: Some(module.source.config.as_ref().map_or(serde_json::json!({}), |config| stand_ins.in_value(config))),
-        server: recorder.served(bound),
-        answers,
-        steps: None,
+    // All that is in doubt is replaced first. What the plugin then still comes up with cannot stem from a secret.
+    let (mut harmless, mut rounds) = (live.harmless(code), 1..MAX_ROUNDS);
+    let (mut case, mut objects, previews) = loop {
+        let (mut case, objects) = live.redact(&mut StandIns::new(&harmless));
+        let previews = replay.play(&mut case, &objects).await?;
+        let made = Vec::from_iter(replay::outputs(&previews[0]).filter_map(|one| one.body.as_ref()).flat_map(strings));
+        let known = harmless.certain.len();
+        harmless.certain.extend(made.into_iter().filter(|text| !text.contains("secret-")));
+        if known == harmless.certain.len() || rounds.next().is_none() {
+            break (case, objects, previews);
+        }
     };
-
-    let (crds, reconcilers) = (definitions(bound).await, case.adapt(vec![(*bound.reconciler).clone()])?);
-    let mut settings = (*module.source).clone();
-    (settings.config, settings.env) = (case.config.clone(), case.env.clone().unwrap_or_default());
-    let operators =
-        [Operator { reconciler: reconcilers[0].clone().into(), module: module.with_settings_of(&settings) }];
-    let replay = async |objects: &[Value]| {
-        let played = play_on(
-            server(Some(&case), &reconcilers, objects.to_vec(), crds.clone())?,
-            Some(&case),
-            loader,
-            &operators,
-        )
-        .await;
-        let mut previews = played.context("cannot replay it")?.previews;
-        previews.sort_by_key(|preview| preview.parent.id != live.parent.id);
-        anyhow::Ok(previews)
-    };
-    let first = replay(&objects).await?;
-    derived::replace_derived(&mut objects, bound, &live, &first[0], &mut stand_ins);
-    let mut previews = replay(&objects).await?;
-    let [was, is] = [&live, &previews[0]].map(outline);
-    let difference = (was != is).then(|| format!("in the cluster: {was}; in the case: {is}"));
+    let mut previews = replay.bring_to_rest(&mut case, &mut objects, previews).await?;
+    let difference = replay.difference(&previews[0]);
     previews.sort_by_key(|preview| trimtab_cluster::Key::of(&preview.parent.id));
-    Ok(Recording { expected: previews.iter().map(golden::previewed).collect(), case, objects, crds, difference })
+    let mut expected = Vec::from_iter(previews.iter().map(golden::previewed));
+    // Such a handler has its own environment in the replay too.
+    if module.source.is_unconfined() {
+        let mut stand_ins = StandIns::new(&harmless);
+        module.source.exec.iter().flat_map(|exec| exec.env.values()).for_each(|value| _ = stand_ins.for_text(value));
+        expected.iter_mut().for_each(|document| *document = stand_ins.in_value(document));
+    }
+    Ok(Recording { expected, case, objects, crds: replay.crds, difference })
 }
 
-/// The result without any value.
-fn outline(preview: &Preview) -> String {
-    let document = golden::previewed(preview);
-    let verbs = ["create", "update", "delete", "patch", "evict"];
-    let writes =
-        document["writes"].items().iter().flat_map(Object::members).filter(|(verb, _)| verbs.contains(&verb.as_str()));
-    let writes = writes.map(|(verb, name)| format!("{verb} {}", name.text()));
-    Vec::from_iter([document["reason"].text().to_owned()].into_iter().chain(writes)).join(", ")
+impl Live<'_> {
+    fn is_plugins(&self, object: &Value) -> bool {
+        object.label(marks::RECONCILER) == Some(self.bound.name())
+    }
+
+    fn declared_secrets(&self) -> impl Iterator<Item = &Value> {
+        self.preview.dependents.iter().filter(|one| one.id.kind.is_secret()).filter_map(|one| one.body.as_ref())
+    }
+
+    fn secrets(&self) -> impl Iterator<Item = &Value> {
+        self.objects.iter().filter(|object| GroupKind::of(object).is_secret())
+    }
+
+    fn harmless<'c>(&self, code: &'c [u8]) -> Harmless<'c> {
+        let names =
+            self.objects.iter().flat_map(|object| ["name", "namespace"].map(|key| object.metadata()[key].text()));
+        let keys = self
+            .secrets()
+            .chain(self.declared_secrets())
+            .flat_map(|secret| secret["data"].members())
+            .map(|(key, _)| key.as_str());
+        let certain = names.chain(keys).chain(["true", "false", "True", "False"]).map(str::to_owned).collect();
+        let inputs = self.objects.iter().filter(|object| !self.is_plugins(object));
+        let public = inputs.flat_map(|object| Texts::of(object, &self.bound.policy.manager).others);
+        Harmless { code, certain, public: public.chain(self.module.source.config.iter().flat_map(strings)).collect() }
+    }
+
+    fn redact(&self, stand_ins: &mut StandIns<'_>) -> (Case, Vec<Value>) {
+        let (spec, source) = (self.bound.spec(), &self.module.source);
+        let (config, env) = (source.config.clone().unwrap_or(json!({})), json!(source.env));
+        // Surest first, since a value that is known as a secret stays one.
+        self.secrets()
+            .filter(|secret| !self.is_plugins(secret))
+            .for_each(|secret| _ = secret_data(secret, false, stand_ins));
+        [&config, &env, &self.objects[0]["spec"]].into_iter().for_each(|settings| stand_ins.learn_by_name(settings));
+        let own = self.secrets().filter(|secret| self.is_plugins(secret)).chain(self.declared_secrets());
+        own.for_each(|secret| _ = secret_data(secret, true, stand_ins));
+        let answers = script::script(&self.exchanges.0.lock(), spec, stand_ins);
+        let declares_secrets =
+            spec.kinds().iter().any(|(api_version, kind)| GroupKind::new(api_version, kind).is_secret());
+        if declares_secrets || stand_ins.has_any() || self.preview.draws_on_secrets || source.is_unconfined() {
+            let written = self.objects.iter().flat_map(|object| Texts::of(object, &self.bound.policy.manager).plugins);
+            written.for_each(|text| stand_ins.suspect(&text));
+        }
+        let case = Case {
+            reconciler: Some(self.bound.name().into()),
+            now: Some(Time(self.now)),
+            env: serde_json::from_value(stand_ins.in_value(&env)).ok().filter(|_| !source.env.is_empty()),
+            config: Some(stand_ins.in_value(&config)),
+            server: self.served.clone(),
+            answers,
+            steps: None,
+        };
+        (case, self.objects.iter().map(|object| without_secrets(object, self.is_plugins(object), stand_ins)).collect())
+    }
 }

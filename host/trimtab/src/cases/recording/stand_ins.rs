@@ -5,60 +5,62 @@ use std::collections::{HashMap, HashSet};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use trimtab_plan::text::Redactor;
-use trimtab_plan::{GroupKind, Object, marks};
 
-/// They say which object it is, and whose.
-const IDENTITY: [&str; 9] = [
-    "name",
-    "namespace",
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "ownerReferences",
-    "finalizers",
-];
-/// It repeats the object as it once was, with values that nothing else has.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// A shorter secret is as likely a word such as `TCP`, so it is looked for only where the plugin may have put it.
+const SHORTEST_ANYWHERE: usize = 6;
 
+/// What is known to be no secret.
 #[derive(Default)]
-pub struct StandIns {
-    secrets: Redactor,
-    given: HashMap<String, String>,
-    count: usize,
-    /// Names, which a case cannot do without. A secret that equals one is replaced only in its Secret.
-    public: HashSet<String>,
-    /// What users have written. A service that repeats it tells no secret.
-    vouched: HashSet<String>,
+pub struct Harmless<'c> {
+    /// The plugin's module, which has its constants.
+    pub code: &'c [u8],
+    /// Names, which a case cannot do without, and what a replay has made with no secret at hand.
+    pub certain: HashSet<String>,
+    /// What users and other controllers have written outside Secrets. It is a secret if a Secret has it too.
+    pub public: HashSet<String>,
 }
 
-impl StandIns {
-    pub fn new(objects: &[Value]) -> Self {
-        let mut stand_ins = Self::default();
-        let secrets = || objects.iter().filter(|object| GroupKind::of(object).is_secret());
-        let names = objects.iter().flat_map(|object| ["name", "namespace"].map(|key| object.metadata()[key].text()));
-        let keys = secrets().flat_map(|secret| secret["data"].members()).map(|(key, _)| key.as_str());
-        stand_ins.public = names.chain(keys).chain(["true", "false"]).map(str::to_owned).collect();
-        secrets()
-            .flat_map(|secret| secret["data"].members())
-            .for_each(|(_, value)| _ = stand_ins.for_data(value.text()));
-        stand_ins
+pub struct StandIns<'h> {
+    harmless: &'h Harmless<'h>,
+    sought: Redactor,
+    given: HashMap<String, String>,
+    count: usize,
+}
+
+impl<'h> StandIns<'h> {
+    pub fn new(harmless: &'h Harmless<'h>) -> Self {
+        Self { harmless, sought: Redactor::default(), given: HashMap::new(), count: 0 }
     }
 
-    /// These stay, unless they are known as secrets already.
-    pub fn vouch_for(&mut self, value: &Value) {
-        self.vouched.extend(strings(value).into_iter().filter(|text| !self.given.contains_key(text)));
+    pub fn has_any(&self) -> bool {
+        self.count > 0
     }
 
-    /// For a value that is secret as a whole. JSON keeps its shape, and text its lines.
-    pub fn for_content(&mut self, content: &[u8]) -> String {
-        let text = String::from_utf8_lossy(content);
-        if self.vouched.contains(&*text) {
-            return text.into();
+    /// For a value of unknown origin.
+    fn is_harmless(&self, text: &str) -> bool {
+        let Harmless { code, certain, public } = self.harmless;
+        let is_plain = || text.len() < 3 || text.parse::<jiff::Timestamp>().is_ok() || public.contains(text);
+        certain.contains(text)
+            || (!self.given.contains_key(text) && (is_plain() || memchr::memmem::find(code, text.as_bytes()).is_some()))
+    }
+
+    /// Takes it for a secret, unless it is known to be none.
+    pub fn suspect(&mut self, text: &str) {
+        if !self.is_harmless(text) {
+            self.for_text(text);
         }
+        let is_short_secret =
+            |word: &&str| word.len() > 2 && self.given.contains_key(*word) && !self.harmless.certain.contains(*word);
+        let words = Vec::from_iter(text.split(|c: char| !c.is_alphanumeric()).chain([text]).filter(is_short_secret));
+        words.into_iter().for_each(|word| self.sought.add(word));
+    }
+
+    /// For a value that is secret as a whole. Text keeps its lines, and JSON its shape. If that `is_mixed`, as a
+    /// plugin's own record or an answer is, it keeps what is harmless too.
+    pub fn for_content(&mut self, content: &[u8], is_mixed: bool) -> String {
+        let text = String::from_utf8_lossy(content);
         let made_up = match serde_json::from_slice(content) {
-            Ok(json @ (Value::Object(_) | Value::Array(_))) => self.for_json(&json).to_string(),
+            Ok(json @ (Value::Object(_) | Value::Array(_))) => self.for_json(&json, is_mixed).to_string(),
             _ if str::from_utf8(content).is_err() => self.for_text(&BASE64_STANDARD.encode(content)),
             _ => text
                 .split_inclusive('\n')
@@ -70,24 +72,22 @@ impl StandIns {
         made_up
     }
 
-    fn for_data(&mut self, encoded: &str) -> String {
-        let made_up = self.for_content(&BASE64_STANDARD.decode(encoded).unwrap_or(encoded.into()));
-        BASE64_STANDARD.encode(made_up)
-    }
-
-    /// A key that looks like no field's name may be a token.
-    fn for_json(&mut self, json: &Value) -> Value {
-        let is_name = |key: &str| key.len() <= 32 && key.chars().all(|c| c.is_ascii_alphabetic() || "_-.".contains(c));
+    fn for_json(&mut self, json: &Value, is_mixed: bool) -> Value {
         match json {
-            Value::String(text) => self.for_content(text.as_bytes()).into(),
+            Value::String(text) if is_mixed && self.is_harmless(text) => json.clone(),
+            Value::String(text) => self.for_content(text.as_bytes(), is_mixed).into(),
             Value::Number(number) if number.to_string().len() > 2 => {
                 self.for_text(&number.to_string()).parse().unwrap_or_default()
             }
-            Value::Array(items) => items.iter().map(|item| self.for_json(item)).collect(),
-            Value::Object(map) => map
-                .iter()
-                .map(|(key, value)| (if is_name(key) { key.clone() } else { self.for_text(key) }, self.for_json(value)))
-                .collect(),
+            Value::Array(items) => items.iter().map(|item| self.for_json(item, is_mixed)).collect(),
+            Value::Object(map) => {
+                let member = |(key, value): (&String, &Value)| {
+                    let key = if self.is_harmless(key) { key.clone() } else { self.for_text(key) };
+                    let is_mixed = is_mixed && !(value.is_string() && names_a_secret(&key));
+                    (key, self.for_json(value, is_mixed))
+                };
+                map.iter().map(member).collect()
+            }
             other => other.clone(),
         }
     }
@@ -109,78 +109,72 @@ impl StandIns {
         made_up
     }
 
-    pub fn has_made(&self, text: &str) -> bool {
-        self.given.values().any(|made_up| made_up == text)
-    }
-
     fn remember(&mut self, secret: &str, made_up: &str) {
         self.given.entry(secret.into()).or_insert_with(|| made_up.into());
-        // Two letters are no secret, and stand everywhere.
-        if secret.len() > 2 && !self.public.contains(secret) {
-            self.secrets.add(secret);
+        if secret.len() >= SHORTEST_ANYWHERE && !self.harmless.certain.contains(secret) {
+            self.sought.add(secret);
         }
+    }
+
+    /// In settings, only its name tells a secret.
+    pub fn learn_by_name(&mut self, settings: &Value) {
+        for (key, value) in settings.as_object().into_iter().flatten() {
+            match value.as_str().filter(|text| names_a_secret(key) && !self.harmless.certain.contains(*text)) {
+                Some(text) => {
+                    self.for_content(text.as_bytes(), false);
+                    self.suspect(text);
+                }
+                None => self.learn_by_name(value),
+            }
+        }
+        settings.as_array().into_iter().flatten().for_each(|item| self.learn_by_name(item));
     }
 
     /// Text that may have secrets in it.
     pub fn in_text(&mut self, text: &str) -> String {
-        let secrets = std::mem::take(&mut self.secrets);
-        let replaced = secrets.replace(text, |found| self.for_text(found));
-        self.secrets = secrets;
+        if self.harmless.certain.contains(text) {
+            return text.into();
+        }
+        let sought = std::mem::take(&mut self.sought);
+        let replaced = sought.replace(text, |found| self.for_text(found));
+        self.sought = sought;
         replaced
+    }
+
+    pub fn in_bytes(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let text = String::from_utf8_lossy(bytes);
+        Some(self.in_text(&text)).filter(|shown| *shown != text).map_or(bytes.to_vec(), String::into_bytes)
     }
 
     pub fn in_value(&mut self, value: &Value) -> Value {
         match value {
             Value::String(text) => self.in_text(text).into(),
-            Value::Number(number) => self
-                .given
-                .get(&number.to_string())
-                .filter(|_| number.to_string().len() > 2)
-                .and_then(|made_up| made_up.parse().ok())
-                .unwrap_or(value.clone()),
+            Value::Number(number) => match self.in_text(&number.to_string()).parse() {
+                Ok(Value::Number(shown)) => shown.into(),
+                _ => value.clone(),
+            },
             Value::Array(items) => items.iter().map(|item| self.in_value(item)).collect(),
             Value::Object(map) => map.iter().map(|(key, value)| (self.in_key(key), self.in_value(value))).collect(),
             other => other.clone(),
         }
     }
 
-    /// A key of `managedFields` may quote a value, and a token may be a key. A plain word is more likely a field's name.
+    /// A key of `managedFields` may quote a value, and a hash may be a key. A plain word is more likely a field's name.
     fn in_key(&mut self, key: &str) -> String {
-        let name = key.strip_prefix("f:").unwrap_or(key);
+        let (tag, name) = key.strip_prefix("f:").map_or(("", key), |name| ("f:", name));
         if name.chars().all(|c| c.is_ascii_alphabetic()) || name.contains("trimtab.dev/") {
             key.into()
         } else {
-            self.in_text(key)
+            tag.to_owned() + &self.in_text(name)
         }
-    }
-
-    pub fn in_object(&mut self, object: &Value) -> Value {
-        let mut shown = self.in_value(object);
-        let (identity, marks) = (
-            IDENTITY.map(|name| format!("/metadata/{name}")),
-            [("labels", marks::RECONCILER), ("annotations", marks::PARENT)],
-        );
-        let marks = marks.map(|(map, key)| format!("/metadata/{map}/{}", key.replace('/', "~1")));
-        let entries = (0..object.metadata()["managedFields"].items().len()).flat_map(|index| {
-            ["manager", "operation", "apiVersion", "time"].map(|name| format!("/metadata/managedFields/{index}/{name}"))
-        });
-        for place in ["/apiVersion", "/kind"].map(String::from).into_iter().chain(identity).chain(marks).chain(entries)
-        {
-            if let Some((shown, whole)) = shown.pointer_mut(&place).zip(object.pointer(&place)) {
-                shown.clone_from(whole);
-            }
-        }
-        if GroupKind::of(object).is_secret() && object["data"].is_object() {
-            shown["data"] = object["data"].members().map(|(key, value)| (key, self.for_data(value.text()))).collect();
-        }
-        shown.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut).map(|all| all.remove(LAST_APPLIED));
-        shown
     }
 }
 
-pub fn strings(value: &Value) -> HashSet<String> {
-    let below = value.members().map(|(_, below)| below).chain(value.items()).flat_map(strings);
-    below.chain(value.as_str().map(str::to_owned)).collect()
+fn names_a_secret(key: &str) -> bool {
+    let key = key.to_lowercase().replace(['_', '-'], "");
+    ["password", "passwd", "passphrase", "token", "apikey", "accesskey", "secretkey", "privatekey", "clientsecret"]
+        .iter()
+        .any(|end| key.ends_with(end))
 }
 
 #[cfg(test)]
@@ -190,29 +184,37 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_value_has_one_stand_in_in_every_spelling_and_names_stay() {
-        let data =
-            [("pw", "hun/ter 2\n"), ("user", "shop"), ("pin", "4711"), ("conf", r#"{"token": "sesame", "x9f": 1}"#)];
-        let data = Value::from_iter(data.map(|(key, value)| (key, BASE64_STANDARD.encode(value))));
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "shop"}, "data": data});
-        let mut stand_ins = StandIns::new(std::slice::from_ref(&secret));
-        let shown = stand_ins.in_object(&secret);
-        let value = |key: &str| String::from_utf8(BASE64_STANDARD.decode(shown["data"][key].text()).unwrap()).unwrap();
-        assert_eq!(
-            ["conf", "pin", "pw", "user"].map(value),
-            [r#"{"secret-2":1,"token":"secret-1"}"#, "10003", "secret-4\n", "secret-5"]
-        );
+    fn a_value_has_one_stand_in_in_every_spelling_and_what_is_harmless_stays() {
+        let harmless =
+            Harmless { code: b"token state active admin", certain: ["shop-db".into()].into(), ..Harmless::default() };
+        let mut stand_ins = StandIns::new(&harmless);
+        for (content, is_mixed, made_up) in [
+            ("hun/ter 2\n", false, "secret-1\n"),
+            ("shop-db", false, "secret-2"),
+            ("4711", false, "10003"),
+            ("TCP", false, "secret-4"),
+            (
+                r#"{"state": "active", "token": "admin", "x9f": 1}"#,
+                true,
+                r#"{"secret-6":1,"state":"active","token":"secret-5"}"#,
+            ),
+        ] {
+            assert_eq!(stand_ins.for_content(content.as_bytes(), is_mixed), made_up);
+        }
+        stand_ins.suspect("pin=4711");
+        stand_ins.suspect("active");
+        stand_ins.learn_by_name(&json!({"api_key": "abcdefgh", "tokenPath": "/var/token"}));
         assert_eq!(
             stand_ins.in_value(&json!([
-                "db://shop:hun%2Fter%202@x",
-                "hun/ter 2",
-                data["pw"],
+                "db://shop-db:hun%2Fter%202@x",
+                "aHVuL3RlciAyCg==",
                 4711,
-                "Bearer sesame",
-                1
+                "TCP",
+                "active",
+                "abcdefgh",
+                "/var/token"
             ])),
-            json!(["db://shop:secret-4@x", "secret-4", shown["data"]["pw"], 10003, "Bearer secret-1", 1])
+            json!(["db://shop-db:secret-1@x", "c2VjcmV0LTEK", 10003, "TCP", "active", "secret-8", "/var/token"])
         );
-        assert_eq!(shown["metadata"]["name"], "shop");
     }
 }

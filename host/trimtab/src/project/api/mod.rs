@@ -46,6 +46,11 @@ pub fn scaffold_from_crd(folder: &Path, language: Language, file: &Path) -> Resu
         file.display()
     );
     let schema = &stored["schema"]["openAPIV3Schema"];
+    if let Some(required) = schema.pointer("/properties/status/required").filter(|names| !names.items().is_empty()) {
+        tracing::warn!(
+            "the CRD requires {required} in the status, so the host can write its conditions only once the plugin sets those"
+        );
+    }
     let mut parent = sample(schema);
     json_patch::merge(&mut parent, &json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "sample"}}));
     if let Some(spec) = schema["properties"].get("spec") {
