@@ -72,6 +72,12 @@ fn modules_that_act_and_convert_still_load_and_give_the_same() {
     assert!(inspected.code == 0 && inspected.stdout.contains("convert"), "{}{}", inspected.stdout, inspected.stderr);
 }
 
+#[test]
+fn a_recorded_case_and_one_with_steps_still_give_the_same() {
+    let tested = World::new().trimtab(&["test", &repository("tests/fixtures/cases-v1").display().to_string()]);
+    assert!(tested.stdout.ends_with("2 passed, 0 failed\n"), "{}{}", tested.stdout, tested.stderr);
+}
+
 fn await_synced(world: &World, reconciler: &Value) {
     let name = reconciler.metadata()["name"].text();
     let synced = format!(r#"reconciler="{name}",result="Synced""#);
