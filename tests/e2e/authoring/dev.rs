@@ -93,4 +93,5 @@ fn dev_fetches_its_control_plane_and_runs_pods_where_kwok_is() {
     assert!(waited.current_dir(world.path("")).finish().status.success());
     world.signal(trimtab_testbed::Signal::INT);
     assert_eq!(world.exit_code(), Some(0));
+    assert_eq!(world.times_logged("cannot reach the API server"), 0, "the host stops before its cluster");
 }

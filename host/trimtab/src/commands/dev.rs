@@ -42,26 +42,40 @@ pub struct Arguments {
     connection: Connection,
 }
 
+/// What outlasts a signal, so that the host can stop while its cluster still runs.
+#[derive(Default)]
+struct Running {
+    supervisor: Option<Arc<Supervisor>>,
+    local: Option<LocalCluster>,
+    lock: Option<fs::File>,
+}
+
 pub async fn dev(arguments: Arguments, gates: Gates, summarizes: bool) -> Result<()> {
     let mut signals = StopSignals::listen()?;
-    tokio::select! {
-        ended = develop(arguments, Options { developing: true, summarizes, ..Options::new(gates) }) => ended,
+    let (options, mut running) = (Options { developing: true, summarizes, ..Options::new(gates) }, Running::default());
+    let result = tokio::select! {
+        ended = develop(arguments, options, &mut running) => ended,
         () = signals.next() => Ok(()),
+    };
+    if let Some(supervisor) = &running.supervisor {
+        supervisor.stop(signals.next()).await;
     }
+    result
 }
 
 async fn develop(
     Arguments { folder, namespace, fetch, retention_policy, mut connection }: Arguments,
     options: Options,
+    running: &mut Running,
 ) -> Result<()> {
     let project = Project::open(&folder)?;
     project.module()?;
-    let lock = fs::File::create(project.workshop()?.join("dev.lock"))?;
+    let lock = running.lock.insert(fs::File::create(project.workshop()?.join("dev.lock"))?);
     lock.try_lock()
         .ok()
         .with_context(|| format!("`trimtab dev` is running in {} already", project.folder.display()))?;
     let is_named = connection.kubeconfig.is_some() || connection.context.is_some() || connection.server.is_some();
-    let mut local = if is_named { None } else { Some(LocalCluster::start(&project, fetch).await?) };
+    let local = if is_named { None } else { Some(LocalCluster::start(&project, fetch).await?) };
     connection.kubeconfig = local.as_ref().map(|local| local.kubeconfig()).or(connection.kubeconfig);
     let cluster = Cluster::new(Api::connect(&connection).await?);
     retention_policy.ensure(&cluster.api);
@@ -70,13 +84,13 @@ async fn develop(
 
     let mut saved = Saved::of(&project)?;
     samples.apply().await;
-    local = local.map(LocalCluster::open).transpose()?;
-    let _keeps_running = local;
+    running.local = local.map(LocalCluster::open).transpose()?;
     let mut is_built = build(&project).await;
 
     let leases = Leases::new(&cluster.api, Leases::DEFAULT_DURATION)?;
     let claims = Claims::start(leases, &cluster, cluster.api.default_namespace());
     let supervisor = Supervisor::new(cluster.clone(), claims, Loader::new(cluster.clone(), Origin::File)?, options);
+    running.supervisor = Some(supervisor.clone());
     let run = async {
         // If there is no module yet, wait for the first successful build.
         while project.module().is_ok_and(|module| !module.exists()) {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::future::OptionFuture;
 use tokio::net::TcpListener;
-use tracing::{info, warn};
+use tracing::info;
 use trimtab_cluster::{Api, Claims, Cluster, Connection, Election, Leases, Shard};
 use trimtab_plan::Selector;
 use trimtab_spec::{Gates, is_dns_label};
@@ -20,9 +20,6 @@ use crate::server::webhooks::{Serving, Webhooks};
 use crate::server::{authority, serve_probes};
 use crate::supervisor::{Options, Supervisor, run_in_cluster};
 use crate::whitebox::Config;
-
-/// Within the 30 seconds that Kubernetes gives a pod by default.
-const DRAIN_TIME: Duration = Duration::from_secs(25);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -159,17 +156,7 @@ pub async fn run(arguments: Arguments, gates: Gates) -> Result<()> {
             Ok(())
         }
     };
-    let drained = tokio::select! {
-        () = supervisor.drain() => true,
-        () = tokio::time::sleep(DRAIN_TIME) => {
-            warn!("some reconciles are left to the next start");
-            false
-        }
-        () = told_to_stop() => false,
-    };
-    if drained {
-        supervisor.shared.claims.released().await;
-    }
+    let drained = supervisor.stop(told_to_stop()).await;
     if let Some((election, campaign)) = campaign {
         campaign.abort();
         let _ = campaign.await;

@@ -2,14 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
+use tracing::warn;
 use trimtab_cluster::{Claims, Cluster};
 use trimtab_plugins::Loader;
 
 use super::active_config::ActiveConfig;
 use super::handle::ReconcilerHandle;
 use super::shared::{Options, Shared};
+
+/// Within the 30 seconds that Kubernetes gives a pod by default.
+const DRAIN_TIME: Duration = Duration::from_secs(25);
 
 pub struct Supervisor {
     pub shared: Arc<Shared>,
@@ -35,8 +40,23 @@ impl Supervisor {
         self.handles.lock().values().filter_map(ReconcilerHandle::active).collect()
     }
 
-    /// Lets the reconciles in flight finish.
-    pub async fn drain(&self) {
+    /// Lets the reconciles in flight finish, and then gives up the claims. Returns whether they did finish.
+    pub async fn stop(&self, interrupted: impl Future<Output = ()>) -> bool {
+        let drained = tokio::select! {
+            () = self.drain() => true,
+            () = tokio::time::sleep(DRAIN_TIME) => {
+                warn!("some reconciles are left to the next start");
+                false
+            }
+            () = interrupted => false,
+        };
+        if drained {
+            self.shared.claims.released().await;
+        }
+        drained
+    }
+
+    async fn drain(&self) {
         self.shared.stop.cancel();
         self.shared.tasks.close();
         self.shared.tasks.wait().await;
