@@ -12,6 +12,7 @@ use trimtab_plan::Object;
 use trimtab_testbed::{ControlPlane, control_plane, wait_for, workspace_root};
 
 pub const BUNDLES: &str = "/apis/examples.trimtab.dev/v1/bundles";
+pub const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
 const DRIFTED: &str = "drifted";
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -143,19 +144,22 @@ impl Cluster {
 
     /// For each ConfigMap in turn, the milliseconds from sending an edit until a watch shows it undone.
     pub async fn repair_times(&self, names: impl Iterator<Item = String>) -> Result<Vec<f64>> {
-        let collection = "/api/v1/namespaces/default/configmaps";
-        let (mut watch, mut times) = (self.client.watch(collection).await?, Vec::new());
+        let (mut watch, mut times) = (self.client.watch(CONFIG_MAPS).await?, Vec::new());
         for name in names {
             let started = Instant::now();
-            let edit = json!({"data": {"level": DRIFTED}});
-            self.client.write("PATCH", &format!("{collection}/{name}"), "application/merge-patch+json", &edit).await?;
-            let is_repair = |event: &str| event.contains(&format!(r#""name":"{name}""#)) && !event.contains(DRIFTED);
-            while !is_repair(&watch.next().await?) {}
+            self.drift(&name).await?;
+            watch.await_repair(&name).await?;
             times.push(started.elapsed().as_secs_f64() * 1e3);
             // Lets an operator get over the echo of its repair.
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         Ok(times)
+    }
+
+    /// Edits a ConfigMap that an operator keeps.
+    pub async fn drift(&self, name: &str) -> Result<()> {
+        let edit = json!({"data": {"level": DRIFTED}});
+        self.client.write("PATCH", &format!("{CONFIG_MAPS}/{name}"), "application/merge-patch+json", &edit).await
     }
 }
 
@@ -170,6 +174,12 @@ impl Watch {
             body,
             unread: Vec::new(),
         })
+    }
+
+    pub async fn await_repair(&mut self, name: &str) -> Result<()> {
+        let is_repair = |event: &str| event.contains(&format!(r#""name":"{name}""#)) && !event.contains(DRIFTED);
+        while !is_repair(&self.next().await?) {}
+        Ok(())
     }
 
     pub async fn next(&mut self) -> Result<String> {

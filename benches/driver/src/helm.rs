@@ -11,8 +11,8 @@ use trimtab_testbed::{build_helm_plugin, go, run, wait_for, workspace_root};
 
 use crate::cluster::first_field;
 use crate::contenders::{Contender, Programs};
+use crate::run::Run;
 use crate::samples::{Samples, percentile, rounded};
-use crate::scenarios::Run;
 use crate::usage;
 
 const RELEASES: usize = 200;

@@ -7,8 +7,10 @@ mod floor;
 mod helm;
 mod micro;
 mod report;
+mod run;
 mod samples;
 mod scenarios;
+mod shapes;
 mod usage;
 
 use anyhow::{Result, bail};
@@ -45,6 +47,11 @@ async fn run(words: &[&str]) -> Result<()> {
             helm::measure(&Programs::prepare()?, rounds, samples).await?;
             report::replace("cargo xtask bench helm", &helm::table(samples))
         }
+        ["shapes", rounds @ ..] if rounds.len() < 2 => {
+            let rounds = rounds.first().map_or(Ok(ROUNDS), |rounds| rounds.parse())?;
+            shapes::measure(&Programs::prepare()?, rounds, samples).await?;
+            report::replace("cargo xtask bench shapes", &shapes::table(samples))
+        }
         ["report"] => {
             std::io::read_to_string(std::io::stdin())?.lines().for_each(|line| samples.read(line));
             report::write(samples)
@@ -58,7 +65,7 @@ async fn run(words: &[&str]) -> Result<()> {
         }
         [] => everything(&Programs::prepare()?, samples).await.and_then(|()| report::write(samples)),
         _ => bail!(
-            "usage: cargo xtask bench [micro | scale | helm [ROUNDS] | converge PARENTS CONTENDER... | report < LOG]"
+            "usage: cargo xtask bench [micro | scale | helm [ROUNDS] | shapes [ROUNDS] | converge PARENTS CONTENDER... | report < LOG]"
         ),
     }
 }

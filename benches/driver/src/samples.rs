@@ -38,6 +38,13 @@ impl Samples {
         self.spread(name)[1]
     }
 
+    /// The median of the ratios of the rounds.
+    pub fn ratio(&self, name: &str, baseline: &str) -> f64 {
+        let [ours, theirs] = [name, baseline].map(|name| self.0.get(name).into_iter().flatten());
+        let ratios = Vec::from_iter(ours.zip(theirs).map(|(ours, theirs)| ours / theirs));
+        if ratios.is_empty() { f64::NAN } else { percentile(&ratios, 0.5).midpoint(percentile(&ratios, 0.5001)) }
+    }
+
     pub fn shown(&self, name: &str) -> String {
         match self.spread(name).map(rounded) {
             [least, median, greatest] if least != greatest => format!("{median} ({least}–{greatest})"),
