@@ -300,6 +300,9 @@ fn a_files_host_works_out_its_wave_again() {
     world.write("plugin.wasm", probe_version('a'));
     world.run("probe", &format!("{{{KINDS}, plugin.file: plugin.wasm}}"));
     add_parents(&world, 0..4, "{}");
+    // Times are in seconds, and a parent that turns unready in that of its creation looks as if it never was ready.
+    let created: jiff::Timestamp = world.get("Probe/p3").metadata()["creationTimestamp"].text().parse().unwrap();
+    world.until(|| require(jiff::Timestamp::now().as_second() > created.as_second(), || "it is that second".into()));
     world.write("plugin.wasm", probe_version('l'));
     let first = expect_labelled(&world, 1).remove(0);
     world.expect(&format!("Probe/{first}"), "'status.conditions[type=Ready].status': 'False'");
