@@ -180,3 +180,22 @@ fn twenty_releases_install_upgrade_in_waves_roll_back_and_uninstall() {
     ["Shop/", "Deployment/", "Secret/", "Job/"].iter().for_each(|kind| drop(world.expect(kind, "items: []")));
     assert_eq!(creations(&world, "-back-up"), PARENTS);
 }
+
+#[test]
+fn a_recorded_release_stays_at_rest_without_its_password() {
+    let world = World::on(Api::collecting());
+    copy_chart(&world, "examples/helm/chart");
+    run(&world, "{}");
+    world.add(PARENT, "spec: {}");
+    ["web-migrate", "web-announce"].iter().for_each(|name| end(&world, name, "Complete"));
+    world.expect("Job/web-announce", "null");
+    world.expect_reason(PARENT, "Synced", &[]);
+    world.kill();
+
+    let recorded = world.trimtab(&["record", PARENT, "-f", "reconciler.yaml", "--to", "case"]);
+    assert!(recorded.code == 0 && !recorded.stderr.contains("differs"), "{}", recorded.stderr);
+    let [input, expected] =
+        ["input", "expected"].map(|name| std::fs::read_to_string(world.path(&format!("case/{name}.yaml"))).unwrap());
+    assert!(expected.contains("leave: Deployment") && !expected.contains("create:"), "{expected}");
+    assert!(!(input + &expected).contains(world.get("Secret/web")["data"]["PASSWORD"].text()));
+}

@@ -67,17 +67,21 @@ pub async fn record(
 
     // All that is in doubt is replaced first. What the plugin then still comes up with cannot stem from a secret.
     let (mut harmless, mut rounds) = (live.harmless(code), 1..MAX_ROUNDS);
-    let (mut case, mut objects, previews) = loop {
-        let (mut case, objects) = live.redact(&mut StandIns::new(&harmless));
+    let (case, objects, mut previews) = loop {
+        let (mut case, mut objects) = live.redact(&mut StandIns::new(&harmless));
+        let made_in = |previews: &[Preview]| {
+            Vec::from_iter(replay::outputs(&previews[0]).filter_map(|one| one.body.as_ref()).flat_map(strings))
+        };
         let previews = replay.play(&mut case, &objects).await?;
-        let made = Vec::from_iter(replay::outputs(&previews[0]).filter_map(|one| one.body.as_ref()).flat_map(strings));
+        let mut made = made_in(&previews);
+        let previews = replay.bring_to_rest(&mut case, &mut objects, previews).await?;
+        made.extend(made_in(&previews));
         let known = harmless.certain.len();
         harmless.certain.extend(made.into_iter().filter(|text| !text.contains("secret-")));
         if known == harmless.certain.len() || rounds.next().is_none() {
             break (case, objects, previews);
         }
     };
-    let mut previews = replay.bring_to_rest(&mut case, &mut objects, previews).await?;
     let difference = replay.difference(&previews[0]);
     previews.sort_by_key(|preview| trimtab_cluster::Key::of(&preview.parent.id));
     let mut expected = Vec::from_iter(previews.iter().map(golden::previewed));

@@ -116,6 +116,32 @@ pub fn secret_data(secret: &Value, is_plugins: bool, stand_ins: &mut StandIns<'_
     secret["data"].members().map(replaced).collect()
 }
 
+/// A plugin may keep a digest of secrets in a Secret's JSON, and take its stand-in for a change. So the stand-ins there
+/// get what `written` has in their places, and the rest of the record stays. Returns whether any did.
+pub fn fill_in_records(secret: &mut Value, written: &Value) -> bool {
+    let record = |text: &Value| serde_json::from_slice::<Value>(&BASE64_STANDARD.decode(text.text()).ok()?).ok();
+    let mut has_changed = false;
+    let is_secret = GroupKind::of(secret).is_secret();
+    for (key, text) in secret.get_mut("data").filter(|_| is_secret).and_then(Value::as_object_mut).into_iter().flatten()
+    {
+        let Some((stored, written)) = record(text).zip(record(&written["data"][key])) else { continue };
+        let filled = filled_in(&stored, &written);
+        if filled != stored {
+            (*text, has_changed) = (BASE64_STANDARD.encode(filled.to_string()).into(), true);
+        }
+    }
+    has_changed
+}
+
+fn filled_in(stored: &Value, written: &Value) -> Value {
+    match stored {
+        Value::String(text) if text.starts_with("secret-") && written.is_string() => written.clone(),
+        Value::Array(items) => items.iter().enumerate().map(|(index, item)| filled_in(item, &written[index])).collect(),
+        Value::Object(map) => map.iter().map(|(key, below)| (key, filled_in(below, &written[key]))).collect(),
+        other => other.clone(),
+    }
+}
+
 pub fn without_secrets(object: &Value, is_plugins: bool, stand_ins: &mut StandIns<'_>) -> Value {
     let (mut shown, is_secret) = (stand_ins.in_value(object), GroupKind::of(object).is_secret());
     let marks = [("labels", marks::RECONCILER), ("annotations", marks::PARENT)];

@@ -8,6 +8,7 @@ use trimtab_controller::{BoundSpec, Intent, Preview, PreviewedObject};
 use trimtab_plan::{FieldManager, Object, ObjectId, predict_apply};
 use trimtab_plugins::{Loader, Module};
 
+use super::objects::fill_in_records;
 use super::script::mend;
 use crate::cases::answers::Answers;
 use crate::cases::case::Case;
@@ -17,7 +18,7 @@ use crate::offline::Operator;
 /// How many requests may need another path.
 const MAX_MENDS: usize = 100;
 /// One object may follow from another.
-const MAX_ROUNDS: usize = 3;
+const MAX_ROUNDS: usize = 4;
 
 pub struct Replay<'a> {
     pub loader: &'a Loader,
@@ -78,6 +79,10 @@ impl Replay<'_> {
                 else {
                     continue;
                 };
+                if fill_in_records(object, body) {
+                    has_changed = true;
+                    continue;
+                }
                 let (schema, generation) = (&watches.info.schema, object.metadata()["generation"].clone());
                 let mut applied = match body.label(trimtab_plan::marks::RECONCILER) {
                     Some(_) => {
