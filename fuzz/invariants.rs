@@ -3,7 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use serde_json::json;
-use trimtab_plan::{DependentKind, DependentOptions, FieldSet, GroupKind, KindInfo, OpenApi, Path, Target, entries};
+use trimtab_plan::{
+    DependentKind, DependentOptions, FieldSet, GroupKind, KindInfo, OpenApi, Path, Target, parse_path_list,
+};
 
 static WIDGET: LazyLock<Arc<KindInfo>> = LazyLock::new(|| {
     let text = json!({"type": "string"});
@@ -50,8 +52,8 @@ pub fn path(text: &str) {
 }
 
 pub fn targets(list: &str) {
-    for entry in entries(list).unwrap_or_default() {
-        assert_eq!(entries(entry.text), Ok(vec![entry]));
+    for entry in parse_path_list(list).unwrap_or_default() {
+        assert_eq!(parse_path_list(entry.text), Ok(vec![entry]));
         assert!(entry.text.ends_with(entry.path));
         if let Some(Ok(target)) = entry.target.map(str::parse::<Target>) {
             assert!(target.name.is_some() || target.namespace.is_none());

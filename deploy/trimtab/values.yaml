@@ -3,7 +3,7 @@ image: ""
 imagePullSecrets: []
 # For each shard. One leads, and the others stand by.
 replicas: 2
-# A Deployment for each. Scale to 0 before changing it.
+# A Deployment for each. After a change, the new ones stand by until the old ones have stopped.
 shards: 1
 # Preview gates, separated by commas, or ALL.
 preview: ""

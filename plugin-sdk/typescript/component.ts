@@ -46,6 +46,8 @@ export function bind(hooks: Required<Hooks>, exported: (keyof Hooks)[], requests
   // The engine prepares code at its first use. What it does now is in the snapshot, and no call repeats it.
   outcome([parse('{"a": 1}')]);
   cx({} as Host);
+  // The first digest sets up OpenSSL, which takes a millisecond.
+  void crypto.subtle.digest("SHA-256", new TextEncoder().encode(""));
 
   const nothing = () => undefined;
   return {

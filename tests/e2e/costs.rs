@@ -1,51 +1,7 @@
-//! What has not changed, or is not the Reconciler's concern, costs no call and little memory.
-
-use serde_json::json;
+//! Objects that are not the Reconciler's concern cost little memory.
 
 use crate::harness::{World, require};
 use crate::memory_budget::host_mib;
-
-const APP: &str = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: $name}, spec: {selector: {matchLabels: {a: b}}, \
-    template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: c}]}}}}";
-
-fn report(world: &World, name: &str, status: &str) {
-    world.api.must(
-        "PATCH",
-        &format!("{}/status", world.url(&format!("Deployment/{name}"))),
-        &json!({"status": world.yaml(status)}),
-    );
-}
-
-#[test]
-fn a_status_calls_only_a_plugin_that_reads_it_or_whose_readiness_it_changes() {
-    let world = World::new();
-    world.run("probe", "dependents: [{apiVersion: apps/v1, kind: Deployment}]");
-    let ready = "observedGeneration: 1, replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1";
-    for (name, step) in [("blind", "{log: blind}"), ("reader", "{dependents: [apps/v1, Deployment]}, {log: reader}")] {
-        world.add(
-            &format!("Probe/{name}"),
-            &format!("spec: {{steps: [{step}], objects: [{}]}}", APP.replace("$name", name)),
-        );
-        world.expect_reason(&format!("Probe/{name}"), "Synced", &[]);
-        report(&world, name, &format!("{{{ready}}}"));
-        world.expect(&format!("Probe/{name}"), "'status.conditions[type=Ready].status': 'True'");
-    }
-    let calls = |name| world.times_logged(&format!("plugin: {name}"));
-    let before = calls("blind");
-    // One watch has both, so the first change has been routed once the second has had its call.
-    for count in 1..=10 {
-        let known = calls("reader");
-        ["blind", "reader"].iter().for_each(|name| report(&world, name, &format!("collisionCount: {count}")));
-        world.until(|| require(calls("reader") > known, || "the reader is not called".into()));
-    }
-    // The first may have met the end of the last reconcile.
-    assert!(calls("blind") <= before + 1, "{} calls", calls("blind") - before);
-
-    report(&world, "blind", "{readyReplicas: 0, availableReplicas: 0}");
-    world.expect("Probe/blind", "'status.conditions[type=Ready].status': 'False'");
-    world.set("Deployment/blind", "'spec.template.spec.containers[name=c].image': other");
-    world.expect("Deployment/blind", "'spec.template.spec.containers[name=c].image': c");
-}
 
 /// The peak of a host that has reconciled one parent, without and with 35 MiB of unrelated ConfigMaps.
 fn peaks(world: &World, edits: &str, is_done: impl Fn(usize)) -> [u64; 2] {

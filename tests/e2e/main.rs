@@ -41,6 +41,7 @@ mod pods;
 mod random_edits;
 mod records;
 mod requests;
+mod resting;
 mod restores;
 mod rivals;
 mod rollout;

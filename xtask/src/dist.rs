@@ -26,7 +26,7 @@ pub fn build(host: Option<&Path>, destination: Option<&Path>) -> Result<PathBuf>
         let module = Path::new(&source?).with_extension("wasm");
         copy(&plugins.join(&module), &top.join("plugins").join(module))?;
     }
-    for part in ["README.md", "LICENSE", "docs", "examples", "deploy/trimtab"] {
+    for part in ["README.md", "CHANGELOG.md", "LICENSE", "docs", "examples", "deploy/trimtab"] {
         copy(&root.join(part), &top.join(part))?;
     }
     for example in fs::read_dir(top.join("examples"))? {

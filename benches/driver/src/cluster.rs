@@ -142,6 +142,13 @@ impl Cluster {
         Ok(self.client.get(collection).await?.matches(r#""kind":"Bundle""#).count())
     }
 
+    /// How long the server takes to send the Bundles and their dependents, side by side and unparsed.
+    pub async fn seconds_to_list(&self) -> Result<f64> {
+        let started = Instant::now();
+        let lists = [BUNDLES, "/api/v1/configmaps", "/apis/apps/v1/deployments"].map(|url| self.client.get(url));
+        futures::future::try_join_all(lists).await.map(|_| started.elapsed().as_secs_f64())
+    }
+
     /// For each ConfigMap in turn, the milliseconds from sending an edit until a watch shows it undone.
     pub async fn repair_times(&self, names: impl Iterator<Item = String>) -> Result<Vec<f64>> {
         let (mut watch, mut times) = (self.client.watch(CONFIG_MAPS).await?, Vec::new());

@@ -11,8 +11,9 @@ use trimtab_testbed::{build_helm_plugin, go, run, wait_for, workspace_root};
 
 use crate::cluster::first_field;
 use crate::contenders::{Contender, Programs};
+use crate::report::{Comparison, compare};
 use crate::run::Run;
-use crate::samples::{Samples, percentile, rounded};
+use crate::samples::{Samples, percentile};
 use crate::usage;
 
 const RELEASES: usize = 200;
@@ -109,12 +110,7 @@ async fn edit_values(run: &Run<'_>) -> Result<()> {
 }
 
 pub fn table(samples: &Samples) -> String {
-    let mut table = format!(
-        "On {}. Medians of {} runs.\n\n| {RELEASES} releases | trimtab | The peer | Ratio |\n|---|---|---|---|\n",
-        usage::hardware(),
-        samples.count("helm trimtab cpu")
-    );
-    for (measure, title) in [
+    let rows = [
         ("install", "Seconds to install"),
         ("upgrade", "Seconds to upgrade"),
         ("writes", "Writes for both"),
@@ -122,11 +118,11 @@ pub fn table(samples: &Samples) -> String {
         ("memory", "Peak MiB"),
         ("drift", "Drift repair, ms"),
         ("restart", "Writes after a restart"),
-        ("compile", "CPU seconds to compile the module, once"),
-    ] {
+    ];
+    let rows = rows.map(|(measure, title)| {
         let [ours, theirs] = CONTENDERS.map(|name| format!("helm {name} {measure}"));
-        let ratio = rounded(samples.median(&ours) / samples.median(&theirs));
-        table += &format!("| {title} | {} | {} | {ratio} |\n", samples.shown(&ours), samples.shown(&theirs));
-    }
-    table
+        Comparison::new(title, ours, "The peer", theirs)
+    });
+    let compiling = samples.shown("helm trimtab compile");
+    format!("{}\nCPU seconds to compile the module, once: {compiling}.\n", compare(samples, rows))
 }

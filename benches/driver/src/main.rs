@@ -3,6 +3,7 @@
 mod chart;
 mod cluster;
 mod contenders;
+mod fleet;
 mod floor;
 mod helm;
 mod micro;
@@ -19,6 +20,8 @@ use self::contenders::{Contender, Programs};
 use self::floor::Floor;
 use self::samples::Samples;
 
+const PARTS: [&str; 5] = ["micro", "peers", "shapes", "fleet", "helm"];
+const SHARDS: usize = 4;
 const ROUNDS: usize = 3;
 const SMALL: usize = 1_000;
 const LARGE: usize = 10_000;
@@ -40,21 +43,9 @@ async fn run(words: &[&str]) -> Result<()> {
     match words {
         ["floor"] => floor::write_all(Floor::Bare).await,
         ["marked-floor"] => floor::write_all(Floor::Marked).await,
-        ["micro"] => micro::measure(&Programs::prepare()?, samples).await.and_then(|()| report::write_micro(samples)),
-        ["scale"] => scale(&Programs::prepare()?, samples).await,
-        ["helm", rounds @ ..] if rounds.len() < 2 => {
-            let rounds = rounds.first().map_or(Ok(ROUNDS), |rounds| rounds.parse())?;
-            helm::measure(&Programs::prepare()?, rounds, samples).await?;
-            report::replace("cargo xtask bench helm", &helm::table(samples))
-        }
-        ["shapes", rounds @ ..] if rounds.len() < 2 => {
-            let rounds = rounds.first().map_or(Ok(ROUNDS), |rounds| rounds.parse())?;
-            shapes::measure(&Programs::prepare()?, rounds, samples).await?;
-            report::replace("cargo xtask bench shapes", &shapes::table(samples))
-        }
         ["report"] => {
             std::io::read_to_string(std::io::stdin())?.lines().for_each(|line| samples.read(line));
-            report::write(samples)
+            PARTS.into_iter().try_for_each(|part| write(part, samples))
         }
         ["converge", parents, names @ ..] => {
             let programs = Programs::prepare()?;
@@ -63,16 +54,46 @@ async fn run(words: &[&str]) -> Result<()> {
             }
             Ok(())
         }
-        [] => everything(&Programs::prepare()?, samples).await.and_then(|()| report::write(samples)),
+        [part] if PARTS.contains(part) => measure(part, None, samples).await,
+        [part, rounds] if PARTS.contains(part) => measure(part, Some(rounds.parse()?), samples).await,
+        [] => {
+            for part in PARTS {
+                measure(part, None, samples).await?;
+            }
+            Ok(())
+        }
         _ => bail!(
-            "usage: cargo xtask bench [micro | scale | helm [ROUNDS] | shapes [ROUNDS] | converge PARENTS CONTENDER... | report < LOG]"
+            "usage: cargo xtask bench [PART [ROUNDS] | converge PARENTS CONTENDER... | report < LOG]; the parts are {}",
+            PARTS.join(", ")
         ),
     }
 }
 
-async fn everything(programs: &Programs, samples: &mut Samples) -> Result<()> {
-    micro::measure(programs, samples).await?;
-    for round in 0..ROUNDS {
+async fn measure(part: &str, rounds: Option<usize>, samples: &mut Samples) -> Result<()> {
+    let programs = &Programs::prepare()?;
+    match part {
+        "micro" => micro::measure(programs, samples).await?,
+        "peers" => beside_peers(programs, rounds.unwrap_or(ROUNDS), samples).await?,
+        "shapes" => shapes::measure(programs, rounds.unwrap_or(ROUNDS), samples).await?,
+        "fleet" => fleet::measure(programs, rounds.unwrap_or(1), samples).await?,
+        _ => helm::measure(programs, rounds.unwrap_or(ROUNDS), samples).await?,
+    }
+    write(part, samples)
+}
+
+fn write(part: &str, samples: &Samples) -> Result<()> {
+    let tables = match part {
+        "micro" => report::micro(samples),
+        "peers" => report::peers(samples)?,
+        "shapes" => shapes::table(samples),
+        "fleet" => fleet::table(samples),
+        _ => helm::table(samples),
+    };
+    report::replace(&format!("cargo xtask bench {part}"), &tables)
+}
+
+async fn beside_peers(programs: &Programs, rounds: usize, samples: &mut Samples) -> Result<()> {
+    for round in 0..rounds {
         for parents in [SMALL, LARGE] {
             // Each goes first in turn, so that a slow spell of the machine favours none.
             let contenders = Contender::ALL.into_iter().cycle().skip(round).take(Contender::ALL.len());

@@ -6,30 +6,40 @@ use anyhow::{Context, Result};
 use trimtab_testbed::workspace_root;
 
 use crate::contenders::Contender;
-use crate::samples::{Samples, rounded};
+use crate::samples::Samples;
 use crate::{FEW, LARGE, MANY, SMALL, chart, usage};
 
 const END: &str = "<!-- to here -->\n";
 
-pub fn write(samples: &Samples) -> Result<()> {
-    let docs = workspace_root()?.join("docs");
-    let [few, many] = [SMALL, LARGE].map(|parents| samples.count(&format!("trimtab {parents} seconds")));
-    let tables = [
-        format!(
-            "On {}. Medians of {few} runs at {SMALL} Bundles and {many} of the larger ones, with the least and the greatest in brackets.\n",
-            usage::hardware()
-        ),
-        side_by_side(samples),
-        comparisons(samples),
-        needless_writes(samples),
-    ]
-    .join("\n");
-    fs::write(docs.join("performance.svg"), chart::draw(samples))?;
-    replace("cargo xtask bench", &tables).and_then(|()| write_micro(samples))
+/// A row that sets one figure against another, each by its name in the samples.
+pub struct Comparison {
+    title: String,
+    ours: String,
+    baseline: String,
+    theirs: String,
 }
 
-pub fn write_micro(samples: &Samples) -> Result<()> {
-    replace("cargo xtask bench micro", &micro(samples))
+impl Comparison {
+    pub fn new(title: impl Into<String>, ours: String, baseline: impl Into<String>, theirs: String) -> Self {
+        Self { title: title.into(), ours, baseline: baseline.into(), theirs }
+    }
+}
+
+pub fn compare(samples: &Samples, rows: impl IntoIterator<Item = Comparison>) -> String {
+    let (mut table, mut rounds) = (String::new(), 0);
+    for Comparison { title, ours, baseline, theirs } in rows {
+        let (one, other, ratio) = (samples.shown(&ours), samples.shown(&theirs), samples.ratio(&ours, &theirs));
+        table += &format!("| {title} | {one} | {baseline} | {other} | {ratio} |\n");
+        rounds = rounds.max(samples.count(&ours));
+    }
+    let head = "| Measure | trimtab | Compared with | Its figure | Ratio |\n|---|---|---|---|---|";
+    format!("On {}. Rounds: {rounds}.\n\n{head}\n{table}", usage::hardware())
+}
+
+/// The tables of converging, and their chart.
+pub fn peers(samples: &Samples) -> Result<String> {
+    fs::write(workspace_root()?.join("docs/performance.svg"), chart::draw(samples))?;
+    Ok([comparisons(samples), needless_writes(samples), side_by_side(samples)].join("\n"))
 }
 
 /// Rewrites the part of the page that this command writes.
@@ -54,13 +64,14 @@ fn side_by_side(samples: &Samples) -> String {
     let measures = [
         ("seconds", "Seconds to converge"),
         ("writes", "Writes"),
+        ("events", "Events"),
         ("cpu", "CPU seconds"),
         ("server", "The API server's CPU seconds"),
         ("memory", "Peak MiB"),
         ("restart", "Writes after a restart"),
         ("drift", "Drift repair, ms"),
     ];
-    for (parents, measures) in [(SMALL, &measures[..]), (LARGE, &measures[..5])] {
+    for (parents, measures) in [(SMALL, &measures[..]), (LARGE, &measures[..6])] {
         for (measure, title) in measures {
             let cells =
                 Contender::ALL.map(|contender| samples.shown(&format!("{} {parents} {measure}", contender.name())));
@@ -71,64 +82,44 @@ fn side_by_side(samples: &Samples) -> String {
 }
 
 fn comparisons(samples: &Samples) -> String {
-    let of = |who: &str, parents: usize, measure: &str| samples.median(&format!("{who} {parents} {measure}"));
-    let ours = |parents: usize, measure: &str| of("trimtab", parents, measure);
-    let best_peer = |parents: usize, measure: &str| {
-        ["kube-rs", "controller-runtime", "Kopf"]
-            .map(|peer| of(peer, parents, measure))
+    let of = |who: &str, count: usize, measure: &str| format!("{who} {count} {measure}");
+    let fastest = |parents: usize, measure: &str| {
+        let peers =
+            ["kube-rs", "controller-runtime", "Kopf"].map(|peer| (samples.median(&of(peer, parents, measure)), peer));
+        peers
             .into_iter()
-            .fold(f64::INFINITY, f64::min)
+            .filter(|(median, _)| !median.is_nan())
+            .min_by(|one, other| one.0.total_cmp(&other.0))
+            .map_or("", |(_, peer)| peer)
     };
-
-    let mut table = String::from("| Measure | trimtab | Compared with | Its figure | Ratio |\n|---|---|---|---|---|\n");
-    let mut row = |title: &str, one: f64, baseline: &str, other: f64| {
-        table += &format!("| {title} | {} | {baseline} | {} | {:.2} |\n", rounded(one), rounded(other), one / other);
+    let against = |title: &str, parents: usize, measure: &str, peer: &str| {
+        let title = format!("{title}, {parents} Bundles");
+        Comparison::new(title, of("trimtab", parents, measure), peer, of(peer, parents, measure))
     };
+    let mut rows = Vec::new();
     for parents in [SMALL, LARGE] {
-        let title = |measure: &str| format!("{measure}, {parents} Bundles");
-        let (seconds, writes) = (ours(parents, "seconds"), ours(parents, "writes") + ours(parents, "events"));
-        row(&title("Seconds to converge"), seconds, "The fastest peer", best_peer(parents, "seconds"));
-        row(&title("Seconds to converge"), seconds, "floor", of("floor", parents, "seconds"));
-        row(&title("Writes and Events"), writes, "Three for each Bundle", 3.0 * parents as f64);
-        row(&title("CPU seconds"), ours(parents, "cpu"), "kube-rs", of("kube-rs", parents, "cpu"));
-        for peer in ["kube-rs", "controller-runtime"] {
-            row(&title("Peak MiB"), ours(parents, "memory"), peer, of(peer, parents, "memory"));
-        }
+        rows.extend([
+            against("Seconds to converge", parents, "seconds", fastest(parents, "seconds")),
+            against("Seconds to converge", parents, "seconds", "floor"),
+            against("CPU seconds", parents, "cpu", "kube-rs"),
+            against("Peak MiB", parents, "memory", "kube-rs"),
+            against("Peak MiB", parents, "memory", "controller-runtime"),
+        ]);
     }
-    row(
-        "MiB, 100 Reconcilers",
-        samples.median("hundred trimtab memory"),
-        "100 kube-rs operators",
-        samples.median("hundred kube-rs memory"),
-    );
-    row(
-        &format!("Peak MiB, with {LARGE} unrelated objects of dependent or undeclared kinds"),
-        samples.median("unrelated memory"),
-        "Without them",
-        ours(SMALL, "memory"),
-    );
-    row("Drift repair, ms", ours(SMALL, "drift"), "The fastest peer", best_peer(SMALL, "drift"));
-    row(
-        &format!("Drift repair during a resync of {LARGE} Bundles, p99 in ms"),
-        ours(LARGE, "busy-p99"),
-        "When idle",
-        ours(LARGE, "drift-p99"),
-    );
-    for (measure, title) in [("cpu", "CPU seconds"), ("memory", "Peak MiB")] {
-        row(
-            &format!("{title}, {LARGE} Bundles"),
-            ours(LARGE, measure),
-            &format!("{SMALL} Bundles"),
-            ours(SMALL, measure),
-        );
-        row(
-            &format!("{title}, one parent with {MANY} dependents"),
-            of("dependents", MANY, measure),
-            &format!("{FEW} dependents"),
-            of("dependents", FEW, measure),
-        );
-    }
-    table
+    let hundred = |who| format!("hundred {who} memory");
+    let unrelated = format!("Peak MiB beside {LARGE} unrelated objects of kinds that are dependents or undeclared");
+    let busy = format!("Drift repair during a resync of {LARGE} Bundles, p99 in ms");
+    rows.extend([
+        against("Drift repair in ms", SMALL, "drift", fastest(SMALL, "drift")),
+        Comparison::new(busy, of("trimtab", LARGE, "busy-p99"), "When idle", of("trimtab", LARGE, "drift-p99")),
+        Comparison::new("MiB, 100 Reconcilers", hundred("trimtab"), "100 kube-rs operators", hundred("kube-rs")),
+        Comparison::new(unrelated, "unrelated memory".into(), "Without them", of("trimtab", SMALL, "memory")),
+    ]);
+    rows.extend([("cpu", "CPU seconds"), ("memory", "Peak MiB")].map(|(measure, title)| {
+        let [few, many] = [FEW, MANY].map(|count| of("dependents", count, measure));
+        Comparison::new(format!("{title}, one parent with {MANY} dependents"), many, format!("With {FEW}"), few)
+    }));
+    compare(samples, rows)
 }
 
 fn needless_writes(samples: &Samples) -> String {
@@ -138,7 +129,7 @@ fn needless_writes(samples: &Samples) -> String {
     format!("Writes when idle, on a resync, after a restart or after a swap, in the worst runs: {sum}.\n")
 }
 
-fn micro(samples: &Samples) -> String {
+pub fn micro(samples: &Samples) -> String {
     let calls = ["Rust", "Python", "TypeScript", "Go"]
         .map(|language| (format!("A fresh instance and one `webapp` call in {language}"), format!("call {language}")));
     let others = [

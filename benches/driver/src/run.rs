@@ -8,11 +8,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tokio::time::sleep;
-use trimtab_testbed::{Process, Scratch, wait_for};
+use trimtab_testbed::{Process, Scratch, Signal, wait_for};
 
 use crate::cluster::{BUNDLES, Cluster, first_field};
 use crate::contenders::{Contender, Programs};
 use crate::usage;
+
+const READINGS_A_SECOND: u32 = 20;
 
 pub struct Run<'p> {
     programs: &'p Programs,
@@ -36,6 +38,43 @@ impl<'p> Run<'p> {
 
     pub fn command(&self, contender: Contender) -> Command {
         self.programs.command(contender, &self.cluster.plane.kubeconfig(), &self.folder.join(""))
+    }
+
+    /// One host for each shard.
+    pub fn hosts(&self, shards: usize) -> Vec<Command> {
+        let host = |index| {
+            let mut command = self.command(Contender::Trimtab);
+            command.arg(format!("--shard={index}/{shards}"));
+            command
+        };
+        (0..shards).map(host).collect()
+    }
+
+    /// A figure for each operator.
+    pub fn each(&self, figure: fn(u32) -> f64) -> Vec<f64> {
+        self.operators.iter().map(|operator| figure(operator.id())).collect()
+    }
+
+    /// The data of a host with no parents, in MiB. The shards' next start then needs no compiling and no trial.
+    pub async fn bare_mebibytes(&mut self, shards: usize) -> Result<f64> {
+        for _ in ["compiling", "measuring"] {
+            self.stop()?;
+            self.start(self.hosts(shards))?;
+            self.await_log("running plugin")?;
+            self.await_quiet().await?;
+        }
+        let bare = self.each(usage::data_mebibytes)[0];
+        self.stop()?;
+        Ok(bare)
+    }
+
+    /// Gives the operators time to hand over their Leases.
+    pub fn stop(&mut self) -> Result<()> {
+        for mut operator in self.operators.drain(..) {
+            operator.signal(Signal::TERM)?;
+            wait_for("an operator to stop", || operator.exited())?;
+        }
+        Ok(())
     }
 
     /// The bundle plugin with a custom section, so that it has a digest and machine code of its own.
@@ -73,7 +112,7 @@ impl<'p> Run<'p> {
         wait_for(words, || Ok(self.operators[0].log().contains(words).then_some(())))
     }
 
-    /// The time runs until every parent has its status. The other figures run until the operator is quiet.
+    /// The figures run until every parent has its status and the operators are quiet. CPU and memory are the first one's.
     pub async fn converge(
         &mut self,
         commands: Vec<Command>,
@@ -104,7 +143,7 @@ impl<'p> Run<'p> {
         };
         let seconds = tokio::select! { seconds = all_done => seconds, never = sample => never };
         let seconds = seconds.with_context(|| self.operators[0].log())?;
-        self.await_quiet().await?;
+        let seconds = seconds + self.await_quiet().await?;
         let server = self.cluster.server_cpu_seconds().await? - server_before;
         let (id, after) = (self.operators[0].id(), self.cluster.writes().await?);
         let (cpu, memory) = (usage::cpu_seconds(id), self.peak.max(usage::peak_mebibytes(id)));
@@ -129,18 +168,27 @@ impl<'p> Run<'p> {
         Ok(self.cluster.writes().await?[0] - before)
     }
 
-    /// Until the operators use next to no CPU for a second.
-    pub async fn await_quiet(&mut self) -> Result<()> {
-        let used =
-            |operators: &[Process]| operators.iter().map(|operator| usage::cpu_seconds(operator.id())).sum::<f64>();
+    /// Until the operators use next to no CPU for a second. Returns for how many seconds they went on working.
+    pub async fn await_quiet(&mut self) -> Result<f64> {
+        let (started, mut worked) = (Instant::now(), 0.0);
+        let used = |run: &Self| run.each(usage::running_seconds).into_iter().sum::<f64>();
+        let mut readings = vec![used(self)];
         loop {
-            let before = used(&self.operators);
-            sleep(Duration::from_secs(1)).await;
+            sleep(Duration::from_secs(1) / READINGS_A_SECOND).await;
             for operator in &mut self.operators {
                 ensure!(operator.exited()?.is_none(), "an operator has stopped: {}", operator.log());
             }
-            if used(&self.operators) - before < 0.025 {
-                return Ok(());
+            readings.push(used(self));
+            // The share of a core that they took over the last readings.
+            let load = |count: u32| {
+                let mut back = readings.iter().rev();
+                Some((back.next()? - back.nth(count as usize - 1)?) * f64::from(READINGS_A_SECOND) / f64::from(count))
+            };
+            if load(1) > Some(0.05) {
+                worked = started.elapsed().as_secs_f64();
+            }
+            if load(READINGS_A_SECOND).is_some_and(|load| load < 0.025) {
+                return Ok(worked);
             }
         }
     }

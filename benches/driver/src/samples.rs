@@ -7,10 +7,7 @@ pub struct Samples(BTreeMap<String, Vec<f64>>);
 
 impl Samples {
     pub fn add(&mut self, subject: &str, figures: &[(&str, f64)]) {
-        println!(
-            "{subject}:{}",
-            String::from_iter(figures.iter().map(|(name, value)| format!(" {name}={}", rounded(*value))))
-        );
+        println!("{subject}:{}", String::from_iter(figures.iter().map(|(name, value)| format!(" {name}={value:.3}"))));
         figures.iter().for_each(|(name, value)| self.0.entry(format!("{subject} {name}")).or_default().push(*value));
     }
 
@@ -22,12 +19,8 @@ impl Samples {
         }
     }
 
-    /// The least, the median and the greatest, or NaN if it was not measured.
     pub fn spread(&self, name: &str) -> [f64; 3] {
-        self.0.get(name).map_or([f64::NAN; 3], |values| {
-            let [least, below, above, greatest] = [0.0, 0.5, 0.5001, 1.0].map(|rank| percentile(values, rank));
-            [least, below.midpoint(above), greatest]
-        })
+        spread(self.0.get(name).map_or(&[], Vec::as_slice))
     }
 
     pub fn count(&self, name: &str) -> usize {
@@ -38,18 +31,30 @@ impl Samples {
         self.spread(name)[1]
     }
 
-    /// The median of the ratios of the rounds.
-    pub fn ratio(&self, name: &str, baseline: &str) -> f64 {
+    /// The median of the ratios of the rounds, with their range.
+    pub fn ratio(&self, name: &str, baseline: &str) -> String {
         let [ours, theirs] = [name, baseline].map(|name| self.0.get(name).into_iter().flatten());
-        let ratios = Vec::from_iter(ours.zip(theirs).map(|(ours, theirs)| ours / theirs));
-        if ratios.is_empty() { f64::NAN } else { percentile(&ratios, 0.5).midpoint(percentile(&ratios, 0.5001)) }
+        shown(spread(&Vec::from_iter(ours.zip(theirs).map(|(ours, theirs)| ours / theirs))))
     }
 
     pub fn shown(&self, name: &str) -> String {
-        match self.spread(name).map(rounded) {
-            [least, median, greatest] if least != greatest => format!("{median} ({least}–{greatest})"),
-            [_, median, _] => median,
-        }
+        shown(self.spread(name))
+    }
+}
+
+/// The least, the median and the greatest, or NaN if there are none.
+fn spread(values: &[f64]) -> [f64; 3] {
+    if values.is_empty() {
+        return [f64::NAN; 3];
+    }
+    let [least, below, above, greatest] = [0.0, 0.5, 0.5001, 1.0].map(|rank| percentile(values, rank));
+    [least, below.midpoint(above), greatest]
+}
+
+fn shown(spread: [f64; 3]) -> String {
+    match spread.map(rounded) {
+        [least, median, greatest] if least != greatest => format!("{median} ({least}–{greatest})"),
+        [_, median, _] => median,
     }
 }
 

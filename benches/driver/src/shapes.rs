@@ -1,5 +1,6 @@
 //! The shapes of real clusters: objects that are no concern of the operator, and statuses that change all day.
 
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -7,12 +8,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use trimtab_testbed::{wait_for, workspace_root};
 
-use crate::cluster::{CONFIG_MAPS, Cluster, bundle, config_map, deployment};
+use crate::cluster::{BUNDLES, CONFIG_MAPS, Cluster, bundle, config_map, deployment};
 use crate::contenders::{Contender, Programs};
+use crate::report::{Comparison, compare};
 use crate::run::Run;
-use crate::samples::{Samples, rounded};
+use crate::samples::{Samples, percentile};
 use crate::scenarios::usual_bundles;
-use crate::{LARGE, usage};
+use crate::{LARGE, SHARDS, usage};
 
 const UNRELATED: usize = 1_000;
 const UNRELATED_BYTES: usize = 100_000;
@@ -32,6 +34,7 @@ pub async fn measure(programs: &Programs, rounds: usize, samples: &mut Samples) 
         for contender in PEERS.into_iter().cycle().skip(round).take(PEERS.len()) {
             churn_and_restart(programs, contender, samples).await?;
         }
+        in_shards(programs, samples).await?;
     }
     Ok(())
 }
@@ -113,29 +116,26 @@ async fn one_status(programs: &Programs, dependents: usize, samples: &mut Sample
             ["replicas", "updatedReplicas", "readyReplicas", "availableReplicas"].map(|name| (name, (step + 1) % 2)),
         )
     };
-    let sorts: [(_, _, &dyn Fn(usize) -> Value); 2] = [("idle", 1000, &progress), ("ready", 10, &readiness)];
+    let sorts: [(_, _, &dyn Fn(usize) -> Value); 2] = [("idle", 1000, &progress), ("ready", 50, &readiness)];
     for (sort, count, status) in sorts {
-        let before = usage::cpu_seconds(run.operators[0].id());
+        let (mut parents, before) = (run.cluster.client.watch(BUNDLES).await?, run.each(usage::running_seconds)[0]);
         for step in 0..count {
             set_status(&run.cluster, "d0", status(step)).await?;
-            // Changes that come during a reconcile would share the next.
+            // Changes that come during a write would share the next.
             if sort == "ready" {
-                run.await_quiet().await?;
+                parents.next().await?;
             }
         }
         run.await_quiet().await?;
-        let each = (usage::cpu_seconds(run.operators[0].id()) - before) * 1e3 / count as f64;
+        let each = (run.each(usage::running_seconds)[0] - before) * 1e3 / count as f64;
         samples.add(&format!("among {dependents}"), &[(sort, each)]);
     }
     Ok(())
 }
 
-async fn churn_and_restart(programs: &Programs, contender: Contender, samples: &mut Samples) -> Result<()> {
-    let mut run = Run::new(programs).await?;
-    run.cluster.create(usual_bundles("default", LARGE)).await?;
-    run.converge(vec![run.command(contender)], LARGE, 2 * LARGE).await?;
-
-    let (before, count) = (usage::cpu_seconds(run.operators[0].id()), CHURN.as_secs() as u32 * CHANGES_A_SECOND);
+/// Returns the CPU seconds of the busiest operator, and the writes of all.
+async fn churn(run: &mut Run<'_>) -> Result<[(&'static str, f64); 2]> {
+    let (before, count) = (run.each(usage::running_seconds), CHURN.as_secs() as u32 * CHANGES_A_SECOND);
     let writes = run.writes_during(async |run| {
         let (started, cluster) = (tokio::time::Instant::now(), &run.cluster);
         let change = |step: u32| async move {
@@ -145,47 +145,72 @@ async fn churn_and_restart(programs: &Programs, contender: Contender, samples: &
         stream::iter(0..count).map(change).buffer_unordered(16).try_collect().await
     });
     let writes = writes.await? - f64::from(count);
-    let cpu = usage::cpu_seconds(run.operators[0].id()) - before;
+    let used = run.each(usage::running_seconds).into_iter().zip(before).map(|(after, before)| after - before);
+    Ok([("cpu", used.fold(0.0, f64::max)), ("writes", writes)])
+}
+
+/// Converges the Bundles, and notes the figures of the operator that takes most.
+async fn converge(run: &mut Run<'_>, commands: Vec<Command>, subject: &str, samples: &mut Samples) -> Result<()> {
+    let bare = run.bare_mebibytes(commands.len()).await?;
+    run.cluster.create(usual_bundles("default", LARGE)).await?;
+    run.converge(commands, LARGE, 2 * LARGE).await?;
+    let most = |figure| percentile(&run.each(figure), 1.0);
+    samples.add(subject, &[("converge", most(usage::cpu_seconds)), ("objects", most(usage::data_mebibytes) - bare)]);
+    Ok(())
+}
+
+async fn in_shards(programs: &Programs, samples: &mut Samples) -> Result<()> {
+    let mut run = Run::new(programs).await?;
+    let hosts = run.hosts(SHARDS);
+    converge(&mut run, hosts, "churn shard", samples).await?;
+    samples.add("churn shard", &churn(&mut run).await?);
+    Ok(())
+}
+
+async fn churn_and_restart(programs: &Programs, contender: Contender, samples: &mut Samples) -> Result<()> {
+    let (mut run, subject) = (Run::new(programs).await?, format!("churn {}", contender.name()));
+    let operator = vec![run.command(contender)];
+    converge(&mut run, operator, &subject, samples).await?;
+    samples.add(&subject, &churn(&mut run).await?);
 
     // The edit is made while the operator is down, to a parent in the middle of the list.
     run.operators.clear();
+    let lists = run.cluster.seconds_to_list().await?;
     let (name, mut watch) = (format!("b{}", LARGE / 2), run.cluster.client.watch(CONFIG_MAPS).await?);
     run.cluster.drift(&name).await?;
     let started = Instant::now();
     run.start(vec![run.command(contender)])?;
     watch.await_repair(&name).await?;
     let repair = started.elapsed().as_secs_f64();
-    run.await_quiet().await?;
-    // The last second was the quiet one.
-    let figures =
-        [("cpu", cpu), ("writes", writes), ("repair", repair), ("quiet", started.elapsed().as_secs_f64() - 1.0)];
-    samples.add(&format!("churn {}", contender.name()), &figures);
+    samples.add(&subject, &[("lists", lists), ("repair", repair), ("quiet", repair + run.await_quiet().await?)]);
     Ok(())
 }
 
 pub fn table(samples: &Samples) -> String {
     let [few, many] = AMONG.map(|count| format!("among {count}"));
-    let beside = |name| [format!("{name} beside memory"), "Without them".into(), format!("{name} alone memory")];
-    let among = |sort| [format!("{many} {sort}"), format!("Among {}", AMONG[0]), format!("{few} {sort}")];
-    let peers = |figure| [format!("churn trimtab {figure}"), "kube-rs".into(), format!("churn kube-rs {figure}")];
-    let rows = [
-        ("Peak MiB of `webapp` beside the unrelated ConfigMaps".to_owned(), beside("webapp")),
-        ("The same for a decorator that selects none of them".into(), beside("decorator")),
-        (format!("CPU ms for a new status of one dependent {many}"), among("idle")),
-        ("The same where that changes whether it is ready".into(), among("ready")),
-        ("CPU seconds under churn".into(), peers("cpu")),
-        ("Writes under churn".into(), peers("writes")),
-        ("Seconds from a restart to the repair".into(), peers("repair")),
-        ("Seconds from a restart to quiet".into(), peers("quiet")),
-    ];
-    let row = |(title, [ours, baseline, theirs]): (String, [String; 3])| {
-        let ratio = rounded(samples.ratio(&ours, &theirs));
-        format!("| {title} | {} | {baseline} | {} | {ratio} |\n", samples.shown(&ours), samples.shown(&theirs))
+    let beside = |title, name| {
+        Comparison::new(title, format!("{name} beside memory"), "Without them", format!("{name} alone memory"))
     };
-    format!(
-        "On {}. Rounds: {}.\n\n| Measure | trimtab | Compared with | Its figure | Ratio |\n|---|---|---|---|---|\n{}",
-        usage::hardware(),
-        samples.count("churn trimtab cpu"),
-        String::from_iter(rows.map(row))
-    )
+    let among = |title: &str, sort| {
+        Comparison::new(title, format!("{many} {sort}"), format!("Among {}", AMONG[0]), format!("{few} {sort}"))
+    };
+    let one_host = |figure| format!("churn trimtab {figure}");
+    let peer = |title, figure| Comparison::new(title, one_host(figure), "kube-rs", format!("churn kube-rs {figure}"));
+    let shard =
+        |title: &str, figure| Comparison::new(title, format!("churn shard {figure}"), "One host", one_host(figure));
+    let rows = [
+        beside("Peak MiB of `webapp` beside the unrelated ConfigMaps", "webapp"),
+        beside("The same for a decorator that selects none of them", "decorator"),
+        among(&format!("CPU ms for a new status of one dependent {many}"), "idle"),
+        among("The same where that changes the parent's `Ready`", "ready"),
+        peer("CPU seconds under churn", "cpu"),
+        peer("Writes under churn", "writes"),
+        peer("Seconds from a restart to the repair", "repair"),
+        Comparison::new("The same", one_host("repair"), "The three lists alone", one_host("lists")),
+        peer("Seconds from a restart to quiet", "quiet"),
+        shard(&format!("CPU seconds of the busiest of {SHARDS} shards, to converge"), "converge"),
+        shard("The same under churn", "cpu"),
+        shard("Its MiB for objects", "objects"),
+    ];
+    compare(samples, rows)
 }

@@ -17,11 +17,15 @@ pub fn cpu_seconds(process: u32) -> f64 {
     ticks / rustix::param::clock_ticks_per_second() as f64
 }
 
+/// The same to the nanosecond, but only of the threads that it has now.
+pub fn running_seconds(process: u32) -> f64 {
+    let nanoseconds = |text: String| text.split(' ').next()?.parse::<f64>().ok();
+    of_threads(process, "schedstat").filter_map(nanoseconds).sum::<f64>() / 1e9
+}
+
 /// The larger of its resident peak so far and, if it has children now, the proportional size of them all.
 pub fn peak_mebibytes(process: u32) -> f64 {
-    let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
-    let children =
-        Vec::from_iter(threads.flat_map(|thread| fs::read_to_string(thread.path().join("children")))).join(" ");
+    let children = Vec::from_iter(of_threads(process, "children")).join(" ");
     let children: Vec<u32> = children.split_whitespace().flat_map(str::parse).collect();
     let family =
         if children.is_empty() { 0.0 } else { children.into_iter().chain([process]).map(proportional_mebibytes).sum() };
@@ -30,6 +34,11 @@ pub fn peak_mebibytes(process: u32) -> f64 {
 
 pub fn proportional_mebibytes(process: u32) -> f64 {
     mebibytes(&read(process, "smaps_rollup"), "Pss:")
+}
+
+/// What is resident now, apart from code.
+pub fn data_mebibytes(process: u32) -> f64 {
+    mebibytes(&read(process, "status"), "RssAnon:")
 }
 
 pub fn hardware() -> String {
@@ -46,6 +55,11 @@ pub fn hardware() -> String {
 
 fn read(process: u32, file: &str) -> String {
     fs::read_to_string(format!("/proc/{process}/{file}")).unwrap_or_default()
+}
+
+fn of_threads(process: u32, file: &str) -> impl Iterator<Item = String> {
+    let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
+    threads.flat_map(move |thread| fs::read_to_string(thread.path().join(file)))
 }
 
 fn mebibytes(text: &str, key: &str) -> f64 {

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use trimtab_plan::{ApiStatus, GroupKind, Object, Write};
+use trimtab_plan::{ApiStatus, GroupKind, Object};
 
 use crate::apply_body::for_yaml_parser;
 use crate::cached::parse_or_cut;
@@ -20,56 +20,13 @@ use crate::connection::Client;
 use crate::list_reader::ListReader;
 use crate::notices::Notices;
 use crate::throttling::Throttling;
-use crate::{ApiError, Attempt, Connection, MAX_ATTEMPTS, Response, Snapshot, Url, retry_on_conflict};
+use crate::{ApiError, Attempt, Connection, MAX_ATTEMPTS, Response, Snapshot, Url, WriteRequest, retry_on_conflict};
 
 const DEADLINE: Duration = Duration::from_secs(60);
 /// Of all but lists and watches, which are read object by object.
 const MAX_RESPONSE_BYTES: usize = 1 << 30;
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 pub(crate) const JSON: &str = "application/json";
-
-#[derive(Clone, Copy)]
-pub enum WriteRequest<'b> {
-    Apply {
-        body: &'b Value,
-        force: bool,
-    },
-    /// A server-side apply with force, as a dry run.
-    TryApply(&'b Value),
-    MergePatch(&'b Value),
-    JsonPatch(&'b Value),
-    /// The same as a dry run.
-    TryJsonPatch(&'b Value),
-    Create {
-        body: &'b Value,
-        dry_run: bool,
-    },
-    /// Deletes only this version of the object. With `orphan`, its dependents are kept.
-    Delete {
-        live: &'b Value,
-        orphan: bool,
-    },
-    /// Evicts only the pod of this UID. The URL is that of its `eviction`.
-    Evict(&'b Value),
-}
-
-impl<'b> WriteRequest<'b> {
-    /// A JSON patch if it is an array, and otherwise a merge patch.
-    pub fn patch(patch: &'b Value) -> Self {
-        if patch.is_array() { Self::JsonPatch(patch) } else { Self::MergePatch(patch) }
-    }
-
-    /// Whether the server only checks it.
-    pub fn is_dry_run(self) -> bool {
-        matches!(self, Self::TryApply(_) | Self::TryJsonPatch(_) | Self::Create { dry_run: true, .. })
-    }
-}
-
-impl<'b> From<&'b Write> for WriteRequest<'b> {
-    fn from(write: &'b Write) -> Self {
-        write.first.as_ref().map_or(Self::Apply { body: &write.body, force: write.force }, Self::JsonPatch)
-    }
-}
 
 #[derive(Deserialize)]
 struct Page {

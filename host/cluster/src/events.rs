@@ -8,7 +8,7 @@ use tracing::warn;
 use trimtab_contract::Event;
 use trimtab_plan::{Object, text};
 
-use crate::{Api, Leadership, Url, WriteRequest};
+use crate::{Api, Leadership, Url, WriteRequest, now_rfc3339};
 
 const QUEUE: usize = 1024;
 /// The pause after each Event, which limits their rate.
@@ -40,7 +40,7 @@ impl Events {
     pub fn record(&self, manager: &str, subject: &Value, event: &Event) {
         let metadata = subject.metadata();
         let reason: String = event.reason.chars().filter(char::is_ascii_alphanumeric).take(128).collect();
-        let now = format!("{:.0}", jiff::Timestamp::now());
+        let now = now_rfc3339();
         // An Event's name must be a DNS name, which a parent's need not be.
         let stem: String =
             metadata["name"].text().chars().filter(|c| c.is_ascii_lowercase() || c.is_ascii_digit()).take(40).collect();

@@ -8,11 +8,11 @@ use crate::{Cached, Key, Shard};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Filter {
     /// The objects whose own name is in the shard.
-    Share(Shard),
+    InShard(Shard),
     /// The same, but only [in outline](crate::is_outline) unless they are selected.
     Selected(Shard, Selection),
     /// Objects with any Reconciler's label, so that one watch serves all. Dependents of other shards' parents are
-    /// dropped.
+    /// left out by the server if they have the label for that, and are otherwise dropped.
     Dependents(Shard),
     /// Every object, but only its name, labels and version.
     Metadata,
@@ -20,11 +20,11 @@ pub enum Filter {
 }
 
 impl Filter {
-    pub const EVERYTHING: Self = Self::Share(Shard::WHOLE);
+    pub const EVERYTHING: Self = Self::InShard(Shard::WHOLE);
 
     pub(crate) fn admits(&self, object: &Cached) -> bool {
         match self {
-            Self::Share(shard) | Self::Selected(shard, _) => shard.has(&object.key),
+            Self::InShard(shard) | Self::Selected(shard, _) => shard.has(&object.key),
             Self::Dependents(shard) => {
                 let parent = object.parent.as_deref().filter(|_| *shard != Shard::WHOLE).and_then(ObjectId::from_mark);
                 object.reconciler().is_some() && parent.is_none_or(|parent| shard.has(&Key::of(&parent)))

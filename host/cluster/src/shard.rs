@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use sha2::{Digest, Sha256};
+use trimtab_plan::{marks, shard};
 
 use crate::Key;
 
@@ -41,13 +41,14 @@ impl Shard {
         self.count.try_into().unwrap_or(usize::MAX)
     }
 
-    /// Hashes `namespace/name` with SHA-256. Hosts of different releases must agree on the result.
     pub fn has(self, parent: &Key) -> bool {
-        let hash = || {
-            let digest = Sha256::digest(parent.to_string());
-            digest.first_chunk().copied().map_or(0, u64::from_be_bytes)
-        };
-        self == Self::WHOLE || hash() % self.count == self.index
+        self == Self::WHOLE || shard::hash(&parent.namespace, &parent.name) % self.count == self.index
+    }
+
+    /// The label selector for the dependents that may be in it.
+    pub(crate) fn dependent_selector(self) -> String {
+        let others = shard::selector(self.index, self.count);
+        others.map_or_else(|| marks::RECONCILER.into(), |others| format!("{},{others}", marks::RECONCILER))
     }
 }
 

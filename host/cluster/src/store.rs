@@ -1,6 +1,6 @@
 //! The cache of one watch. The host's own writes enter it at once, before the watch reports them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::{Arc, Weak};
 
 use parking_lot::RwLock;
@@ -42,7 +42,7 @@ pub(crate) struct Store {
 struct Contents {
     objects: BTreeMap<Key, Arc<Cached>>,
     /// By the parent annotation, and by each parent's manager.
-    by_parent: HashMap<Arc<str>, BTreeSet<Key>>,
+    by_parent: BTreeSet<(Arc<str>, Key)>,
     /// The watch has reported everything up to this version.
     watched: u64,
     /// Changes that listeners know of from responses, and that the watch has not reported yet.
@@ -71,12 +71,9 @@ impl Store {
 
     pub fn of_parent(&self, mark: &str) -> Vec<Arc<Cached>> {
         let contents = self.contents.read();
-        contents
-            .by_parent
-            .get(mark)
-            .into_iter()
-            .flatten()
-            .filter_map(|key| contents.objects.get(key).cloned())
+        let from = contents.by_parent.range((mark.into(), Key::new("", ""))..);
+        from.take_while(|(parent, _)| **parent == *mark)
+            .filter_map(|(_, key)| contents.objects.get(key).cloned())
             .collect()
     }
 
@@ -214,7 +211,7 @@ impl Contents {
     fn insert(&mut self, object: Arc<Cached>) -> Option<Arc<Cached>> {
         let before = self.remove(&object.key);
         for parent in object.parent.iter().chain(&object.parents_managers) {
-            self.by_parent.entry(parent.clone()).or_default().insert(object.key.clone());
+            self.by_parent.insert((parent.clone(), object.key.clone()));
         }
         self.objects.insert(object.key.clone(), object);
         before
@@ -223,9 +220,7 @@ impl Contents {
     fn remove(&mut self, key: &Key) -> Option<Arc<Cached>> {
         let before = self.objects.remove(key)?;
         for parent in before.parent.iter().chain(&before.parents_managers) {
-            if self.by_parent.get_mut(parent).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
-                self.by_parent.remove(parent);
-            }
+            self.by_parent.remove(&(parent.clone(), key.clone()));
         }
         Some(before)
     }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tracing::{error, info};
-use trimtab_plan::{ApiStatus, Backoff, KindInfo, marks};
+use trimtab_plan::{ApiStatus, Backoff, KindInfo};
 
 use crate::api::{JSON, Position};
 use crate::store::Store;
@@ -245,9 +245,9 @@ impl Watcher {
     fn url(&self) -> Url {
         let url = Url::collection(&self.info, &self.namespace);
         match &self.filter {
-            Filter::Dependents(_) => url.query("labelSelector", marks::RECONCILER),
+            Filter::Dependents(shard) => url.query("labelSelector", &shard.dependent_selector()),
             Filter::Named(name) => url.query("fieldSelector", &format!("metadata.name={name}")),
-            Filter::Share(_) | Filter::Selected(..) | Filter::Metadata => url,
+            Filter::InShard(_) | Filter::Selected(..) | Filter::Metadata => url,
         }
     }
 

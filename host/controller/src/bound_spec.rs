@@ -69,7 +69,8 @@ impl BoundSpec {
         let cluster = cluster
             .impersonating(spec.service_account.as_ref().map(ObjectName::user_name))
             .map_err(|error| BindError::Invalid(format!("{error:#}")))?;
-        let policy = bind_policy(&reconciler, &cluster.discovery, running).await?;
+        let mut policy = bind_policy(&reconciler, &cluster.discovery, running).await?;
+        policy.is_sharded = cluster.shard != Shard::WHOLE;
         let referenced: Vec<_> = spec.references.iter().map(|entry| (&*entry.api_version, &*entry.kind)).collect();
         let infos = cluster.discovery.kinds(&referenced).await?;
         let (parent, kinds) = (policy.parent.info.clone(), &policy.dependents);
@@ -88,7 +89,7 @@ impl BoundSpec {
         let selects_all =
             policy.selection.labels == Selector::default() && policy.selection.annotations == Selector::default();
         let of_parents = if selects_all || policy.observe {
-            Filter::Share(shard)
+            Filter::InShard(shard)
         } else {
             Filter::Selected(shard, policy.selection.clone())
         };
@@ -147,7 +148,7 @@ impl BoundSpec {
     }
 
     /// Keeps only those that are still to be taken over.
-    pub fn retain_leftovers(&self, parent_uid: &str, is_left: impl Fn(&ObjectId) -> bool) {
+    pub(crate) fn retain_leftovers(&self, parent_uid: &str, is_left: impl Fn(&ObjectId) -> bool) {
         self.leftovers.lock().get_mut(parent_uid).into_iter().for_each(|ids| ids.retain(&is_left));
     }
 

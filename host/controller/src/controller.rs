@@ -8,18 +8,16 @@ use std::time::Instant;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
-use trimtab_cluster::{Listener, Term};
+use trimtab_cluster::{Key, Listener, Term};
 use trimtab_spec::HeldDeletions;
 
 use crate::bound_spec::BoundSpec;
 use crate::brake::{LossStore, RecentLosses, Trust};
 use crate::config::ControllerConfig;
-use crate::memory::ParentMemory;
 use crate::metrics::Metrics;
 use crate::queue::Trigger;
 use crate::rollout::Outcomes;
-use crate::worker::{Shared, work};
-use trimtab_cluster::Key;
+use crate::worker::{Shared, Turn, work};
 
 pub struct Controller {
     shared: Arc<Shared>,
@@ -56,7 +54,7 @@ impl Controller {
         // The new listeners start before the old ones stop, so that no change is missed.
         self.listeners = bounds().flat_map(|bound| self.shared.router.listen(bound)).collect();
         self.catalog_follower = bounds().next().map(|bound| self.shared.router.follow_catalog(bound));
-        self.shared.memories.lock().values_mut().for_each(ParentMemory::forget_loops);
+        self.shared.memories.lock().values_mut().for_each(|memory| memory.forget_loops());
         let mut keys = Vec::from_iter(bounds().flat_map(|bound| latest_first(bound)));
         keys.extend(self.shared.memories.lock().keys().cloned());
         self.shared.brake.lock().begin_round(HashSet::from_iter(keys.iter().cloned()));
@@ -101,6 +99,7 @@ impl Controller {
     /// With no term it stands by. It forgets what it knew of its parents, since another host may have changed them.
     pub fn work_during(&mut self, term: Option<Term>, losses: RecentLosses) {
         self.shared.memories.lock().clear();
+        self.shared.router.resting.lock().clear();
         self.shared.outcomes.clear();
         self.shared.brake.lock().reset(losses);
         *self.shared.term.lock() = term;
@@ -134,12 +133,14 @@ async fn dispatch(shared: Arc<Shared>, stop: CancellationToken) {
             let mut queue = shared.router.queue.lock();
             let busy = running.len().saturating_sub(shared.slow_lane.taken());
             let room = config.filter(|config| busy < config.newest().spec().concurrency());
-            let next = room.and_then(|config| queue.pop(Instant::now()).map(|key| (config.clone(), trust, key, term)));
+            let next = room.and_then(|config| {
+                queue.pop(Instant::now()).map(|key| Turn { config: config.clone(), trust, key, term })
+            });
             shared.metrics.queue_depth.set(queue.depth().try_into().unwrap_or(i64::MAX));
             (next, room.and(queue.next_timer()).into_iter().chain(round).min())
         };
-        if let Some((config, trust, key, term)) = next {
-            running.spawn(work(shared.clone(), config, trust, key, term));
+        if let Some(turn) = next {
+            running.spawn(work(shared.clone(), turn));
             // A reconcile with nothing to write never waits, so a resync would otherwise starve the watches.
             tokio::task::yield_now().await;
             continue;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use trimtab_cluster::{Cached, Change, Key, Origin};
+use trimtab_cluster::{Cached, Change, Key, Origin, now_rfc3339};
 use trimtab_contract::Level;
 use trimtab_plan::external::{OwnershipRecord, retains};
 use trimtab_plan::{
@@ -117,7 +117,7 @@ impl Departed<'_> {
 }
 
 fn mark_deleted(parent: &mut Value) {
-    parent["metadata"]["deletionTimestamp"] = format!("{:.0}", jiff::Timestamp::now()).into();
+    parent["metadata"]["deletionTimestamp"] = now_rfc3339().into();
 }
 
 fn warn(with: Reconciling<'_>, parent: &Value, why: &str) {

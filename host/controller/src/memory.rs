@@ -8,7 +8,9 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_cluster::Key;
 use trimtab_plan::external::OwnershipRecord;
-use trimtab_plan::{After, DeletionPolicy, DriftReason, ObjectId, PatchMemory, Problem, Reason, Repairs, Settled};
+use trimtab_plan::{
+    After, DeletionPolicy, DriftReason, ObjectId, Part, PatchMemory, Problem, Reason, Repairs, Settled,
+};
 
 use crate::brake::Edits;
 use crate::doubts::Doubts;
@@ -18,6 +20,9 @@ use crate::reconcile::SettlingMemory;
 use crate::refusals::Refusals;
 use crate::rollout::Side;
 use crate::write_errors::WriteErrors;
+
+/// Which revision a parent runs in the rollout of this ID.
+pub type RolloutSide = (Arc<str>, Side);
 
 /// Each locked part belongs to one step of a reconcile, whose writes run side by side.
 #[derive(Default)]
@@ -30,11 +35,10 @@ pub struct ParentMemory {
     /// Its last reconcile waited long on an endpoint.
     pub(crate) was_slow: bool,
     pub(crate) edits: Edits,
-    /// Which revision it runs in the rollout of this ID.
-    pub(crate) side: Option<(Arc<str>, Side)>,
+    pub(crate) side: Option<RolloutSide>,
     /// Objects that no watch would tell us about, and that are therefore read each time.
     pub(crate) unwatched: HashSet<ObjectId>,
-    pub(crate) dependents: Mutex<HashMap<ObjectId, DependentMemory>>,
+    pub(crate) dependents: Mutex<DependentMemories>,
     pub(crate) patches: Mutex<HashMap<ObjectId, PatchedObject>>,
     /// The pods that it has evicted, with their UIDs, until they are gone.
     pub(crate) evicted: Mutex<Vec<(Key, String)>>,
@@ -60,6 +64,9 @@ impl ParentMemory {
         (self.refusals, self.settling, self.write_errors) = Default::default();
     }
 }
+
+/// Boxed, since a table has more slots than entries.
+pub type DependentMemories = HashMap<ObjectId, Box<DependentMemory>>;
 
 #[derive(Clone, Default)]
 pub struct DependentMemory {
@@ -94,12 +101,29 @@ pub struct PatchedObject {
 
 #[derive(Default)]
 pub struct ParentWrites {
-    /// For the main part, the status, and the status that waits for the writes.
-    pub settled: [Option<Settled>; 3],
+    pub settled: SettledParts,
     /// A patch that removes fields to no effect, because the server puts its defaults back.
     pub futile_removal: Option<Vec<Value>>,
     /// The generation and reason for which the server took the status only without the host's conditions.
     pub refused_conditions: Option<(Option<i64>, Reason)>,
+}
+
+#[derive(Default)]
+pub struct SettledParts {
+    pub main: Option<Settled>,
+    pub status: Option<Settled>,
+    /// The status that waits for the writes.
+    pub on_success: Option<Settled>,
+}
+
+impl SettledParts {
+    pub fn of(&mut self, part: Part, is_on_success: bool) -> &mut Option<Settled> {
+        match part {
+            _ if is_on_success => &mut self.on_success,
+            Part::Main => &mut self.main,
+            Part::Status => &mut self.status,
+        }
+    }
 }
 
 #[derive(Default)]

@@ -63,7 +63,7 @@ impl Metrics {
         registry.register("plugin_info", "The modules in use", self.plugins.clone());
     }
 
-    pub fn count_reconcile(&self, reason: Reason) {
+    pub(crate) fn count_reconcile(&self, reason: Reason) {
         self.reconciles.get_or_create(&[("result", reason.to_string())]).inc();
     }
 
@@ -74,11 +74,11 @@ impl Metrics {
         Counted(gauge)
     }
 
-    pub fn count_write(&self, verb: &str) {
+    pub(crate) fn count_write(&self, verb: &str) {
         self.writes.get_or_create(&[("verb", verb.into())]).inc();
     }
 
-    pub fn count_drift(&self, action: &str) {
+    pub(crate) fn count_drift(&self, action: &str) {
         self.drift.get_or_create(&[("action", action.into())]).inc();
     }
 

@@ -1,4 +1,4 @@
-//! Runs a reconcile with the dry-run writer, and sorts what it recorded by object.
+//! What a dry run has recorded, sorted by object.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -12,14 +12,11 @@ use trimtab_plan::{
     ReferenceKind, Summary, has_drawn_on_secrets, is_orphaned, is_removable, is_run, is_shared_by, marks,
 };
 
-use crate::bound_spec::BoundSpec;
 use crate::context::{Action, Context};
-use crate::memory::ParentMemory;
-use crate::plugin::{ParentChange, Plugin};
-use crate::reconcile::{ORPHANED, Reconciling, reconcile};
+use crate::plugin::ParentChange;
+use crate::reconcile::ORPHANED;
 use crate::report::{OutputObject, Planned, Report};
-use crate::reporter::Audience;
-use crate::writer::{DryRun, RecordedWrite, Verb, Writer};
+use crate::writer::{RecordedWrite, Verb};
 
 /// Marks an entry of `managedFields` that stands in for one that a file lacks.
 pub const ASSUMED: &str = "assumed";
@@ -99,45 +96,6 @@ pub struct Preview {
     pub failure_reason: Option<String>,
 }
 
-/// Without `every_field`, findings and bodies may be left out.
-pub async fn dry_run(
-    bound: &Arc<BoundSpec>,
-    plugin: &dyn Plugin,
-    parent: Value,
-    need: Need,
-    every_field: bool,
-) -> Preview {
-    let (writer, mut memory) = (DryRun::new(bound), ParentMemory::default());
-    let report = reconcile(alone(bound, plugin, &writer, every_field), parent, need.clone(), &mut memory).await;
-    Preview::new(report, &need, &writer.into_writes())
-}
-
-/// A reconcile whose writes take effect, but of which only the caller is told. The preview lists none of them.
-///
-/// Of the memory only the write errors are kept, since the rest would make the next one depend on the real time.
-pub async fn rehearse(
-    bound: &Arc<BoundSpec>,
-    plugin: &dyn Plugin,
-    writer: &dyn Writer,
-    (parent, need): (Value, Need),
-    memory: &mut ParentMemory,
-) -> Preview {
-    let report = reconcile(alone(bound, plugin, writer, true), parent, need.clone(), memory).await;
-    *memory = ParentMemory { write_errors: std::mem::take(&mut memory.write_errors), ..ParentMemory::default() };
-    Preview::new(report, &need, &[])
-}
-
-/// With no controller around it.
-fn alone<'a>(
-    bound: &'a Arc<BoundSpec>,
-    plugin: &'a dyn Plugin,
-    writer: &'a dyn Writer,
-    every_field: bool,
-) -> Reconciling<'a> {
-    let audience = Audience::Caller { every_field };
-    Reconciling { bound, plugin, writer, audience, interests: None, braking: None, ticket: None, parents_version: 0 }
-}
-
 impl Preview {
     /// Each dependent once, with the last thing that would happen to it.
     pub fn objects(&self) -> impl Iterator<Item = &PreviewedObject> {
@@ -160,7 +118,7 @@ impl Preview {
         }
     }
 
-    fn new(
+    pub(crate) fn new(
         Report { reason, context, mut progress, details, .. }: Report,
         need: &Need,
         writes: &[RecordedWrite],

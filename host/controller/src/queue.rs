@@ -32,6 +32,8 @@ pub enum Trigger {
     },
     /// A change to a dependent that still exists, which may be a reaction to our write.
     Dependent(Stamp),
+    /// The parent is [at rest](crate::resting), and only its `Ready` is out of date.
+    Readiness,
 }
 
 /// What a finished reconcile asks for.
@@ -64,6 +66,8 @@ pub struct Queue {
 #[derive(Default)]
 struct Slot {
     queued: Option<Priority>,
+    /// Nothing but [`Trigger::Readiness`] has queued it.
+    is_for_readiness: bool,
     /// While it runs, what has happened since it started.
     running: Option<Vec<Trigger>>,
     timer: Option<(Instant, Priority)>,
@@ -86,6 +90,10 @@ impl Queue {
         match (&mut slot.running, trigger) {
             (Some(pending), _) if pending.len() >= MAX_PENDING => pending[0] = Trigger::Routine,
             (Some(pending), _) => pending.push(trigger),
+            (None, Trigger::Readiness) => {
+                slot.is_for_readiness |= slot.queued.is_none();
+                self.line_up(key, Priority::Change);
+            }
             (None, Trigger::Routine) => self.enqueue(key, Priority::Routine),
             (None, Trigger::Dependent(_)) if let Some(until) = slot.damped_until => {
                 self.wake_by(key, until, Priority::Change)
@@ -96,7 +104,12 @@ impl Queue {
 
     pub fn pop(&mut self, now: Instant) -> Option<Key> {
         while let Some((_, priority, key)) = self.timers.first().filter(|(at, ..)| *at <= now).cloned() {
-            self.enqueue(&key, priority);
+            self.clear_timer(&key);
+            // Only a turn for readiness runs with its timer set.
+            match self.parents.get_mut(&key).and_then(|slot| slot.running.as_mut()) {
+                Some(pending) => pending.push(Trigger::Routine),
+                None => self.enqueue(&key, priority),
+            }
         }
         loop {
             let routine_first = self.changes.is_empty() || (self.turn >= ROUTINE_SHARE && !self.routine.is_empty());
@@ -115,17 +128,35 @@ impl Queue {
         }
     }
 
+    /// Whether the parent's turn is for nothing but [`Trigger::Readiness`].
+    pub fn is_for_readiness(&self, key: &Key) -> bool {
+        self.parents.get(key).is_some_and(|slot| slot.is_for_readiness)
+    }
+
+    /// Ends such a turn, which has left this version of the parent. The next reconcile stays as due as it was.
+    pub fn done_with_readiness(&mut self, key: &Key, wrote: Stamp) {
+        let Some(slot) = self.parents.get_mut(key) else { return };
+        let pending = slot.running.take().unwrap_or_default();
+        if slot.timer.is_none() {
+            self.parents.remove(key);
+        }
+        let is_echo = |trigger: &Trigger| matches!(trigger, Trigger::Change { stamp, read: false } if *stamp == wrote);
+        pending.into_iter().filter(|trigger| !is_echo(trigger)).for_each(|trigger| self.trigger(key, trigger));
+    }
+
     /// `jitter` is from 0 to 1.
     pub fn done(&mut self, key: &Key, next: &Requeue, now: Instant, jitter: f64) {
+        self.clear_timer(key);
         let Some(slot) = self.parents.get_mut(key) else { return };
         let wrote: std::collections::HashSet<&Stamp> = next.wrote.iter().collect();
-        let (mut news, mut echo, mut reaction) = (None, next.read_own_write, false);
+        let (mut news, mut echo, mut reaction, mut readiness) = (None, next.read_own_write, false, false);
         for trigger in slot.running.take().unwrap_or_default() {
             match trigger {
                 Trigger::Change { stamp, read } if wrote.contains(&stamp) => echo |= read,
                 Trigger::Dependent(stamp) if wrote.contains(&stamp) => {}
                 Trigger::Dependent(_) if next.damped.is_some() => reaction = true,
                 Trigger::Change { .. } | Trigger::Dependent(_) => news = Some(Priority::Change),
+                Trigger::Readiness => readiness = true,
                 Trigger::Routine => news = news.max(Some(Priority::Routine)),
             }
         }
@@ -151,6 +182,9 @@ impl Queue {
             Some((at, priority)) => self.wake_by(key, at, priority),
             None => drop(self.parents.remove(key)),
         }
+        if readiness {
+            self.trigger(key, Trigger::Readiness);
+        }
     }
 
     /// Sets the timer, unless it goes off sooner.
@@ -164,12 +198,21 @@ impl Queue {
         }
     }
 
-    fn enqueue(&mut self, key: &Key, priority: Priority) {
-        let slot = self.parents.entry(key.clone()).or_default();
-        slot.damped_until = None;
-        if let Some((at, priority)) = slot.timer.take() {
+    fn clear_timer(&mut self, key: &Key) {
+        if let Some((at, priority)) = self.parents.get_mut(key).and_then(|slot| slot.timer.take()) {
             self.timers.remove(&(at, priority, key.clone()));
         }
+    }
+
+    fn enqueue(&mut self, key: &Key, priority: Priority) {
+        self.clear_timer(key);
+        let slot = self.parents.entry(key.clone()).or_default();
+        (slot.damped_until, slot.is_for_readiness) = (None, false);
+        self.line_up(key, priority);
+    }
+
+    fn line_up(&mut self, key: &Key, priority: Priority) {
+        let slot = self.parents.entry(key.clone()).or_default();
         if slot.queued < Some(priority) {
             self.depth += usize::from(slot.queued.replace(priority).is_none());
             if priority == Priority::Change { &mut self.changes } else { &mut self.routine }.push_back(key.clone());
@@ -228,6 +271,29 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_turn_is_for_readiness_only_if_nothing_else_has_asked_for_it() {
+        use Trigger::{Readiness, Routine};
+        for (triggers, is_alone) in [
+            (&[Readiness, Readiness][..], true),
+            (&[Readiness, Routine], false),
+            (&[Routine, Readiness], false),
+            (&[Readiness, change("1"), Readiness], false),
+        ] {
+            for is_running in [false, true] {
+                let (mut queue, now) = (Queue::default(), Instant::now());
+                queue.trigger(&key("a"), Readiness);
+                assert_eq!(drain(&mut queue, now), "a");
+                let (early, late) = triggers.split_at(if is_running { triggers.len() } else { 0 });
+                early.iter().for_each(|trigger| queue.trigger(&key("a"), *trigger));
+                queue.done_with_readiness(&key("a"), Stamp::written("uid", "ours"));
+                late.iter().for_each(|trigger| queue.trigger(&key("a"), *trigger));
+                assert_eq!(drain(&mut queue, now), "a");
+                assert_eq!(queue.is_for_readiness(&key("a")), is_alone, "{triggers:?}");
+            }
+        }
+    }
+
     fn pauses(next: &Requeue, rounds: usize) -> (Queue, Instant, Vec<u128>) {
         let (mut queue, mut now, mut pauses) = (Queue::default(), Instant::now(), Vec::new());
         queue.trigger(&key("a"), change("1"));
@@ -249,6 +315,21 @@ mod tests {
         queue.trigger(&key("a"), change("2"));
         assert_eq!(drain(&mut queue, now), "a");
         assert_eq!(queue.next_timer(), None);
+    }
+
+    #[test]
+    fn a_turn_for_readiness_leaves_the_next_reconcile_due_even_if_that_comes_meanwhile() {
+        for is_slow in [false, true] {
+            let (mut queue, now, _) = pauses(&Requeue { read_own_write: true, ..Requeue::default() }, 13);
+            let due = queue.next_timer().unwrap();
+            queue.trigger(&key("a"), Trigger::Readiness);
+            assert_eq!((drain(&mut queue, now), queue.is_for_readiness(&key("a"))), ("a".into(), true));
+            queue.trigger(&key("a"), change("ours"));
+            assert_eq!(drain(&mut queue, if is_slow { due } else { now }), "");
+            queue.done_with_readiness(&key("a"), Stamp::written("uid", "ours"));
+            assert_eq!(queue.depth(), usize::from(is_slow));
+            assert_eq!((drain(&mut queue, due), queue.is_for_readiness(&key("a"))), ("a".into(), false));
+        }
     }
 
     #[test]

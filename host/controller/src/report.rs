@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use trimtab_contract::{Event, Level};
-use trimtab_plan::{Action, Finding, ObjectId, Parent, Plan, Problem, Reason, Summary, UserRules};
+use trimtab_plan::{Action, Finding, ObjectId, Parent, Plan, Problem, Reason, Summary, Unawaited, UserRules};
 
 use crate::context::{self, Context};
 use crate::plugin::{Followup, ParentChange};
@@ -36,6 +36,7 @@ pub struct Progress {
     pub is_written: bool,
     /// Some object that has left the output waits for the brake.
     pub is_braked: bool,
+    pub unawaited: Unawaited,
     /// Why there is no output to plan.
     pub stopped_by: Option<Problem>,
     /// The parent with the spec that this reconcile gave it. The conditions are about that generation.

@@ -13,6 +13,7 @@ use crate::bound_spec::BoundSpec;
 use crate::context::Interests;
 use crate::departed::Unfinalized;
 use crate::queue::{Queue, Trigger};
+use crate::resting::RestingParents;
 
 #[derive(Default)]
 pub struct Router {
@@ -20,6 +21,7 @@ pub struct Router {
     /// Fires when the queue has grown.
     pub wake: Notify,
     pub interests: Arc<Mutex<Interests>>,
+    pub resting: Mutex<RestingParents>,
     pub missed: Mutex<HashMap<Key, MissedEvents>>,
 }
 
@@ -100,8 +102,8 @@ impl Router {
         if change.versions().any(|object| object.parent.is_none()) {
             self.reference_changed(bound, info, change);
         }
-        if self.is_idle(bound, info, change) {
-            return;
+        if let Some((parent, trigger)) = self.status_news(bound, info, change) {
+            return trigger.into_iter().for_each(|trigger| self.trigger(&parent, trigger));
         }
         for object in change.versions() {
             let Some(parent) = parent_of(bound, object) else { continue };
@@ -118,17 +120,24 @@ impl Router {
         }
     }
 
-    /// Whether the reconcile would end as the last one did. Most changes in a cluster are such news of a status.
-    fn is_idle(&self, bound: &BoundSpec, info: &KindInfo, change: &Change) -> bool {
-        let check = || {
-            let (before, after) =
-                change.before.as_ref().zip(change.after.as_ref()).filter(|_| change.origin == Origin::Watch)?;
-            let parent = parent_of(bound, after)?;
-            self.interests.lock().resting.get(&parent).filter(|read| !read.contains(&info.kind))?;
-            let kind = bound.policy.dependent_in_version(&info.kind, &info.api_version)?;
-            Some(kind.is_idle_change(&bound.policy.manager, &before.value()?, &after.value()?))
+    /// For news of a status under a parent at rest, as most changes in a cluster are: that parent, and its work if any.
+    fn status_news(&self, bound: &BoundSpec, info: &KindInfo, change: &Change) -> Option<(Key, Option<Trigger>)> {
+        let (before, after) =
+            change.before.as_ref().zip(change.after.as_ref()).filter(|_| change.origin == Origin::Watch)?;
+        let parent = parent_of(bound, after)?;
+        self.resting.lock().get(&parent).filter(|resting| !resting.has_read(&info.kind))?;
+        let kind = bound.policy.dependent_in_version(&info.kind, &info.api_version)?;
+        kind.is_status_change(&bound.policy.manager, [&mut before.reader()?, &mut after.reader()?]).then_some(())?;
+        let readiness = |object: &Cached| {
+            Some(kind.readiness(&if kind.options.ready_when.is_some() { object.value() } else { object.slim() }?))
         };
-        check().unwrap_or(false)
+        let (was, is) = (readiness(before)?, readiness(after)?);
+        if was == is {
+            return Some((parent, None));
+        }
+        let (parent_id, id) = (parent.id(&bound.parents.info), after.key.id(info));
+        let trigger = self.resting.lock().get_mut(&parent)?.note(&parent_id, &id, &is, change.stamp);
+        Some((parent, trigger))
     }
 
     fn reference_changed(&self, _: &BoundSpec, info: &KindInfo, change: &Change) {

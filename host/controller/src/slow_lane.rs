@@ -39,7 +39,7 @@ impl SlowLane {
 
 impl Ticket<'_> {
     /// Returns false if the lane is full.
-    pub fn take_seat(&self) -> bool {
+    pub(crate) fn take_seat(&self) -> bool {
         let take = |taken| (taken < self.seats).then_some(taken + 1);
         if !self.is_seated.load(Ordering::Relaxed)
             && self.lane.taken.try_update(Ordering::Relaxed, Ordering::Relaxed, take).is_ok()
@@ -50,12 +50,12 @@ impl Ticket<'_> {
         self.is_seated.load(Ordering::Relaxed)
     }
 
-    pub fn step_aside(&self) {
+    pub(crate) fn step_aside(&self) {
         self.is_slow.store(true, Ordering::Relaxed);
         self.take_seat();
     }
 
-    pub fn is_slow(&self) -> bool {
+    pub(crate) fn is_slow(&self) -> bool {
         self.is_slow.load(Ordering::Relaxed)
     }
 }

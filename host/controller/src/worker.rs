@@ -9,19 +9,21 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tracing::{Instrument, field, trace_span};
-use trimtab_cluster::{Key, Term};
+use trimtab_cluster::{Key, Stamp, Term};
 use trimtab_contract::Cause;
 use trimtab_plan::{Need, Object, ObjectId, Reason, marks, need};
 
-use crate::brake::{Brake, Braking, LossStore, Postponement, Step, Trust};
+use crate::brake::{Brake, Braking, Edits, LossStore, Postponement, ReconcileEffects, Trust};
 use crate::config::ControllerConfig;
 use crate::departed::Departed;
-use crate::memory::ParentMemory;
+use crate::memory::{ParentMemory, RolloutSide};
 use crate::metrics::Metrics;
+use crate::plugin::Plugin;
 use crate::queue::{LONGEST_RETRY, Requeue, Trigger};
 use crate::reconcile::{Reconciling, reconcile};
 use crate::report::Report;
 use crate::reporter::{Audience, EventReason};
+use crate::resting::Resting;
 use crate::rollout::{Outcomes, Side};
 use crate::routing::Router;
 use crate::slow_lane::{SlowLane, Ticket};
@@ -42,7 +44,7 @@ pub struct Shared {
     /// The whole Reconciler is paused.
     pub is_paused: AtomicBool,
     pub router: Arc<Router>,
-    pub memories: Mutex<HashMap<Key, ParentMemory>>,
+    pub memories: Mutex<HashMap<Key, Box<ParentMemory>>>,
     pub brake: Mutex<Brake>,
     pub slow_lane: SlowLane,
     /// The lock lets one worker write for all that wait.
@@ -73,47 +75,71 @@ impl Shared {
     }
 }
 
-pub async fn work(shared: Arc<Shared>, config: ControllerConfig, trust: (Trust, u64), key: Key, term: Option<Term>) {
-    let (started, ticket) = (Instant::now(), shared.slow_lane.ticket(config.newest().spec().concurrency()));
-    let was_slow = shared.memories.lock().get(&key).is_some_and(|memory| memory.was_slow);
-    if was_slow && !ticket.take_seat() {
-        let later = Requeue { retry: Some(LONGEST_UNSEATED), ..Requeue::default() };
-        return shared.router.queue.lock().done(&key, &later, started, fastrand::f64());
-    }
-    // A bug that one object sets off must not leave its parent marked as running for ever.
-    let reconciled = AssertUnwindSafe(reconcile_key(&shared, &config, trust, &key, &ticket)).catch_unwind();
-    let requeue = config.stable.bound.cluster.leadership.during(term, reconciled).await.and_then(Result::ok);
-    let mut brake = shared.brake.lock();
-    if matches!(requeue, Some((_, false))) {
-        brake.forget(&key);
-    }
-    brake.heard(&key, started);
-    drop(brake);
-    let requeue = requeue.map_or_else(|| Requeue { retry: Some(LONGEST_RETRY), ..Requeue::default() }, |done| done.0);
-    shared.router.queue.lock().done(&key, &requeue, Instant::now(), fastrand::f64());
+/// What the dispatcher gives to a worker.
+pub struct Turn {
+    pub config: ControllerConfig,
+    /// With its epoch.
+    pub trust: (Trust, u64),
+    pub key: Key,
+    pub term: Option<Term>,
 }
 
-/// Also returns whether the parent is one that is synced.
-async fn reconcile_key(
-    shared: &Shared,
-    config: &ControllerConfig,
-    trust: (Trust, u64),
-    key: &Key,
-    ticket: &Ticket<'_>,
-) -> (Requeue, bool) {
+#[derive(Default)]
+struct Reconciled {
+    requeue: Requeue,
+    /// The brake counts only such parents.
+    is_synced: bool,
+}
+
+pub async fn work(shared: Arc<Shared>, turn: Turn) {
+    let Turn { config, key, term, .. } = &turn;
+    let (leadership, queue) = (&config.stable.bound.cluster.leadership, &shared.router.queue);
+    let is_for_readiness = queue.lock().is_for_readiness(key);
+    if is_for_readiness {
+        let written = AssertUnwindSafe(Box::pin(write_readiness(&shared, &turn))).catch_unwind();
+        if let Some(Ok(Some(version))) = leadership.during(*term, written).await {
+            return queue.lock().done_with_readiness(key, version);
+        }
+    }
+    let (started, ticket) = (Instant::now(), shared.slow_lane.ticket(config.newest().spec().concurrency()));
+    let was_slow = shared.memories.lock().get(key).is_some_and(|memory| memory.was_slow);
+    if was_slow && !ticket.take_seat() {
+        // The turn may have been for news that a write of `Ready` alone would gloss over.
+        shared.router.resting.lock().remove(key);
+        let later = Requeue { retry: Some(LONGEST_UNSEATED), ..Requeue::default() };
+        return queue.lock().done(key, &later, started, fastrand::f64());
+    }
+    // A bug that one object sets off must not leave its parent marked as running for ever.
+    let reconciled = AssertUnwindSafe(reconcile_key(&shared, &turn, &ticket)).catch_unwind();
+    let reconciled = leadership.during(*term, reconciled).await.and_then(Result::ok);
+    let mut brake = shared.brake.lock();
+    if reconciled.as_ref().is_some_and(|reconciled| !reconciled.is_synced) {
+        brake.forget(key);
+    }
+    brake.heard(key, started);
+    drop(brake);
+    let again = || Requeue { retry: Some(LONGEST_RETRY), ..Requeue::default() };
+    queue.lock().done(key, &reconciled.map_or_else(again, |done| done.requeue), Instant::now(), fastrand::f64());
+}
+
+/// Brings the `Ready` of a parent at rest up to date. `None` if that takes a reconcile.
+async fn write_readiness(shared: &Shared, Turn { config, key, .. }: &Turn) -> Option<Stamp> {
+    let is_usual = config.split.is_none() && !shared.is_paused.load(Ordering::Relaxed);
+    let status = shared.router.resting.lock().get(key).filter(|_| is_usual)?.status.clone()?;
+    let mut memory = shared.memories.lock().remove(key)?;
+    let version = status.write(&config.stable.bound, &shared.metrics, key, &mut memory).await;
+    shared.memories.lock().insert(key.clone(), memory);
+    version
+}
+
+async fn reconcile_key(shared: &Shared, turn: &Turn, ticket: &Ticket<'_>) -> Reconciled {
+    let (Turn { config, trust, key, .. }, interests) = (turn, &shared.router.interests);
+    shared.router.resting.lock().remove(key);
     let is_stored = shared.store_losses(key).await;
-    let interests = &shared.router.interests;
     let mut missed = shared.router.missed.lock().remove(key).unwrap_or_default();
     let remembered = shared.memories.lock().remove(key);
     interests.lock().forget(key);
-    let mut side = None;
-    if let Some(split) = &config.split
-        && let Some(parent) = config.bounds().find_map(|bound| bound.parents.get(key))
-    {
-        let known = remembered.as_ref().filter(|memory| memory.uid == parent.uid).and_then(|one| one.side.clone());
-        let known = known.filter(|(id, _)| *id == split.id).map(|(_, side)| side);
-        side = Some((split.id.clone(), Box::pin(split.side(&config.stable, &parent, known)).await));
-    }
+    let side = choose_side(turn, remembered.as_deref().map(|memory| (&*memory.uid, memory.side.clone()))).await;
     let is_on = |wanted: Side| side.as_ref().is_some_and(|(_, side)| *side == wanted);
     let is_new = is_on(Side::New);
     let revision = config.split.as_ref().filter(|_| is_new).map_or(&config.stable, |split| &split.new);
@@ -137,27 +163,26 @@ async fn reconcile_key(
         reconcile(with, last, Need::Observe(Cause::Deleted), &mut ParentMemory::default()).await;
         interests.lock().forget(key);
     }
-    let Some(cached) = cached else { return (for_departed, false) };
-    let Some(parent) = cached.value_or_cut() else { return Default::default() };
+    let Some(cached) = cached else { return Reconciled { requeue: for_departed, is_synced: false } };
+    let Some(parent) = cached.value_or_cut() else { return Reconciled::default() };
     let has_dependents = || {
         let mark = ObjectId::of(&parent).mark();
         bound.dependents.iter().any(|watches| !watches.of_parent(&mark).is_empty())
     };
     let is_selected = policy.selection.selects(&parent);
     if !is_selected && remembered.is_none() && !policy.holds(&parent) && !has_dependents() {
-        return Default::default();
+        return Reconciled::default();
     }
-    let fresh = || ParentMemory { uid: cached.uid.clone(), ..ParentMemory::default() };
+    let fresh = || Box::new(ParentMemory { uid: cached.uid.clone(), ..ParentMemory::default() });
     let mut memory = remembered.filter(|memory| memory.uid == cached.uid).unwrap_or_else(fresh);
     memory.unwatched.extend(missed.vanished);
     memory.side = side;
     let need = need(policy, &parent, with.plugin.abilities(), std::mem::replace(&mut memory.was_selected, is_selected));
-    let (need, suspicion) =
-        (if is_left_alone { Need::Nothing } else { need }, memory.edits.observe(&parent, trust, Instant::now()));
+    let need = if is_left_alone { Need::Nothing } else { need };
     let is_synced = matches!(need, Need::Sync | Need::Paused);
-    // Its parents are not told, which would cost two writes for each.
-    let rests = matches!(need, Need::Sync | Need::Observe(_)) && shared.is_paused.load(Ordering::Relaxed);
-    let need = if rests { Need::Nothing } else { need };
+    // A paused Reconciler leaves its parents' conditions as they are, since telling them would cost two writes each.
+    let is_paused = matches!(need, Need::Sync | Need::Observe(_)) && shared.is_paused.load(Ordering::Relaxed);
+    let need = if is_paused { Need::Nothing } else { need };
     let request =
         parent.annotation(marks::RECONCILE).filter(|id| memory.answered.as_deref() != Some(id)).map(Box::from);
     if request.is_some() {
@@ -169,48 +194,61 @@ async fn reconcile_key(
         Some(split) if split.covers(&cached) => Some(Postponement::Return),
         _ => (!is_stored).then_some(Postponement::Unstored),
     };
+    let suspicion = memory.edits.observe(&parent, *trust, Instant::now());
     let braking = config.brakes.then_some(Braking { brake: &shared.brake, suspicion, postponement });
 
-    let is_syncing = need == Need::Sync;
+    let may_rest = need == Need::Sync && config.split.is_none();
     let span = trace_span!("reconcile", reconciler = bound.name(), parent = %key, result = field::Empty);
-    let report = reconcile(Reconciling { braking, ..with }, parent, need, &mut memory).instrument(span.clone()).await;
-    let reason = report.reason.or(rests.then_some(Reason::Paused));
+    let mut report =
+        reconcile(Reconciling { braking, ..with }, parent, need, &mut memory).instrument(span.clone()).await;
+    let reason = report.reason.or(is_paused.then_some(Reason::Paused));
     span.record("result", reason.map(field::display));
-    if let Some((id, reason)) = request.zip(reason) {
-        answer(&id, reason, &report);
-        memory.answered = Some(id);
-    }
-    memory.counted =
-        reason.map(|reason| shared.metrics.count_parent(reason, report.progress.summary.is_ready() && !rests));
-    memory.was_slow = ticket.is_slow();
-    report.written_intent.inspect(|intent| memory.edits.wrote(*intent));
-    if report.progress.summary.drift_is_known {
-        memory.edits.had_output(trust.1, || step_of(&report), Instant::now());
-    }
     if let Some(split) = untried.filter(|_| is_new) {
         shared.outcomes.note(split, key, &report);
     }
-    if is_syncing && memory.unwatched.is_empty() && config.split.is_none() && is_at_rest(&report) {
-        interests.lock().resting.insert(key.clone(), report.context.kinds_read.lock().iter().cloned().collect());
+    let Some(reason) = reason else { return Reconciled { requeue: report.requeue, is_synced: false } };
+    if let Some(id) = request {
+        answer(&id, reason, &report);
+        memory.answered = Some(id);
     }
-    let mut requeue = report.requeue;
-    let Some(reason) = reason else { return (requeue, false) };
-    if !memory.unwatched.is_empty() || !is_stored {
-        requeue.retry = Some(LONGEST_UNWATCHED);
+    memory.counted = Some(shared.metrics.count_parent(reason, report.progress.summary.is_ready() && !is_paused));
+    memory.was_slow = ticket.is_slow();
+    note_edits(&mut memory.edits, trust.1, &report);
+    schedule(&mut report, with.plugin, !memory.unwatched.is_empty() || !is_stored);
+    // The brake has to hear when the dependents of an edit have become ready. A plugin that sees the host's own edits
+    // to its parent has to see the new `Ready`.
+    let needs_calls = memory.edits.is_ongoing() || with.plugin.abilities().sees_own_edits;
+    if let Some(resting) = Resting::after(&mut report, needs_calls).filter(|_| may_rest) {
+        shared.router.resting.lock().insert(key.clone(), resting.into());
     }
-    // A service that has refused for good is not asked the same again.
-    let is_refused = with.plugin.external().is_some() && reason == Reason::PluginError && requeue.retry.is_none();
-    requeue.resync = bound.spec().resync_period().filter(|_| !is_refused);
     shared.memories.lock().insert(key.clone(), memory);
-    (requeue, is_synced)
+    Reconciled { requeue: report.requeue, is_synced }
 }
 
-/// A plugin that sends requests may learn something new when a dependent reports.
-fn is_at_rest(Report { reason, context, progress, requeue, .. }: &Report) -> bool {
-    *reason == Some(Reason::Synced)
-        && progress.summary.deferred.is_empty()
-        && context.requests.sent().is_none()
-        && !(requeue.retry.is_some() || requeue.damped.is_some() || requeue.read_own_write)
+/// Which revision the parent runs, if a rollout is under way. `known` is the last answer, with the parent's UID then.
+async fn choose_side(
+    Turn { config, key, .. }: &Turn,
+    known: Option<(&str, Option<RolloutSide>)>,
+) -> Option<RolloutSide> {
+    let (split, parent) = (config.split.as_ref()?, config.bounds().find_map(|bound| bound.parents.get(key))?);
+    let known = known.filter(|(uid, _)| **uid == *parent.uid).and_then(|(_, side)| side);
+    let known = known.filter(|(id, _)| *id == split.id).map(|(_, side)| side);
+    Some((split.id.clone(), Box::pin(split.side(&config.stable, &parent, known)).await))
+}
+
+fn note_edits(edits: &mut Edits, epoch: u64, report: &Report) {
+    report.written_intent.inspect(|intent| edits.wrote(*intent));
+    if report.progress.summary.drift_is_known {
+        edits.had_output(epoch, || effects_of(report), Instant::now());
+    }
+}
+
+/// Adds the resync, and with `polls` a retry, for what no watch would report.
+fn schedule(Report { reason, context, requeue, .. }: &mut Report, plugin: &dyn Plugin, polls: bool) {
+    requeue.retry = polls.then_some(LONGEST_UNWATCHED).or(requeue.retry);
+    // A service that has refused for good is not asked the same again.
+    let is_refused = plugin.external().is_some() && *reason == Some(Reason::PluginError) && requeue.retry.is_none();
+    requeue.resync = context.bound.spec().resync_period().filter(|_| !is_refused);
 }
 
 /// In an Event, since that works for every kind of parent and needs no further right.
@@ -220,10 +258,10 @@ fn answer(request: &str, reason: Reason, Report { context, progress, .. }: &Repo
     context.bound.cluster.events.record(&context.policy().manager, &context.parent.object, &event);
 }
 
-fn step_of(Report { context, requeue, progress, reason, has_written_dependents, .. }: &Report) -> Step {
+fn effects_of(Report { context, requeue, progress, reason, has_written_dependents, .. }: &Report) -> ReconcileEffects {
     let is_changing = (progress.summary.why_unready().is_some() && *reason != Some(Reason::DeletionHeld))
         || context.live.values().any(Object::is_terminating);
-    Step {
+    ReconcileEffects {
         has_written: *has_written_dependents,
         may_go_on: requeue.read_own_write || (is_changing && !context.kinds_read.lock().is_empty()),
         references: context.reads.references(),

@@ -50,8 +50,7 @@ impl WriteErrors {
 
     pub fn note(&mut self, id: &ObjectId, declared: &Value, problem: Option<&Problem>) {
         let known = self.errors.iter().position(|error| error.id == *id);
-        // That one is about an object that is as declared.
-        match (problem.filter(|problem| problem.reason != Reason::DependentFailed), known) {
+        match (problem.filter(|problem| problem.blocks_write()), known) {
             (Some(problem), _) if problem.reason.is_failure() => {
                 let (id, declared, problem) = (id.clone(), fingerprint::of_fields(declared), problem.clone());
                 let error = WriteError { id, declared, problem, is_current: true };

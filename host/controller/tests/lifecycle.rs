@@ -236,7 +236,8 @@ async fn a_trial_counts_every_deletion_that_the_change_would_bring() {
         let new = Revision { bound: bind(spec, objects.clone()).await, plugin };
         let plugin = Arc::new(Closure(PLAIN, |_: &Hook, _, parent: &Value| maps(&[parent.uid()])));
         let old = Revision { bound: bind("{}", objects).await, plugin };
-        let held = match trial(&new, Baseline { old: Some(&old), is_new_module: true, is_new_handler: false }).await {
+        let held = match trial(&new, Baseline { old: Some(&old), is_new_module: true, is_known_to_differ: false }).await
+        {
             TrialResult::Held { why, .. } => Some(why),
             _ => None,
         };

@@ -99,7 +99,7 @@ impl ControlPlane {
         slot(&self.etcd).take();
     }
 
-    pub fn stop_server(&self) {
+    fn stop_server(&self) {
         slot(&self.server).take();
     }
 
@@ -167,7 +167,7 @@ impl ControlPlane {
     }
 
     /// Fails if an added program has stopped.
-    pub fn check_additions(&self) -> Result<()> {
+    pub(crate) fn check_additions(&self) -> Result<()> {
         for Addition { program, process, .. } in slot(&self.additions).iter_mut() {
             if let Some(status) = process.exited()? {
                 bail!("{} stopped ({status}): {}", program.display(), process.log());

@@ -42,6 +42,10 @@ fn requests(object: &Value) -> impl Iterator<Item = Request<'_>> {
     let annotations = metadata["annotations"].members().map(|member| (member, false));
     annotations.chain(metadata["labels"].members().map(|member| (member, true))).filter_map(
         |((key, value), is_label)| {
+            // Every dependent has it, and looking for a typo is slow.
+            if is_label && key == marks::RECONCILER {
+                return None;
+            }
             let (domain, given) = key.split_at(key.find('/')? + 1);
             let names = names();
             let is_ours = domain.eq_ignore_ascii_case(PREFIX) || domain == marks::INSTRUCTION_PREFIX;

@@ -1,12 +1,14 @@
 //! The order in which an output is applied, the outcome for each object, and what may be pruned afterwards.
 
 use std::collections::{BTreeMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::{
     DeletionPolicy, Desired, Finding, Object, ObjectId, Parent, Policy, Problem, Readiness, Reason, Summary,
-    is_removable, is_run, run, text,
+    is_removable, is_run, text,
 };
 
 /// The result of applying one object of the output.
@@ -22,11 +24,8 @@ pub struct Outcome {
 impl Outcome {
     /// The object has no write pending.
     pub fn settled(desired: &Desired, live: Option<&Value>) -> Self {
-        let readiness = match live {
-            Some(live) if is_run(&desired.object) => run::readiness(live, desired.kind.readiness(live)),
-            Some(live) => desired.kind.readiness(live),
-            None => Readiness::Pending("does not exist".into()),
-        };
+        let missing = || Readiness::Pending("does not exist".into());
+        let readiness = live.map_or_else(missing, |live| desired.kind.readiness(live));
         let problem = match &readiness {
             Readiness::Failed(why) if !desired.hold => {
                 Some(Reason::DependentFailed.because(format!("{} {why}", desired.shown)))
@@ -50,6 +49,22 @@ pub struct Pruning<'v> {
     pub held_up: Vec<&'v Value>,
     /// Deleted already, and held by a finalizer.
     pub terminating: Vec<&'v Value>,
+}
+
+/// The objects of an output from whose readiness nothing follows but the parent's `Ready`, as hashes by their places.
+#[derive(Default)]
+pub struct Unawaited(Box<[Option<u64>]>);
+
+impl Unawaited {
+    /// For [`Summary::set_readiness`].
+    pub fn place_of(&self, id: &ObjectId) -> Option<usize> {
+        let wanted = Some(Self::hash(id));
+        self.0.iter().position(|known| *known == wanted)
+    }
+
+    fn hash(id: &ObjectId) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(id)
+    }
 }
 
 pub struct ApplyOrder<'d> {
@@ -110,8 +125,7 @@ impl<'d> ApplyOrder<'d> {
 
     pub fn record(&mut self, index: usize, outcome: Outcome) {
         let desired = &self.desired[index];
-        // That one is about an object that is as declared.
-        let is_unwritten = outcome.problem.iter().any(|problem| problem.reason != Reason::DependentFailed);
+        let is_unwritten = outcome.problem.iter().any(Problem::blocks_write);
         if let Readiness::Pending(why) | Readiness::Failed(why) = &outcome.readiness
             && (is_unwritten || self.is_unfinished(desired, &outcome))
         {
@@ -138,6 +152,16 @@ impl<'d> ApplyOrder<'d> {
 
     pub fn outcomes(&self) -> impl Iterator<Item = (&'d Desired, &Outcome)> {
         self.desired.iter().zip(&self.outcomes).filter_map(|(desired, outcome)| Some((desired, outcome.as_ref()?)))
+    }
+
+    pub fn unawaited(&self, policy: &Policy) -> Unawaited {
+        let mut all = Vec::from_iter(self.desired.iter().map(|one| {
+            // A watch judges an object in the declared version.
+            let is_watched = policy.dependents.iter().any(|kind| Arc::ptr_eq(kind, &one.kind));
+            (is_watched && !one.hold && !is_run(&one.object)).then(|| Unawaited::hash(&one.id))
+        }));
+        self.desired.iter().flat_map(|desired| &desired.after).for_each(|earlier| all[*earlier] = None);
+        Unawaited(all.into())
     }
 
     pub fn pruning<'v>(
@@ -174,12 +198,11 @@ impl<'d> ApplyOrder<'d> {
     }
 
     pub fn summarize(&self, parent: &Parent, pruning: &Pruning<'_>, summary: &mut Summary) {
-        for (desired, outcome) in self.outcomes() {
+        for (place, (desired, outcome)) in self.desired.iter().zip(&self.outcomes).enumerate() {
+            let Some(outcome) = outcome else { continue };
             summary.problems.extend(outcome.problem.iter().chain(&outcome.not_allowed).cloned());
             summary.add_drift(&desired.shown, &outcome.findings);
-            if let Readiness::Pending(why) | Readiness::Failed(why) = &outcome.readiness {
-                summary.unready.push(format!("{} {why}", desired.shown));
-            }
+            summary.set_readiness(place, &desired.shown, &outcome.readiness);
         }
         let held_up = pruning.held_up.iter().map(|object| ObjectId::of(object).shown_to(&parent.id));
         summary.held_prunes = text::first_few(held_up, ", ");

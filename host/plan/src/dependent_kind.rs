@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use trimtab_object::readiness_by;
 
 use crate::object::is_empty_collection;
 use crate::ready_when::ReadyWhen;
 use crate::rules::{Ignorable, ignorable, writable};
+use crate::settled::Scope;
 use crate::{
     Effect, GroupKind, KindInfo, Object, Path, PathError, Readiness, Rule, Schema, Settled, Source, or_default,
-    readiness, reconciler_rules,
+    readiness, reconciler_rules, run,
 };
 
 /// A kind that the plugin may return, and the rules for its objects.
@@ -163,21 +164,21 @@ impl DependentKind {
     }
 
     pub fn readiness(&self, live: &Value) -> Readiness {
-        if let Some(ready_when) = &self.ready_when {
-            return readiness_by(live, || ready_when.check(live));
-        }
-        match readiness(live) {
-            Readiness::Ready if self.awaits_status(live) => Readiness::Pending("has no status yet".into()),
-            judged => judged,
-        }
+        let usual = match &self.ready_when {
+            Some(ready_when) => readiness_by(live, || ready_when.check(live)),
+            None => match readiness(live) {
+                Readiness::Ready if self.awaits_status(live) => Readiness::Pending("has no status yet".into()),
+                judged => judged,
+            },
+        };
+        if run::is_run(live) { run::readiness(live, usual) } else { usual }
     }
 
-    /// Whether a change is only to the status, and leaves the object as ready as it was. No plan then differs.
-    pub fn is_idle_change(&self, manager: &str, before: &Value, after: &Value) -> bool {
-        // Without the subresource, an output can have a status of its own.
-        let with_status = self.info.as_ref().is_none_or(|info| !info.status_subresource);
-        let [old, new] = [before, after].map(|live| Settled::new(0, live, manager, with_status));
-        old.is_some() && old == new && self.readiness(before) == self.readiness(after)
+    /// Whether only the status subresource has changed. No plan then differs.
+    pub fn is_status_change<'j>(&self, manager: &str, versions: [impl Deserializer<'j>; 2]) -> bool {
+        let has_subresource = self.info.as_ref().is_some_and(|info| info.status_subresource);
+        let [before, after] = versions.map(|live| Settled::new(0, live, manager, Scope::Main));
+        has_subresource && before.is_some() && before == after
     }
 
     /// Whether the schema promises that a controller reports on the object, and none has.

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::conflict_rules::ConflictRules;
 use crate::object::map_at;
+use crate::settled::Scope;
 use crate::{
     After, ApiStatus, ConflictPolicy, DeletionPolicy, DependentKind, GroupKind, ImmutablePolicy, Object, ObjectId,
     Parent, Path, Policy, Problem, Reason, Rule, Selector, Settled, Write, annotations,
@@ -49,7 +50,8 @@ impl Desired {
     }
 
     pub(crate) fn settled<'j>(&self, policy: &Policy, intent: u64, live: impl Deserializer<'j>) -> Option<Settled> {
-        Settled::new(intent, live, &policy.manager, self.object.get("status").is_some())
+        let scope = if self.object.get("status").is_some() { Scope::Both } else { Scope::Main };
+        Settled::new(intent, live, &policy.manager, scope)
     }
 
     pub(crate) fn conflict_rules<'a>(&'a self, policy: &'a Policy) -> ConflictRules<'a> {

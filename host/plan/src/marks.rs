@@ -6,11 +6,14 @@ use crate::{Object, ObjectId};
 
 /// The label that names a dependent's Reconciler.
 pub const RECONCILER: &str = "trimtab.dev/reconciler";
+/// The label that has the [bucket](crate::shard) of a dependent's parent.
+pub const SHARD: &str = "state.trimtab.dev/shard-v1";
+pub const HOST_LABELS: [&str; 2] = [RECONCILER, SHARD];
 /// The annotation that names a dependent's parent.
 pub const PARENT: &str = "trimtab.dev/parent";
 
-pub(crate) const IGNORE_FIELD_DRIFT: &str = "trimtab.dev/ignore-field-drift";
-pub(crate) const IGNORE_FIELDS: &str = "trimtab.dev/ignore-fields";
+const IGNORE_FIELD_DRIFT: &str = "trimtab.dev/ignore-field-drift";
+const IGNORE_FIELDS: &str = "trimtab.dev/ignore-fields";
 /// The two above, then ACK's names for them, which apply only to a resource outside the cluster.
 pub const IGNORE_ANNOTATIONS: [&str; 4] =
     [IGNORE_FIELD_DRIFT, IGNORE_FIELDS, "services.k8s.aws/ignore-field-drift", "services.k8s.aws/ignore-fields"];

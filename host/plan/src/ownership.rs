@@ -199,5 +199,5 @@ fn is_cut_loose(parent: &Parent, live: &Value) -> bool {
     if parent.can_own(&ObjectId::of(live)) {
         return controller(live).is_none();
     }
-    State::of(live).is_none_or(|state| state.is_of_namesake(parent))
+    State::of(live).is_none_or(|state| state.has_other_parent_uid(parent))
 }

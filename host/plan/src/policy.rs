@@ -23,13 +23,13 @@ pub struct PolicyOptions {
     pub former_finalizer: Option<String>,
     /// The plugin's fields on the parent are forced, unless the parent has changed since the call.
     pub forces_parent_fields: bool,
-    /// The parent's `status.observedGeneration` is left to the handler.
+    /// The parent's `status.observedGeneration` is left to the plugin.
     pub leaves_generation: bool,
     /// Owner references in an output are dropped, unless the kind is retained.
     pub drops_declared_owners: bool,
     /// The dependents of a cluster-scoped parent may be in any namespace by default.
     pub reaches_all_namespaces: bool,
-    /// Whether a handler may delete its parent. `None` if the configuration has no such option.
+    /// Whether the plugin may delete its parent. `None` if the configuration has no such option.
     pub may_delete_parent: Option<bool>,
 }
 
@@ -46,6 +46,8 @@ pub struct Policy {
     pub selection: Selection,
     /// The plugin is called, and nothing is written.
     pub observe: bool,
+    /// Dependents get the [label of their shard](crate::shard) with their next write.
+    pub is_sharded: bool,
     /// Ours, then the one that it replaces.
     pub finalizers: Vec<String>,
     pub options: PolicyOptions,
@@ -63,6 +65,7 @@ impl Policy {
             references: Vec::new(),
             selection: Selection::default(),
             observe: false,
+            is_sharded: false,
             finalizers: vec![marks::finalizer(reconciler)],
             options: PolicyOptions::default(),
             external: None,

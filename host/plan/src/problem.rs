@@ -54,6 +54,11 @@ impl Problem {
     pub fn retried(self) -> Self {
         Self { retry: true, ..self }
     }
+
+    /// Whether it keeps its object from being as declared. One that has failed is written, and does not work.
+    pub fn blocks_write(&self) -> bool {
+        self.reason != Reason::DependentFailed
+    }
 }
 
 /// A fault in a plugin's output. `shown` names the object that has it.

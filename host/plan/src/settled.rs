@@ -11,12 +11,21 @@ use serde::{Deserialize, Deserializer};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Settled(u64);
 
+/// The part of an object that a write sets.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    Main,
+    /// The status and the metadata. The generation stands for the spec, which may be large.
+    Status,
+    Both,
+}
+
 impl Settled {
-    /// Leaves out what changes without touching our fields: `status`, unless we write it, and others' entries for it.
+    /// Leaves out what changes without touching our fields: the other part, and others' entries for `status`.
     ///
     /// JSON text and its parsed `Value` hash alike, so a response need not be parsed into one.
-    pub(crate) fn new<'j>(intent: u64, live: impl Deserializer<'j>, manager: &str, with_status: bool) -> Option<Self> {
-        Walk::Root { manager, with_status }.deserialize(live).ok().map(|live| Self(hash((intent, live))))
+    pub(crate) fn new<'j>(intent: u64, live: impl Deserializer<'j>, manager: &str, scope: Scope) -> Option<Self> {
+        Walk::Root { manager, scope }.deserialize(live).ok().map(|live| Self(hash((intent, live))))
     }
 }
 
@@ -29,9 +38,22 @@ fn hash(value: impl Hash) -> u64 {
 /// Hashes one value, by where it is in the object.
 #[derive(Clone, Copy)]
 enum Walk<'m> {
-    Root { manager: &'m str, with_status: bool },
-    Metadata { manager: &'m str },
+    Root { manager: &'m str, scope: Scope },
+    Metadata { manager: &'m str, scope: Scope },
     Elsewhere,
+}
+
+impl Walk<'_> {
+    fn leaves_out(self, name: &str) -> bool {
+        match self {
+            Self::Root { scope: Scope::Main, .. } => name == "status",
+            Self::Root { scope: Scope::Status, .. } => name != "status" && name != "metadata",
+            Self::Metadata { scope, .. } => {
+                name == "resourceVersion" || (name == "generation" && scope != Scope::Status)
+            }
+            _ => false,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -98,13 +120,14 @@ impl<'j> Visitor<'j> for Walk<'_> {
         let mut sum = 2_u64;
         while let Some(Name(name)) = members.next_key()? {
             let value = match (self, &*name) {
-                (Self::Root { with_status: false, .. }, "status")
-                | (Self::Metadata { .. }, "resourceVersion" | "generation") => {
+                _ if self.leaves_out(&name) => {
                     members.next_value::<IgnoredAny>()?;
                     continue;
                 }
-                (Self::Root { manager, .. }, "metadata") => members.next_value_seed(Self::Metadata { manager })?,
-                (Self::Metadata { manager }, "managedFields") => {
+                (Self::Root { manager, scope }, "metadata") => {
+                    members.next_value_seed(Self::Metadata { manager, scope })?
+                }
+                (Self::Metadata { manager, .. }, "managedFields") => {
                     let entries = members.next_value::<Option<Vec<Entry<'_>>>>()?.into_iter().flatten();
                     let counted = entries.filter(|entry| entry.subresource != "status" || entry.manager == manager);
                     counted.fold(0, |all, entry| hash((all, entry.fields)))
@@ -132,19 +155,23 @@ mod tests {
             {"manager": "them", "subresource": "status", "fieldsV1": {"f:theirs": {}}}]},
         "status": {"ready": 5}}"#;
 
-    fn edited(old: &str, new: &str, with_status: bool) -> u64 {
+    fn edited(old: &str, new: &str, scope: Scope) -> u64 {
         assert!(LIVE.contains(old), "{old}");
         let text = LIVE.replace(old, new);
-        let of_text = Settled::new(0, &mut serde_json::Deserializer::from_str(&text), "us", with_status);
+        let of_text = Settled::new(0, &mut serde_json::Deserializer::from_str(&text), "us", scope);
         let tree: &Value = &serde_json::from_str(&text).unwrap();
-        assert_eq!(of_text, Settled::new(0, tree, "us", with_status));
+        assert_eq!(of_text, Settled::new(0, tree, "us", scope));
         of_text.unwrap().0
     }
 
     #[test]
     fn text_and_tree_agree_and_only_what_touches_our_fields_counts() {
         for (old, new) in [("7", "8"), ("4", "5"), ("noon", "dusk"), ("f:theirs", "f:more"), ("ready", "gone")] {
-            assert_eq!(edited(old, new, false), edited("", "", false), "{old}");
+            assert_eq!(edited(old, new, Scope::Main), edited("", "", Scope::Main), "{old}");
+        }
+        for (old, new, counts) in [("1.5", "2.5", false), ("7", "8", false), ("4", "5", true), ("ready", "gone", true)]
+        {
+            assert_eq!(edited(old, new, Scope::Status) != edited("", "", Scope::Status), counts, "{old}");
         }
         let edits = [
             ("", ""),
@@ -159,6 +186,6 @@ mod tests {
             ("f:ours", "f:more"),
             ("ready", "gone"),
         ];
-        assert_eq!(HashSet::<_>::from_iter(edits.map(|(old, new)| edited(old, new, true))).len(), edits.len());
+        assert_eq!(HashSet::<_>::from_iter(edits.map(|(old, new)| edited(old, new, Scope::Both))).len(), edits.len());
     }
 }

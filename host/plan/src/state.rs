@@ -57,7 +57,7 @@ impl State {
         self.after.as_ref().is_some_and(|stored| stored != after)
     }
 
-    pub fn is_of_namesake(&self, parent: &Parent) -> bool {
+    pub fn has_other_parent_uid(&self, parent: &Parent) -> bool {
         !self.parent_uid.is_empty() && self.parent_uid != parent.object.uid()
     }
 }

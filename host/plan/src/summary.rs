@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
-use crate::{FieldAction, Finding, Problem, Reason, text};
+use crate::{FieldAction, Finding, Problem, Readiness, Reason, text};
 
 const MAX_MESSAGE_BYTES: usize = 4096;
 const READY_REASONS: [&str; 3] = ["DependentsReady", "DependentsNotReady", "NotSynced"];
@@ -25,10 +25,11 @@ impl fmt::Display for DriftReason {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Summary {
     pub problems: Vec<Problem>,
-    pub(crate) unready: Vec<String>,
+    /// Sorted by their places in the output.
+    unready: Vec<(usize, String)>,
     pub(crate) held_prunes: String,
     /// Deletions that wait for their turn, which is no problem.
     pub deferred: Vec<String>,
@@ -61,6 +62,22 @@ impl Summary {
         }
     }
 
+    /// `place` is that of the object in the output.
+    pub fn set_readiness(&mut self, place: usize, shown: &str, readiness: &Readiness) {
+        let at = self.unready.partition_point(|(known, _)| *known < place);
+        let is_known = self.unready.get(at).is_some_and(|(known, _)| *known == place);
+        let new = match readiness {
+            Readiness::Ready => None,
+            Readiness::Pending(why) | Readiness::Failed(why) => Some((place, format!("{shown} {why}"))),
+        };
+        self.unready.splice(at..at + usize::from(is_known), new);
+    }
+
+    /// The objects that are not ready, as `Ready` names them.
+    pub fn unready(&self) -> String {
+        text::line(&text::first_few(self.unready.iter().map(|(_, why)| why), "; "), MAX_MESSAGE_BYTES)
+    }
+
     pub fn reason(&self) -> Reason {
         self.problems.iter().map(|problem| problem.reason).min().unwrap_or(Reason::Synced)
     }
@@ -71,13 +88,13 @@ impl Summary {
 
     /// Why the parent is not `Ready`.
     pub fn why_unready(&self) -> Option<String> {
-        Some(self.message()).filter(|_| !self.problems.is_empty()).or_else(|| self.unready.first().cloned())
+        Some(self.message()).filter(|_| !self.problems.is_empty()).or_else(|| Some(self.unready.first()?.1.clone()))
     }
 
     /// Takes out the problem of one object, and that it is not ready.
     pub fn excuse(&mut self, shown: &str, problem: &Problem) {
         self.problems.retain(|other| other != problem);
-        self.unready.retain(|why| !why.starts_with(&format!("{shown} ")));
+        self.unready.retain(|(_, why)| !why.starts_with(&format!("{shown} ")));
     }
 
     pub fn message(&self) -> String {
@@ -97,7 +114,7 @@ impl Summary {
 
     /// Notes that the parent's dependents are being taken down, so that it is no longer ready.
     pub fn tear_down(&mut self, deferred: Vec<String>) {
-        (self.unready, self.deferred) = (vec!["the dependents are being deleted".into()], deferred);
+        (self.unready, self.deferred) = (vec![(0, "the dependents are being deleted".into())], deferred);
     }
 
     /// The reason and message of `Drifted`, if this reconcile could tell.
@@ -119,7 +136,7 @@ impl Summary {
         };
         let synced = self.problems.is_empty();
         let [all_ready, not_ready, not_synced] = READY_REASONS;
-        let unready = text::line(&text::first_few(self.unready.iter().cloned(), "; "), MAX_MESSAGE_BYTES);
+        let unready = self.unready();
         let ready = match (synced, unready.is_empty()) {
             (false, _) => condition("Ready", false, not_synced, format!("Synced is False: {}", self.reason())),
             (true, false) => condition("Ready", false, not_ready, unready),

@@ -54,14 +54,14 @@ impl FromStr for Target {
 
 /// One entry of a list: `Deployment/web:spec.replicas`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Entry<'t> {
+pub struct PathEntry<'t> {
     pub text: &'t str,
     pub target: Option<&'t str>,
     pub path: &'t str,
 }
 
 /// Splits at the commas and line breaks outside brackets.
-pub fn entries(list: &str) -> Result<Vec<Entry<'_>>, PathError> {
+pub fn parse_path_list(list: &str) -> Result<Vec<PathEntry<'_>>, PathError> {
     let mut entries = Vec::new();
     let mut rest = list;
     loop {
@@ -76,7 +76,7 @@ pub fn entries(list: &str) -> Result<Vec<Entry<'_>>, PathError> {
         let text = text.trim_end();
         let colon = text[..text.find('[').unwrap_or(text.len())].rfind(':');
         let target = colon.map(|colon| text[..colon].trim_end());
-        entries.push(Entry { text, target, path: colon.map_or(text, |colon| text[colon + 1..].trim_start()) });
+        entries.push(PathEntry { text, target, path: colon.map_or(text, |colon| text[colon + 1..].trim_start()) });
         rest = after;
     }
 }

@@ -44,10 +44,10 @@ pub fn escape_json(json: &str) -> String {
 }
 
 /// The first few of `parts`, and a count of the others.
-pub fn first_few(parts: impl IntoIterator<Item = String>, separator: &str) -> String {
+pub fn first_few(parts: impl IntoIterator<Item = impl Into<String>>, separator: &str) -> String {
     const SHOWN: usize = 8;
     let mut parts = parts.into_iter();
-    let shown = parts.by_ref().take(SHOWN).collect::<Vec<_>>().join(separator);
+    let shown = parts.by_ref().take(SHOWN).map(Into::into).collect::<Vec<String>>().join(separator);
     match parts.count() {
         0 => shown,
         more => format!("{shown}{separator}and {more} more"),

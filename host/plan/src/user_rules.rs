@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use crate::rules::{Effect, Ignorable, Rule, Source};
 use crate::{
-    DependentKind, Entry, GroupKind, Object, ObjectId, Parent, PathError, Policy, Problem, Reason, Target, entries,
-    marks, text,
+    DependentKind, GroupKind, Object, ObjectId, Parent, PathEntry, PathError, Policy, Problem, Reason, Target, marks,
+    parse_path_list, text,
 };
 
 fn annotations(external: bool) -> impl Iterator<Item = (&'static str, Effect)> {
@@ -14,12 +14,12 @@ fn annotations(external: bool) -> impl Iterator<Item = (&'static str, Effect)> {
 }
 
 /// The paths in that annotation, and in any misspelling of it.
-fn listed<'v>(object: &'v Value, key: &'v str) -> Result<Vec<Entry<'v>>, PathError> {
+fn listed<'v>(object: &'v Value, key: &'v str) -> Result<Vec<PathEntry<'v>>, PathError> {
     let lists: Vec<&str> = match key.strip_prefix("trimtab.dev/") {
         Some(name) => crate::annotations::protective(object, name).collect(),
         None => object.annotation(key).into_iter().collect(),
     };
-    Ok(lists.into_iter().map(entries).collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+    Ok(lists.into_iter().map(parse_path_list).collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
 }
 
 /// What the annotations on one parent ask for.
@@ -44,7 +44,7 @@ impl UserRules {
     pub fn read(policy: &Policy, parent: &Parent, served: &[GroupKind]) -> Self {
         let mut rules = Self::default();
         for (key, effect) in annotations(policy.external.is_some()) {
-            let mut add = |entry: Entry<'_>| match entry.target {
+            let mut add = |entry: PathEntry<'_>| match entry.target {
                 None => rules.add_own(policy, effect, entry),
                 Some(target) => rules.add_targeted(policy, served, effect, target, entry),
             };
@@ -59,7 +59,7 @@ impl UserRules {
         rules
     }
 
-    fn add_own(&mut self, policy: &Policy, effect: Effect, entry: Entry<'_>) -> Result<(), PathError> {
+    fn add_own(&mut self, policy: &Policy, effect: Effect, entry: PathEntry<'_>) -> Result<(), PathError> {
         let info = &policy.parent.info;
         let rule = Rule::new(effect, entry.path, Source::ParentAnnotation, &info.kind, &info.schema).map_err(
             |mut error| {
@@ -86,7 +86,7 @@ impl UserRules {
         served: &[GroupKind],
         effect: Effect,
         target_text: &str,
-        entry: Entry<'_>,
+        entry: PathEntry<'_>,
     ) -> Result<(), PathError> {
         let target: Target = target_text.parse()?;
         let named = policy.dependents.iter().filter(|declared| target.names_kind(&declared.kind));

@@ -6,7 +6,7 @@ mod invariants;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Map, Value, json};
-use trimtab_plan::{FieldSet, Path, Target, entries};
+use trimtab_plan::{FieldSet, Path, Target, parse_path_list};
 
 const NAME: &str = "[A-Za-z][A-Za-z0-9_-]{0,6}";
 const NOISE: &str = r#"([a-c0-9.,:/=*~ \n"'\\\[\]é]|spec|hooks|tags|name){0,16}"#;
@@ -52,7 +52,7 @@ proptest! {
     ) {
         let spell = |(target, path): &(Option<String>, String)| target.iter().map(|target| format!("{target}:")).collect::<String>() + path + &separator;
         let list: String = written.iter().map(spell).collect();
-        let found: Vec<_> = entries(&list)?.iter().map(|entry| (entry.target.map(str::to_owned), entry.path.to_owned())).collect();
+        let found: Vec<_> = parse_path_list(&list)?.iter().map(|entry| (entry.target.map(str::to_owned), entry.path.to_owned())).collect();
         prop_assert_eq!(&found, &written);
         prop_assert!(found.iter().flat_map(|(target, _)| target).all(|target| target.parse::<Target>().is_ok()));
     }

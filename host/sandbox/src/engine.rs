@@ -15,8 +15,9 @@ pub(crate) const SLOTS: u32 = 256;
 const MEMORIES_PER_CALL: u32 = 4;
 const TABLES_PER_CALL: u32 = 8;
 const INSTANCES_PER_CALL: u32 = 128;
-/// How much of an instance's memory is zeroed in place after a call. The rest is returned to the kernel.
-const RESIDENT_BYTES: usize = 512 << 10;
+/// How much of what a call has written is reset in place. The rest is returned to the kernel, and costs the next call
+/// page faults. A small call writes about 1 MiB in Python.
+const RESIDENT_BYTES: usize = 2 << 20;
 /// How long a plugin runs before it yields to others.
 pub(crate) const TIME_SLICE: Duration = Duration::from_millis(5);
 

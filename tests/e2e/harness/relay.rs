@@ -27,6 +27,8 @@ struct State {
     bodies: Vec<Bytes>,
     /// `METHOD url`
     requests: Vec<String>,
+    /// The paths of the deletions that the server has carried out.
+    removed: Vec<String>,
     /// With the words of the write that it waits for. With none, that is any write to a dependent.
     ahead: Option<(String, Action)>,
     /// The collection whose watch is down, with a token that ends those that are open.
@@ -71,6 +73,10 @@ impl Relay {
         format!("http://127.0.0.1:{}", self.server.port)
     }
 
+    pub fn requests(&self) -> Vec<String> {
+        self.state.lock().requests.clone()
+    }
+
     /// All since the last call of one of these.
     pub fn take_requests(&self) -> Vec<String> {
         std::mem::take(&mut self.state.lock().requests)
@@ -87,6 +93,10 @@ impl Relay {
 
     pub fn take_dependent_writes(&self) -> Vec<String> {
         self.take_writes().into_iter().filter(|request| !is_to_parent(request)).collect()
+    }
+
+    pub fn has_removed(&self, name: &str) -> bool {
+        self.state.lock().removed.iter().any(|path| path.rsplit('/').next() == Some(name))
     }
 
     pub fn applied(&self) -> Vec<serde_json::Value> {
@@ -241,6 +251,9 @@ async fn forward(api: &'static Api, state: Arc<Mutex<State>>, request: Request<B
         request = request.header(name, value);
     }
     let Ok(response) = api.forward(request.body(body.into()).unwrap()).await else { return reply(502, "{}") };
+    if line.starts_with("DELETE") && response.status().is_success() {
+        state.lock().removed.push(head.uri.path().into());
+    }
     if let Some(fault) = fault {
         return fault.reply();
     }

@@ -1,4 +1,4 @@
-//! Leases, selectors and shards.
+//! Leases and selectors.
 
 use serde_json::json;
 use trimtab_testbed::Signal;
@@ -130,27 +130,4 @@ fn a_relabelled_reconciler_moves_to_the_other_host_with_its_finalizers() {
     one.await_log("left to another host", 1);
     other.expect_version("Probe/p", 'a');
     assert_eq!(one.relay.take_writes(), [""; 0]);
-}
-
-#[test]
-fn each_shard_has_its_own_lease_and_holds_and_writes_only_its_share() {
-    const PARENTS: usize = 20;
-    let first = World::new();
-    let second = first.twin();
-    std::fs::copy(crate::harness::plugin("bundle"), first.path("bundle.wasm")).unwrap();
-    first.store(&first.reconciler("bundle", "plugin.file: bundle.wasm"));
-    let folder = format!("--plugin-dir={}", first.path("").display());
-    first.start_in_cluster(&["--leader-elect", "--shard=0/2", &folder]);
-    second.start_in_cluster(&["--leader-elect", "--shard=1/2", &folder]);
-    (0..PARENTS).for_each(|index| converge(&first, &format!("p{index}"), "1"));
-
-    let shares = [&first, &second].map(|host| {
-        let written = host.relay.take_dependent_writes().len() as f64;
-        assert_eq!([host.metric("cached_objects", "Bundle"), host.metric("cached_objects", "ConfigMap")], [written; 2]);
-        written as usize
-    });
-    assert!(shares[0] + shares[1] == PARENTS && !shares.contains(&0), "{shares:?}");
-    ["Lease/trimtab-0-of-2", "Lease/trimtab-1-of-2"].iter().for_each(|lease| drop(first.expect(lease, "{}")));
-    first.delete("Reconciler/$ns");
-    [first, second].iter().for_each(|host| host.await_log("removed; its dependents stay", 1));
 }

@@ -10,6 +10,7 @@ mod one_writer;
 mod page;
 mod pinned;
 mod recovery;
+mod shards;
 mod strict;
 mod volumes;
 

@@ -17,6 +17,8 @@ pub struct Fleet {
     slots: Vec<Slot>,
     /// Dependents that no parent wants any more. No name is used twice.
     pub retired: HashSet<String>,
+    /// Dependents that a restore has taken back. A host may try to prune them before its cache knows.
+    pub undone: HashSet<String>,
     /// Dependents that outlive their parents. One with a UID must, and the others may never have been made.
     left: BTreeMap<(String, String), Option<String>>,
     /// While the garbage collector may be behind, or a restore is coming, nothing is orphaned and no resource changes.
@@ -42,6 +44,7 @@ impl Fleet {
             namespace: namespace.into(),
             slots: vec![Slot::default(); parents],
             retired: HashSet::new(),
+            undone: HashSet::new(),
             left: BTreeMap::new(),
             is_shaken: false,
             changes: 0,
@@ -83,7 +86,10 @@ impl Fleet {
 
     /// Goes back to what a backup holds.
     pub fn rewind(&mut self, backup: Self) {
-        *self = Self { retired: std::mem::take(&mut self.retired), changes: self.changes, ..backup };
+        let undone = Vec::from_iter(self.all_wanted().difference(&backup.all_wanted()).map(|(_, name)| name.clone()));
+        self.undone.extend(undone);
+        let (retired, undone) = (std::mem::take(&mut self.retired), std::mem::take(&mut self.undone));
+        *self = Self { retired, undone, changes: self.changes, ..backup };
     }
 
     /// Whether all is as wanted. It panics on what waiting cannot mend.
@@ -115,7 +121,7 @@ impl Fleet {
             assert!(live.iter().any(|object| object.uid() == uid), "lost: the orphan {kept}");
         }
         let found = BTreeSet::from_iter(found.into_iter().filter(|key| !self.left.contains_key(key)));
-        let wanted = BTreeSet::from_iter((0..self.slots.len()).flat_map(|index| self.wanted(index)));
+        let wanted = self.all_wanted();
         require(found == wanted, || format!("leaked: {:?}; missing: {:?}", &found - &wanted, &wanted - &found))?;
         for (index, slot) in self.slots.iter().enumerate() {
             let lasting = live.iter().find(|object| name(object) == self.parent(index)).unwrap();
@@ -186,6 +192,10 @@ impl Fleet {
         let (parent, here) = (self.parent(index), &self.namespace);
         let passing = format!("{parent}-r{}", self.slots[index].revision / 2);
         [(here.clone(), passing), (format!("{here}-other"), format!("{parent}-far")), (here.clone(), parent)].into()
+    }
+
+    fn all_wanted(&self) -> BTreeSet<(String, String)> {
+        (0..self.slots.len()).flat_map(|index| self.wanted(index)).collect()
     }
 
     fn store(&self, index: usize) {

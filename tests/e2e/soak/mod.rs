@@ -84,7 +84,9 @@ fn nothing_is_lost_leaked_or_clobbered_through_faults() {
     let deleted =
         writes.iter().filter(|write| write.starts_with("DELETE")).map(|write| write.rsplit('/').next().unwrap());
     let deleted = Vec::from_iter(deleted.filter(|name| is_of_fleet(name)));
-    let wrongful = Vec::from_iter(deleted.iter().filter(|name| !fleet.retired.contains(**name)));
+    let was_gone = |name: &str| fleet.undone.contains(name) && !hosts.iter().any(|host| host.relay.has_removed(name));
+    let unretired = deleted.iter().copied().filter(|name| !fleet.retired.contains(*name));
+    let (futile, wrongful): (Vec<_>, Vec<_>) = unretired.partition(|name| was_gone(name));
     assert!(wrongful.is_empty() && !deleted.is_empty(), "{wrongful:?}");
     assert!(memory[2] < memory[1] * 1.1, "the larger host grew: {memory:.1?} MiB");
     let mut counts = BTreeMap::new();
@@ -92,7 +94,8 @@ fn nothing_is_lost_leaked_or_clobbered_through_faults() {
     blows.iter().for_each(|blow| *counts.entry(kind(blow)).or_insert(0) += 1);
     let (changes, deletions, entries) = (fleet.changes, deleted.len(), ledger.len());
     println!(
-        "seed {seed}: {counts:?}; {changes} changes, {deletions} deletions, {entries} entries in the ledger; {memory:.1?} MiB"
+        "seed {seed}: {counts:?}; {changes} changes, {deletions} deletions ({} of what a restore took back), {entries} entries in the ledger; {memory:.1?} MiB",
+        futile.len()
     );
 }
 

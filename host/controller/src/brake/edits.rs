@@ -77,7 +77,7 @@ enum Shown {
 }
 
 /// What a reconcile has done about an edit.
-pub struct Step {
+pub struct ReconcileEffects {
     /// To a dependent.
     pub has_written: bool,
     /// The plugin follows its dependents, and they are still changing.
@@ -127,12 +127,12 @@ impl Edits {
     }
 
     /// Call it after a reconcile that had an output.
-    pub fn had_output(&mut self, epoch: u64, step: impl FnOnce() -> Step, now: Instant) {
+    pub fn had_output(&mut self, epoch: u64, step: impl FnOnce() -> ReconcileEffects, now: Instant) {
         (self.shown, self.epoch, self.is_current) = (None, Some(epoch), true);
         if matches!(self.edit, Edit::None) {
             return;
         }
-        let Step { has_written, may_go_on, references } = step();
+        let ReconcileEffects { has_written, may_go_on, references } = step();
         self.edit = match self.edit {
             Edit::Fresh | Edit::Stale if has_written && may_go_on => {
                 Edit::Ongoing { since: now, versions: references.versions }
@@ -140,6 +140,10 @@ impl Edits {
             ongoing @ Edit::Ongoing { versions, .. } if may_go_on && versions == references.versions => ongoing,
             _ => Edit::None,
         };
+    }
+
+    pub fn is_ongoing(&self) -> bool {
+        matches!(self.edit, Edit::Ongoing { .. })
     }
 
     /// The plugin's own change to its parent is no edit.
@@ -206,7 +210,7 @@ mod tests {
                 let now = start + Duration::from_secs(seconds);
                 cause = Some(edits.observe(&parent(generation, "Synced"), (Trust::Tried, 0), now).cause(references));
                 output.inspect(|&(has_written, may_go_on)| {
-                    edits.had_output(0, || Step { has_written, may_go_on, references }, now)
+                    edits.had_output(0, || ReconcileEffects { has_written, may_go_on, references }, now)
                 });
             }
             assert_eq!(cause, Some(wanted), "{name}");

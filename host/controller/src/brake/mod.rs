@@ -10,5 +10,5 @@ mod losses;
 mod rounds;
 
 pub use braking::{Brake, Braking, Postponement};
-pub use edits::{Edits, Step, Trust, intent};
+pub use edits::{Edits, ReconcileEffects, Trust, intent};
 pub use losses::{LossStore, RecentLosses};

@@ -28,8 +28,6 @@ pub struct Interests {
     /// Where dependents are shared: the intent that each parent was last reconciled for, while nothing that it read has
     /// changed. `None` during the reconcile.
     pub(crate) heard: HashMap<Key, Option<u64>>,
-    /// The parents whose last reconcile left nothing to do, with the kinds of dependent that it read.
-    pub(crate) resting: HashMap<Key, Box<[GroupKind]>>,
 }
 
 impl Interests {
@@ -52,7 +50,6 @@ impl Interests {
 
     pub fn forget(&mut self, parent: &Key) {
         self.heard.remove(parent);
-        self.resting.remove(parent);
         for interest in self.of_parent.remove(parent).unwrap_or_default() {
             match interest {
                 Interest::Served => _ = self.served.remove(parent),

@@ -21,11 +21,11 @@ pub(crate) type Proposal = (Action, oneshot::Sender<()>);
 #[derive(Default)]
 pub struct Requests {
     proposals: Mutex<Option<mpsc::UnboundedSender<Proposal>>>,
-    sent: Mutex<Option<Sent>>,
+    sent: Mutex<Option<SentRequests>>,
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Sent {
+pub(crate) struct SentRequests {
     /// A fingerprint of the answers.
     pub answers: u64,
     /// Why the first request that got no answer got none.
@@ -61,7 +61,7 @@ impl Requests {
     }
 
     /// `None` if the call has sent no request.
-    pub(crate) fn sent(&self) -> Option<Sent> {
+    pub(crate) fn sent(&self) -> Option<SentRequests> {
         self.sent.lock().clone()
     }
 

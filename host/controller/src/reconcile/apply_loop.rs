@@ -22,9 +22,9 @@ use crate::reporter::EventReason;
 
 pub struct ApplyLoop<'a> {
     pub target: Target<'a>,
-    /// After its last write it may be only an outline.
+    /// After its last write it may be [slim](trimtab_cluster::Cached::slim).
     pub live: Option<Value>,
-    pub memory: DependentMemory,
+    pub memory: Box<DependentMemory>,
     /// Why it may not be written yet.
     pub wait: Option<Problem>,
 }
@@ -291,7 +291,7 @@ impl ApplyLoop<'_> {
             || may_have_new_schema
             || !plan.findings.is_empty()
             || desired.kind.options.ready_when.is_some();
-        let object = if needs_all { response.object() } else { response.outline() };
+        let object = (!needs_all).then(|| response.cached.slim()).flatten().map_or_else(|| response.object(), Ok);
         let object = object.map_err(|error| self.failure(error))?;
         clients.context.secrets.lock().learn(&object);
         // Once the annotation that retained it is gone, it needs its owner reference back.

@@ -9,8 +9,10 @@ use trimtab_plan::{
 };
 
 use super::call::Caller;
-use super::dependents::{DependentWriter, UNPROVEN};
+use super::dependents::DependentWriter;
 use super::external::{self, CANNOT_TELL, Claims};
+use super::parent_fields::FieldWriter;
+use super::prune::UNPROVEN;
 use super::shares::{self, Parting};
 use super::target::Clients;
 use crate::context::Context;
@@ -31,7 +33,7 @@ impl Finalizer<'_> {
         let Clients { context, parent, deleter, schedule, .. } = self.clients;
         let (object, propagation) = (&context.parent.object, self.propagation(context.live.values()));
         let (holds, skipped) = (context.policy().holds(object), object.flag(marks::SKIP_FINALIZE));
-        match (call.filter(|_| !(holds && self.dependents.awaits_teardown())), self.caller.plugin.external()) {
+        match (call.filter(|_| !(holds && self.dependents.pruner.awaits_teardown())), self.caller.plugin.external()) {
             (None, _) => {}
             (_, Some(plugin)) => external::delete(self.clients, self.claims, plugin, propagation, progress).await?,
             (Some(Hook::Reconcile), _) if holds => {
@@ -64,7 +66,7 @@ impl Finalizer<'_> {
             return Ok(false);
         }
         if cause == Cause::Unmatched {
-            parent.withdraw().await?;
+            FieldWriter::of(parent).withdraw().await?;
             if context.policy().external.is_some() {
                 self.claims.remove().await?;
             }
@@ -94,7 +96,7 @@ impl Finalizer<'_> {
             return Err(Reason::Waiting.because(format!("the plugin's finalize is not done{caveat}")));
         }
         if !progress.has_failed_write() {
-            parent.write(progress).await;
+            FieldWriter::of(parent).write(progress).await;
             reporter.record_success(progress);
         }
         Ok(!progress.has_failed_write())
@@ -145,11 +147,11 @@ impl Finalizer<'_> {
         self.tell_of_unfinished_replacements(!takes_all);
         problems.extend(Box::pin(self.end_patches(propagation, takes_all)).await);
         match propagation {
-            Propagation::Cascade if !is_rushed && !self.dependents.waits(&leaving).is_empty() => {
-                self.dependents.await_teardown(&leaving);
+            Propagation::Cascade if !is_rushed && !self.dependents.pruner.waits(&leaving).is_empty() => {
+                self.dependents.pruner.await_teardown(&leaving);
                 // All of them, since one that the host waits for may itself wait for any other, as a claim for its pods.
                 let due = remaining.collect();
-                let done = self.dependents.delete_in_order(due, leaving, &[], DeletionPolicy::WithParent).await;
+                let done = self.dependents.pruner.delete_in_order(due, leaving, &[], DeletionPolicy::WithParent).await;
                 problems.extend(done.0);
                 deferred = done.1;
                 problems.extend(stashes.delete(|_| takes_all).await.err());

@@ -23,7 +23,9 @@ use super::external::{self, Claims};
 use super::finalize::Finalizer;
 use super::handover::restore_ports;
 use super::parent::ParentClient;
+use super::parent_fields::FieldWriter;
 use super::patches::Patcher;
+use super::prune::Pruner;
 use super::retain::Retainer;
 use super::schedule::Schedule;
 use super::sender::Sender;
@@ -111,7 +113,7 @@ pub fn reconcile<'a>(
                     retainer,
                     patcher: Patcher { clients, memory: &memory.patches },
                     evictor: Evictor { clients, evicted: &memory.evicted },
-                    braking: with.braking,
+                    pruner: Pruner { clients, retainer, braking: with.braking, memory: &memory.dependents },
                     memory: &memory.dependents,
                 },
                 claims: Claims { context, parent, reporter, memory: &memory.external },
@@ -197,9 +199,12 @@ impl Steps<'_> {
         if self.caller.plugin.external().is_none() {
             self.clients.settling.judge(parent, progress);
         }
-        let has_conditions = parent.write(progress).await;
+        let has_conditions = FieldWriter::of(parent).write(progress).await;
         // Without the right to patch the parent, the retention policy goes on refusing its deletion, and says why.
-        let _ = parent.patch(|live| acknowledgement_patch(live, progress.summary.is_retained && !has_conditions)).await;
+        let acknowledge = |live: &Value| acknowledgement_patch(live, progress.summary.is_retained && !has_conditions);
+        if acknowledge(&context.parent.object).is_some() {
+            let _ = parent.patch(acknowledge).await;
+        }
         Some(self.conclude(progress, has_conditions))
     }
 

@@ -20,11 +20,11 @@ pub struct Sender<'a> {
     context: &'a Context,
     schedule: &'a Schedule,
     refusals: &'a Mutex<Refusals>,
-    state: Mutex<Sent>,
+    state: Mutex<WriteLog>,
 }
 
 #[derive(Default)]
-pub struct Sent {
+pub struct WriteLog {
     /// The versions that this reconcile made.
     pub stamps: Vec<Stamp>,
     /// Objects that the next reconcile must read from the server, since no watch may report them.
@@ -171,7 +171,7 @@ impl<'a> Sender<'a> {
         !self.state.lock().unwatched.is_empty()
     }
 
-    pub fn finish(self) -> Sent {
+    pub fn finish(self) -> WriteLog {
         self.state.into_inner()
     }
 }

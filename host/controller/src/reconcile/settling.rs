@@ -8,6 +8,7 @@ use trimtab_cluster::{Cached, Stamp};
 use trimtab_plan::{GroupKind, Moves, News, Object, ObjectId, Path, Reason, text};
 
 use super::parent::ParentClient;
+use super::parent_fields::FieldWriter;
 use super::schedule::Schedule;
 use super::sender::Sender;
 use crate::context::{Context, Read};
@@ -19,7 +20,7 @@ use crate::reporter::EventReason;
 /// What the last reconcile left behind, its own writes included.
 #[derive(Default)]
 pub struct SettlingMemory {
-    parent: Option<Stamp>,
+    pub parent: Option<Stamp>,
     /// Sorted.
     dependents: Box<[Stamp]>,
     references: u64,
@@ -87,7 +88,8 @@ impl<'a> Settling<'a> {
         if let Some(fields) = progress.parent.fields().map(fingerprint::of_fields)
             && std::mem::replace(&mut self.memory.lock().parent_fields, fields) != fields
         {
-            self.note(|| parent.moving_fields(progress).iter().map(|path| format!("the parent's {path}")).collect());
+            let moving = || FieldWriter::of(parent).moving_fields(progress);
+            self.note(|| moving().iter().map(|path| format!("the parent's {path}")).collect());
         }
         let (Moved { any, updated, mut fields }, memory) =
             (std::mem::take(&mut *self.moved.lock()), &mut *self.memory.lock());

@@ -13,9 +13,10 @@ use trimtab_plan::{Need, Object, ObjectId, Problem, Reason, Summary, marks, need
 use super::outcomes::shows_ready;
 use crate::bound_spec::BoundSpec;
 use crate::conditions::{condition, is_outdated};
+use crate::dry_run;
 use crate::fingerprint::fingerprint;
 use crate::plugin::Plugin;
-use crate::preview::{Intent, Preview, PreviewedObject, dry_run};
+use crate::preview::{Intent, Preview, PreviewedObject};
 use crate::reconcile::resource_id;
 use crate::stand_ins::SkipFinalize;
 

@@ -34,7 +34,7 @@ impl Split {
     }
 
     /// Whether the present wave waits for the parent.
-    pub fn awaits(&self, parent: &Cached) -> bool {
+    pub(crate) fn awaits(&self, parent: &Cached) -> bool {
         self.progress.awaited.contains(&Progress::hash(&parent.key.to_string()))
     }
 

@@ -27,7 +27,7 @@ pub struct Baseline<'a> {
     /// The module or its settings are new. A spec alone may make the plugin fail, as when it takes a grant away.
     pub is_new_module: bool,
     /// For a plugin that may not be called: it, or the rules for its dependents, are known to have changed.
-    pub is_new_handler: bool,
+    pub is_known_to_differ: bool,
 }
 
 /// What only the new revision does for one parent.
@@ -61,7 +61,7 @@ pub fn trial<'a>(new: &'a Revision, baseline: Baseline<'a>) -> BoxFuture<'a, Tri
                 Err(held) => return held,
             };
             is_blind &= !difference.is_telling;
-            let change = difference.change.filter(|_| baseline.is_new_handler || !new.has_effects());
+            let change = difference.change.filter(|_| baseline.is_known_to_differ || !new.has_effects());
             changed.extend(change.map(|change| (parent, change)));
             differences.extend(Some(difference).filter(|one| one.deletions.len() + one.creations.len() > 0));
         }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use trimtab_cluster::{Cached, Key};
+use trimtab_cluster::{Cached, Key, now_rfc3339};
 use trimtab_plan::{Object, Problem, Reason, text};
 use trimtab_spec::{Phase, Progress};
 
@@ -213,8 +213,7 @@ impl Waves {
             }
         }
         let hash = |parent: &Cached| Progress::hash(&parent.key.to_string());
-        let mut next =
-            Progress { wave: progress.wave + 1, started_at: format!("{:.0}", Timestamp::now()), ..progress.clone() };
+        let mut next = Progress { wave: progress.wave + 1, started_at: now_rfc3339(), ..progress.clone() };
         let Some((.., reached, _)) = members.last() else { return Step::Done };
         if is_blind && members.iter().any(|(change, ..)| change.is_deferred) {
             return Step::Wait(DEFERRED.into());

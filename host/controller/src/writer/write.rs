@@ -37,7 +37,7 @@ impl<'a> ObjectWrite<'a> {
     }
 
     /// Whether it is a patch or an eviction, unless it goes to the parent.
-    pub fn is_to_reference(self) -> bool {
+    pub(crate) fn is_to_reference(self) -> bool {
         self.manager.is_some() || matches!(self.request, WriteRequest::Evict(_))
     }
 

@@ -71,7 +71,7 @@ fn drop_empty_protocols(ports: &mut Value) {
 fn clean_metadata(metadata: &mut Map<String, Value>, parent: &Parent) -> Result<(), String> {
     metadata.retain(|name, value| {
         match (name.as_str(), &mut *value) {
-            ("labels", Value::Object(labels)) => labels.retain(|key, _| key != marks::RECONCILER),
+            ("labels", Value::Object(labels)) => labels.retain(|key, _| !marks::HOST_LABELS.contains(&key.as_str())),
             ("annotations", Value::Object(annotations)) => annotations.retain(|key, _| !marks::is_host_annotation(key)),
             ("ownerReferences", Value::Array(owners)) => owners.retain(|owner| owner["uid"] != parent.object.uid()),
             _ => {}

@@ -6,7 +6,9 @@ use crate::marks::INSTRUCTION_PREFIX;
 use crate::problem::refused;
 use crate::retention::declares_retention;
 use crate::run::MAX_NAME_BYTES;
-use crate::{DeletionPolicy, DependentKind, Effect, Path, Problem, Reason, Rule, Source, Target, entries, text};
+use crate::{
+    DeletionPolicy, DependentKind, Effect, Path, Problem, Reason, Rule, Source, Target, parse_path_list, text,
+};
 
 const NAMES: [&str; 11] = [
     "ignore-field-drift",
@@ -50,7 +52,7 @@ impl Instructions {
             let unusable = |fault: &str| refused(shown, &format!("has the instruction {key}, {fault}"));
             let value = value.as_str().ok_or_else(|| unusable("which is not a string"))?;
             let rules = |effect| {
-                let listed = entries(value).and_then(|entries| {
+                let listed = parse_path_list(value).and_then(|entries| {
                     entries
                         .iter()
                         .map(|entry| kind.rule(effect, entry.text, Source::Plugin))
@@ -88,7 +90,8 @@ impl Instructions {
                     }
                 }
                 "after" => {
-                    let targets = entries(value).and_then(|list| list.iter().map(|entry| entry.text.parse()).collect());
+                    let targets =
+                        parse_path_list(value).and_then(|list| list.iter().map(|entry| entry.text.parse()).collect());
                     taken.after = targets.map_err(|error| unusable(&format!("with {error}")))?;
                 }
                 "stage" => {

@@ -11,7 +11,8 @@ use crate::marks::INSTRUCTION_PREFIX;
 use crate::object::map_at;
 use crate::problem::refused;
 use crate::{
-    Desired, GroupKind, Object, ObjectId, Parent, Patch, Policy, Problem, Reason, ReferenceKind, Target, entries,
+    Desired, GroupKind, Object, ObjectId, Parent, Patch, Policy, Problem, Reason, ReferenceKind, Target,
+    parse_path_list,
 };
 
 const PATCH: &str = "output.trimtab.dev/patch";
@@ -136,7 +137,7 @@ fn take_instructions(object: &mut Value, allowed: &[&str]) -> Result<Vec<Target>
     }
     let after = annotations.get(AFTER).map_or(Some(""), Value::as_str);
     let after = after.ok_or_else(|| format!("has the instruction {AFTER}, which is not a string"))?;
-    let targets = entries(after).and_then(|list| list.iter().map(|entry| entry.text.parse()).collect());
+    let targets = parse_path_list(after).and_then(|list| list.iter().map(|entry| entry.text.parse()).collect());
     annotations.retain(|key, _| !key.starts_with(INSTRUCTION_PREFIX));
     targets.map_err(|error| format!("has the instruction {AFTER}, with {error}"))
 }

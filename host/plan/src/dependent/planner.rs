@@ -19,8 +19,8 @@ use crate::supersede::{reclaim, supersede};
 use crate::user_rules::rules_on_dependent;
 use crate::write::identify;
 use crate::{
-    DeletionPolicy, Desired, FieldAction, Object, Parent, Path, Policy, Problem, Reason, Rule, Settled, UserRules,
-    Write, annotations, is_run, marks, run,
+    DeletionPolicy, Desired, FieldAction, Finding, Object, Parent, Path, Policy, Problem, Reason, Rule, Settled,
+    UserRules, Write, annotations, is_run, marks, run, shard,
 };
 
 /// What is known of a dependent in the cluster.
@@ -63,12 +63,7 @@ impl Planner<'_> {
         let Self { policy, desired, observed, .. } = *self;
         let adopting = observed.live.map(|live| self.check_ownership(live)).transpose()?.unwrap_or_default();
         let source = observed.live.or(observed.predecessor);
-        let on_object = source.map(|source| rules_on_dependent(&desired.kind, source, &desired.shown));
-        let (mut rules, mut not_allowed) = on_object.transpose()?.unwrap_or_default();
-        not_allowed.extend(observed.live.iter().flat_map(|live| annotations::faults(live, &desired.shown)));
-        rules.extend(desired.kind.rules.iter().chain(&desired.rules).chain(users.for_dependent(&desired.id)).cloned());
-        rules.sort();
-
+        let (rules, not_allowed) = self.rules(users)?;
         let mut managers = source.map(|source| Managers::of(source, &policy.manager, "")).unwrap_or_default();
         // A replacement is a new object, so the old one's other managers do not count.
         managers.others.retain(|_| observed.live.is_some());
@@ -83,25 +78,8 @@ impl Planner<'_> {
         let remembered = source.and_then(State::of).unwrap_or_default();
         let digest = self.digest(&root, &rules);
         let unchanged = digest == remembered.digest;
-        let mut filled = Vec::from_iter(known_to_be_filled(&desired.id.kind));
-        filled.extend_from_slice(observed.filled);
-        let mut composer = Composer::new(Settings {
-            conflict_rules: desired.conflict_rules(policy),
-            evidence: match (unchanged, desired.id.kind.is_secret()) {
-                (false, _) => Evidence::Values,
-                (true, false) => Evidence::Digest,
-                (true, true) => Evidence::DigestExceptData,
-            },
-            keep_live: match (observed.live, managers.ours_is_outdated) {
-                (None, _) => KeepLive::All,
-                (_, true) => KeepLive::Unclaimed,
-                (_, false) => KeepLive::Ours,
-            },
-            remembered: &remembered,
-            filled: &filled,
-            generated: &desired.generated,
-            verbose: observed.verbose,
-        });
+        let filled = Vec::from_iter(known_to_be_filled(&desired.id.kind).chain(observed.filled.to_vec()));
+        let mut composer = Composer::new(self.settings(unchanged, &managers, &remembered, &filled));
         let mut body = compose_object(&mut composer, &root, &desired.object, source);
         (composer.state.digest, composer.state.atomic) = (digest, atomic_values(desired, &body));
         composer.needs_write |= remembered.has_other_order_than(&desired.follows);
@@ -129,27 +107,12 @@ impl Planner<'_> {
         (object, &rules, &composer.state.digest, self.is_owned(), &desired.follows).hash(&mut hasher);
         let is_new = if desired.echoed { remembered.deletion_policy != self.instructed_policy() } else { !unchanged };
         let (intent, pending) =
-            (hasher.finish(), composer.needs_write || is_new || remembered.is_of_namesake(self.parent));
+            (hasher.finish(), composer.needs_write || is_new || remembered.has_other_parent_uid(self.parent));
         let of_run = observed.live.filter(|live| is_run(&desired.object) && !live.is_terminating());
         let reruns = of_run.map(|live| run::is_outlived(desired, live)).transpose()?;
         // What has started is left as it is.
         composer.findings.retain(|_| reruns != Some(false));
-        let action = match (observed.live, conflict(&desired.shown, &composer.findings)) {
-            (None, _) => Action::Create(write),
-            (Some(live), _) if live.is_terminating() => {
-                Action::Blocked(Reason::Waiting.because(format!("{} is being deleted", desired.shown)))
-            }
-            _ if reruns == Some(true) => Action::Update(write),
-            _ if reruns == Some(false) => Action::Unchanged(write),
-            (_, Some(problem)) => Action::Blocked(problem),
-            (Some(live), _)
-                if pending
-                    && observed.settled.is_none_or(|known| Some(known) != desired.settled(policy, intent, live)) =>
-            {
-                Action::Update(write)
-            }
-            _ => Action::Unchanged(write),
-        };
+        let action = self.action(write, &composer.findings, reruns, pending.then_some(intent));
         let is_due = |live: &&Value| matches!(action, Action::Update(_) | Action::Blocked(_)) && !live.is_terminating();
         let mend = observed.live.filter(is_due).filter(|_| reruns.is_none()).and_then(|live| match &managers.ours {
             Some(_) if !self.is_abandoned(live) => (!managers.ours_is_outdated)
@@ -173,6 +136,67 @@ impl Planner<'_> {
             rules,
             intent,
         })
+    }
+
+    /// All rules on the object, sorted, and the annotations on it that are wrong or have no effect.
+    fn rules(&self, users: &UserRules) -> Result<(Vec<Rule>, Vec<Problem>), Problem> {
+        let Self { desired, observed, .. } = *self;
+        let source = observed.live.or(observed.predecessor);
+        let on_object = source.map(|source| rules_on_dependent(&desired.kind, source, &desired.shown));
+        let (mut rules, mut not_allowed) = on_object.transpose()?.unwrap_or_default();
+        not_allowed.extend(observed.live.iter().flat_map(|live| annotations::faults(live, &desired.shown)));
+        rules.extend(desired.kind.rules.iter().chain(&desired.rules).chain(users.for_dependent(&desired.id)).cloned());
+        rules.sort();
+        Ok((rules, not_allowed))
+    }
+
+    /// `unchanged` if the output is the one last applied.
+    fn settings<'s>(
+        &'s self,
+        unchanged: bool,
+        managers: &Managers<'_>,
+        remembered: &'s State,
+        filled: &'s [Path],
+    ) -> Settings<'s> {
+        let Self { policy, desired, observed, .. } = *self;
+        Settings {
+            conflict_rules: desired.conflict_rules(policy),
+            evidence: match (unchanged, desired.id.kind.is_secret()) {
+                (false, _) => Evidence::Values,
+                (true, false) => Evidence::Digest,
+                (true, true) => Evidence::DigestExceptData,
+            },
+            keep_live: match (observed.live, managers.ours_is_outdated) {
+                (None, _) => KeepLive::All,
+                (_, true) => KeepLive::Unclaimed,
+                (_, false) => KeepLive::Ours,
+            },
+            remembered,
+            filled,
+            generated: &desired.generated,
+            verbose: observed.verbose,
+        }
+    }
+
+    /// For a run, `reruns` says whether the live object is from another. `pending` is the intent, if a write seems due.
+    fn action(&self, write: Write, findings: &[Finding], reruns: Option<bool>, pending: Option<u64>) -> Action {
+        let Self { policy, desired, observed, .. } = *self;
+        match (observed.live, conflict(&desired.shown, findings)) {
+            (None, _) => Action::Create(write),
+            (Some(live), _) if live.is_terminating() => {
+                Action::Blocked(Reason::Waiting.because(format!("{} is being deleted", desired.shown)))
+            }
+            _ if reruns == Some(true) => Action::Update(write),
+            _ if reruns == Some(false) => Action::Unchanged(write),
+            (_, Some(problem)) => Action::Blocked(problem),
+            (Some(live), _)
+                if let Some(intent) = pending
+                    && observed.settled.is_none_or(|known| Some(known) != desired.settled(policy, intent, live)) =>
+            {
+                Action::Update(write)
+            }
+            _ => Action::Unchanged(write),
+        }
     }
 
     /// Whether the object has yet to be adopted.
@@ -275,6 +299,12 @@ impl Planner<'_> {
                 composer.act(&at, FieldAction::Correct, Some(&value.as_str().into()), live[map].get(key));
             }
             map_at(body, &["metadata", map]).insert(key.into(), value.into());
+        }
+        // A missing shard label causes no write, and one that is there stays when the host is no longer sharded.
+        if self.policy.is_sharded || live["labels"].get(marks::SHARD).is_some() {
+            let is_wrong = self.observed.live.is_some_and(|live| shard::is_mislabelled(&self.parent.id, live));
+            (composer.needs_write, composer.force) = (composer.needs_write || is_wrong, composer.force || is_wrong);
+            map_at(body, &["metadata", "labels"]).insert(marks::SHARD.into(), shard::label(&self.parent.id).into());
         }
         let owners = metadata.field("ownerReferences");
         let stray = live["ownerReferences"]

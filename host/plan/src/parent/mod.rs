@@ -18,6 +18,7 @@ use crate::field_set::{Managers, has_apply_entry};
 use crate::finding::conflict;
 use crate::object::{is_empty_collection, map_at};
 use crate::path::Step;
+use crate::settled::Scope;
 use crate::state::State;
 use crate::write::identify;
 use crate::{Finding, Object, Parent, Part, Path, Policy, Problem, Reason, Rule, Settled, Summary, UserRules, Write};
@@ -37,8 +38,12 @@ impl ParentPlan {
     }
 
     fn settled_as<'j>(&self, policy: &Policy, part: Part, live: impl Deserializer<'j>) -> Option<Settled> {
-        let with_status = part == Part::Status || !policy.parent.info.status_subresource;
-        Settled::new(self.intent, live, &policy.manager, with_status)
+        let scope = match part {
+            _ if !policy.parent.info.status_subresource => Scope::Both,
+            Part::Main => Scope::Main,
+            Part::Status => Scope::Status,
+        };
+        Settled::new(self.intent, live, &policy.manager, scope)
     }
 }
 
@@ -135,9 +140,7 @@ impl ParentWriter<'_> {
         let managers = Managers::of(live, &self.policy.manager, "");
         let root = FieldCursor::root(&kind.info.schema, &self.users.own, Some(&managers));
         let shown = self.policy.without_host_conditions(self.parent.object.clone());
-        let mut found = crate::whitebox::removals(&root, &kind.writable, [&shown, echo, live]);
-        // Whitebox could not write such a status, so its handlers drop others' fields of it without meaning to.
-        found.retain(|(pointer, _)| !(kind.info.status_subresource && pointer.starts_with("/status/")));
+        let found = crate::whitebox::removals(&root, kind, [&shown, echo, live]);
         // Later items go first, so that the indexes of earlier ones hold.
         let steps = Vec::from_iter(found.iter().rev().map(|(pointer, _)| json!({"op": "remove", "path": pointer})));
         (!steps.is_empty()).then(|| (steps, found.into_iter().map(|(_, finding)| finding).collect()))

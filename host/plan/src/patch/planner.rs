@@ -14,6 +14,7 @@ use crate::conflict_rules::ConflictRules;
 use crate::field_set::Managers;
 use crate::finding::conflict;
 use crate::object::map_at;
+use crate::settled::Scope;
 use crate::state::{MAX_BYTES, State};
 use crate::write::identify;
 use crate::{
@@ -73,7 +74,7 @@ impl PatchPlan {
     }
 
     fn settled<'j>(&self, manager: &str, live: impl Deserializer<'j>) -> Option<Settled> {
-        Settled::new(self.intent, live, manager, false)
+        Settled::new(self.intent, live, manager, Scope::Main)
     }
 }
 

@@ -9,6 +9,7 @@ use super::planner::{PatchAction, PatchMemory, PatchPlan, Planner};
 use super::state::PatchState;
 use crate::entries::{Entry, entries, entries_patch};
 use crate::field_set::{Key, has_apply_entry};
+use crate::finalizer::metadata_patch;
 use crate::ownership::{Ownership, asked_policy, names_parent, ownership};
 use crate::{
     DeletionPolicy, DependentKind, Desired, FieldSet, GroupKind, Object, ObjectId, Parent, Policy, Problem, Reason,
@@ -68,7 +69,7 @@ impl Share<'_> {
         if keeps || is_retained || is_last_share(self.policy, live) {
             return renamed(live, &manager, &self.left_manager());
         }
-        self.bequest(live, &manager)
+        self.transfer_fields(live, &manager)
             .map_or_else(|| self.plan(None, live), |patch| PatchPlan::only(PatchAction::Prepare(patch)))
     }
 
@@ -82,6 +83,9 @@ impl Share<'_> {
         if fields.is_some() && live.is_terminating() {
             let problem = Reason::Waiting.because(format!("{shown} is being deleted")).retried();
             return PatchPlan::only(PatchAction::Blocked(problem));
+        }
+        if fields.is_some() && live.label(marks::SHARD).is_some() {
+            return PatchPlan::only(PatchAction::Prepare(metadata_patch(live, "labels", without_shard())));
         }
         let planner = Planner {
             manager: &self.manager(),
@@ -112,12 +116,15 @@ impl Share<'_> {
         let others = Vec::from_iter(owners.filter(|owner| !names_parent(owner, self.parent, live)));
         patch["metadata"]["ownerReferences"] = json!(Some(others).filter(|others| !others.is_empty()));
         patch["metadata"]["annotations"] = json!({marks::PARENT: null, marks::STATE: null});
+        if live.label(marks::SHARD).is_some() {
+            patch["metadata"]["labels"] = without_shard();
+        }
         patch
     }
 
     /// A merge patch that gives our fields to those who have only joined so far. They may yet want them, such as a
     /// password that their plugin is about to read, and their next apply removes the rest.
-    fn bequest(&self, live: &Value, manager: &str) -> Option<Value> {
+    fn transfer_fields(&self, live: &Value, manager: &str) -> Option<Value> {
         let without_marks = |entry: &Entry<'_>| without_marks(entry.fields.clone(), entry.manager).is_empty();
         let mut all = entries(live);
         let ours = all.iter().find(|entry| entry.is_main_apply_of(manager)).filter(|ours| !without_marks(ours))?;
@@ -128,6 +135,11 @@ impl Share<'_> {
         }
         entries_patch(live, all)
     }
+}
+
+/// A merge patch to the labels, since every shard must see a shared object.
+fn without_shard() -> Value {
+    json!({marks::SHARD: null})
 }
 
 fn renamed(live: &Value, old: &str, new: &str) -> PatchPlan {

@@ -9,7 +9,7 @@ use crate::compose::FieldCursor;
 use crate::marks::MANAGER_PREFIX;
 use crate::object::is_empty_collection;
 use crate::schema::Layout;
-use crate::{Finding, Object, Path};
+use crate::{Finding, Object, ParentKind, Path};
 
 /// The part of `echo` that differs from what the handler was shown, or that we manage already.
 pub(super) fn claims(at: &FieldCursor<'_>, echo: &Value, shown: Option<&Value>) -> Option<Value> {
@@ -48,11 +48,13 @@ fn by_key<'v>(list: &FieldCursor<'_>, items: &'v Value) -> HashMap<String, &'v V
 /// What the handler took out of a parent and an apply would leave there, each with its JSON pointer.
 pub(crate) fn removals(
     root: &FieldCursor<'_>,
-    writable: &[Path],
+    kind: &ParentKind,
     [shown, echo, live]: [&Value; 3],
 ) -> Vec<(String, Finding)> {
-    let mut search = Removals { writable, found: Vec::new() };
+    let mut search = Removals { writable: &kind.writable, found: Vec::new() };
     search.below(root, "", [shown, echo, live]);
+    // Whitebox could not write such a status, so its handlers drop others' fields of it without meaning to.
+    search.found.retain(|(pointer, _)| !(kind.info.status_subresource && pointer.starts_with("/status/")));
     search.found
 }
 

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
+use trimtab_cluster::now_rfc3339;
 use trimtab_contract::digest;
 use trimtab_plan::Object;
 use trimtab_sandbox::{CompiledPlugin, MAX_MODULE_BYTES};
@@ -63,7 +64,7 @@ pub async fn push(
     plugin: &CompiledPlugin,
 ) -> Result<String> {
     let mut config = json!({
-        "created": format!("{:.0}", jiff::Timestamp::now()),
+        "created": now_rfc3339(),
         "architecture": "wasm",
         "os": "wasip1",
         "layerDigests": [plugin.digest()],

@@ -110,7 +110,7 @@ impl Registry {
         Ok(blob)
     }
 
-    pub async fn put_blob(&self, blob: &[u8]) -> Result<()> {
+    pub(crate) async fn put_blob(&self, blob: &[u8]) -> Result<()> {
         let started =
             successful(self.request(Method::POST, self.root.join("blobs/uploads/")?, Some(("", &[]))).await?)?;
         let location = started.headers().get(LOCATION).and_then(|location| location.to_str().ok());
@@ -119,7 +119,7 @@ impl Registry {
         successful(self.request(Method::PUT, url, Some(("application/octet-stream", blob))).await?).map(drop)
     }
 
-    pub async fn put_manifest(&self, tag: &str, manifest: &[u8]) -> Result<()> {
+    pub(crate) async fn put_manifest(&self, tag: &str, manifest: &[u8]) -> Result<()> {
         successful(
             self.request(Method::PUT, self.root.join(&format!("manifests/{tag}"))?, Some((MANIFEST, manifest))).await?,
         )

@@ -191,7 +191,7 @@ fn dependent(object: &PreviewedObject) -> Value {
 }
 
 fn unmarked(mut body: Value) -> Value {
-    let mut hosts = json!({"uid": null, "ownerReferences": null, "labels": {marks::RECONCILER: null}});
+    let mut hosts = json!({"uid": null, "ownerReferences": null, "labels": Value::from_iter(marks::HOST_LABELS.map(|key| (key, ())))});
     for (key, _) in body.metadata()["annotations"].members().filter(|(key, _)| marks::is_host_annotation(key)) {
         hosts["annotations"][key] = Value::Null;
     }

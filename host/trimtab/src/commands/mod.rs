@@ -122,10 +122,10 @@ enum Command {
     /// Show the Reconcilers in the cluster, their modules and their parents
     #[command(after_help = example!("status webapp"))]
     Status(status::Arguments),
-    /// Let a held, canary or rolled-back module take over
+    /// Let a change that is held, in waves or rolled back take over, or held deletions go ahead
     #[command(after_help = example!("promote webapp"))]
     Promote(steer::Arguments),
-    /// Return to the previous module, or end a canary
+    /// Return to the previous module, or end a rollout
     #[command(after_help = example!("rollback webapp"))]
     Rollback(steer::Arguments),
     /// Free the finalizers of a Reconciler that is gone

@@ -9,7 +9,7 @@ use super::installation::{Installation, object};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 /// Its value is the host's `<namespace>.<name>`, so that two hosts do not share their rights.
-pub const AGGREGATE: &str = "trimtab.dev/aggregate-to";
+const AGGREGATE: &str = "trimtab.dev/aggregate-to";
 /// Stands for the group of a right whose resource is a path, such as `/metrics`.
 pub const NO_RESOURCE: &str = "/";
 

@@ -65,7 +65,7 @@ impl Hook {
         self
     }
 
-    pub fn check_reconcilers() -> Self {
+    fn check_reconcilers() -> Self {
         Self::check(vec![rule_for(trimtab_spec::API_VERSION, "reconcilers")], json!({}))
     }
 

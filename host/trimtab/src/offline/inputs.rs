@@ -81,7 +81,7 @@ pub fn assume_managed(object: &mut Value) {
     let held = |map: &str| {
         let keys = object.metadata()[map]
             .members()
-            .filter(|(key, _)| *key == marks::RECONCILER || marks::is_host_annotation(key));
+            .filter(|(key, _)| marks::HOST_LABELS.contains(&key.as_str()) || marks::is_host_annotation(key));
         Value::from_iter(keys.map(|(key, _)| (format!("f:{key}"), json!({}))))
     };
     let fields = json!({"f:metadata": {"f:labels": held("labels"), "f:annotations": held("annotations")}});

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use serde_json::json;
 use tracing::{error, info};
-use trimtab_cluster::{Cached, Territory};
+use trimtab_cluster::{Cached, Territory, now_rfc3339};
 use trimtab_controller::{
     Baseline, BindError, BoundSpec, Controller, Metrics, Plugin, Revision, Trust, Uncalled, trial,
 };
@@ -108,7 +108,7 @@ impl RolloutDriver {
     pub fn set_paused(&mut self, is_paused: bool) {
         if self.controller.set_paused(is_paused) && !is_paused {
             self.waves.start_over();
-            let now = format!("{:.0}", jiff::Timestamp::now());
+            let now = now_rfc3339();
             self.status.rollout.iter_mut().for_each(|progress| progress.started_at.clone_from(&now));
         }
     }
@@ -313,7 +313,7 @@ impl RolloutDriver {
             let running = self.status.plugin.as_ref().zip(self.accepted.as_ref());
             let before =
                 running.map_or_else(|| self.recorder.current().plugin, |(old, of)| plugin_digest(old, &of.spec));
-            let is_new_handler = !before.is_empty() && before != plugin_digest(&record, spec);
+            let is_known_to_differ = !before.is_empty() && before != plugin_digest(&record, spec);
             let held = match (abandonment, self.active()) {
                 // The objects may go, or another host may take them on.
                 (Some(why), _) => Some(TrialResult::Held { why, may_pass: true }),
@@ -322,7 +322,7 @@ impl RolloutDriver {
             };
             let result = match held {
                 Some(held) => held,
-                None => self.run_trial(&new, Baseline { old: None, is_new_module, is_new_handler }).await?,
+                None => self.run_trial(&new, Baseline { old: None, is_new_module, is_known_to_differ }).await?,
             };
             let is_untried = self.status.plugin.is_none() || !new.can_be_tried() || new.may_hide_output();
             if is_untried && (self.status.plugin.is_none() || matches!(result, TrialResult::AtOnce)) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tracing::error;
-use trimtab_cluster::{Api, ApiError, Url, WriteRequest};
+use trimtab_cluster::{Api, ApiError, Url, WriteRequest, now_rfc3339};
 use trimtab_contract::Event;
 use trimtab_plan::{Object, finalizer_patch};
 use trimtab_spec::{API_VERSION, Condition, HeldDeletions, Status};
@@ -82,7 +82,7 @@ impl StatusWriter {
             reason: reason.clone(),
             message: state.message.clone(),
             observed_generation: status.observed_generation,
-            last_transition_time: since.unwrap_or_else(|| format!("{:.0}", jiff::Timestamp::now())),
+            last_transition_time: since.unwrap_or_else(now_rfc3339),
         };
         let status = Status { conditions: vec![condition], request: self.published.request.clone(), ..status.clone() };
         if status == self.published && !self.has_credentials {

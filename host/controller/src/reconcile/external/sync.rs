@@ -67,28 +67,8 @@ impl Resource<'_> {
             );
             reporter.detail(|details| details.plans.entry(id.clone()).or_default().findings.clone_from(&findings));
             step = self.with_address(step, &parent, claim.as_ref());
-            // Looking again after storing a claim catches a parent that stored its own at the same time.
-            let contested = match &step {
-                Step::Store(new, _) | Step::Create(new, _) => Some(new),
-                Step::Update(_) => claim.as_ref(),
-                Step::Unchanged => claim.as_ref().filter(|_| stored),
-                _ => None,
-            };
-            let search = match step {
-                Step::Create(..) => Search::Visible,
-                // It is an adoption.
-                _ if !(had_claim || created) => Search::Everywhere,
-                Step::Update(_) => Search::Visible,
-                // A note in the claim is not worth a list.
-                _ => Search::Watched,
-            };
-            let contender = contested.map(|wanted| Contender {
-                parent: &parent,
-                wanted,
-                held: claim.as_ref(),
-                purpose: Purpose::Manage,
-            });
-            if let Some(contender) = contender
+            let is_adoption = !(had_claim || created);
+            if let Some((contender, search)) = contest(&step, &parent, claim.as_ref(), is_adoption, stored)
                 && let Some(belongs) = rival(hooks, contender, observed.is_some(), search).await?
             {
                 if claim.is_some() {
@@ -255,4 +235,29 @@ fn status_of(observed: &Observation) -> Option<Value> {
 fn changed(findings: &[Finding]) -> String {
     let written = findings.iter().filter(|finding| finding.action.writes());
     text::first_few(written.map(|finding| finding.path.to_string()), ", ")
+}
+
+/// The claim that a step stands on, and how far to look for a rival. `is_stored` if this reconcile has stored the claim.
+fn contest<'c>(
+    step: &'c Step,
+    parent: &'c Value,
+    held: Option<&'c OwnershipRecord>,
+    is_adoption: bool,
+    is_stored: bool,
+) -> Option<(Contender<'c>, Search)> {
+    let wanted = match step {
+        Step::Store(new, _) | Step::Create(new, _) => new,
+        Step::Update(_) => held?,
+        // Looking again catches a parent that stored its own claim at the same time.
+        Step::Unchanged if is_stored => held?,
+        _ => return None,
+    };
+    let search = match step {
+        Step::Create(..) => Search::Visible,
+        _ if is_adoption => Search::Everywhere,
+        Step::Update(_) => Search::Visible,
+        // A note in the claim is not worth a list.
+        _ => Search::Watched,
+    };
+    Some((Contender { parent, wanted, held, purpose: Purpose::Manage }, search))
 }

@@ -43,7 +43,7 @@ impl Texts {
         let maps = ["labels", "annotations"].map(|map| {
             let kept = object.metadata()[map]
                 .members()
-                .filter(|(key, _)| *key != marks::RECONCILER && !marks::is_host_annotation(key));
+                .filter(|(key, _)| !marks::HOST_LABELS.contains(&key.as_str()) && !marks::is_host_annotation(key));
             (map, Value::from_iter(kept.map(|(key, value)| (key, value.clone()))))
         });
         content["metadata"] = Value::from_iter(maps);
@@ -144,7 +144,7 @@ fn filled_in(stored: &Value, written: &Value) -> Value {
 
 pub fn without_secrets(object: &Value, is_plugins: bool, stand_ins: &mut StandIns<'_>) -> Value {
     let (mut shown, is_secret) = (stand_ins.in_value(object), GroupKind::of(object).is_secret());
-    let marks = [("labels", marks::RECONCILER), ("annotations", marks::PARENT)];
+    let marks = marks::HOST_LABELS.map(|key| ("labels", key)).into_iter().chain([("annotations", marks::PARENT)]);
     let marks = marks.map(|(map, key)| format!("{map}/{}", key.replace('/', "~1")));
     let entries = (0..object.metadata()["managedFields"].items().len()).flat_map(|index| {
         ["manager", "operation", "apiVersion", "time"].map(|name| format!("managedFields/{index}/{name}"))
