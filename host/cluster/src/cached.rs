@@ -79,6 +79,8 @@ pub struct Cached {
     /// A metadata-only cache has none of it until it is [loaded](crate::WatchSet::load), since annotations may repeat a
     /// Secret's data.
     json: OnceLock<Box<str>>,
+    /// Where its `spec` starts and ends in that text, counted from the end.
+    spec: Option<[u32; 2]>,
 }
 
 #[derive(Deserialize)]
@@ -86,6 +88,8 @@ pub(crate) struct Head<'j> {
     kind: Option<IgnoredAny>,
     #[serde(borrow, default)]
     pub metadata: Metadata<'j>,
+    #[serde(borrow)]
+    spec: Option<&'j RawValue>,
 }
 
 #[derive(Default, Deserialize)]
@@ -131,7 +135,11 @@ struct Annotations {
 
 impl Cached {
     pub(crate) fn parse(json: &str, info: &KindInfo, keep_body: bool) -> serde_json::Result<Self> {
-        let head = Head::parse(json)?;
+        Ok(Self::of_kind(Head::parse(json)?, json, info, keep_body))
+    }
+
+    /// `head` is parsed from `json`.
+    pub(crate) fn of_kind(head: Head<'_>, json: &str, info: &KindInfo, keep_body: bool) -> Self {
         // The items in a list of a built-in kind have no `apiVersion` or `kind`.
         let whole = || match (head.kind, json.trim_start().strip_prefix('{')) {
             (None, Some(rest)) => {
@@ -139,11 +147,14 @@ impl Cached {
             }
             _ => json.into(),
         };
-        let json = keep_body.then(whole);
-        Ok(Self::new(head, json))
+        let kept = keep_body.then(whole);
+        Self::new(head, json, kept)
     }
 
-    pub(crate) fn new(Head { metadata, .. }: Head<'_>, json: Option<Box<str>>) -> Self {
+    /// `head` is parsed from `source`, and `json` ends as that does.
+    pub(crate) fn new(Head { metadata, spec, .. }: Head<'_>, source: &str, json: Option<Box<str>>) -> Self {
+        let from_end = |at: *const u8| u32::try_from(source.as_bytes().as_ptr_range().end.addr() - at.addr()).ok();
+        let spec = spec.filter(|_| json.is_some()).map(|spec| spec.get().as_bytes().as_ptr_range());
         let Annotations { parent, claim } = metadata.annotations.unwrap_or_default();
         let managers = metadata.managed_fields.iter().flatten().map(|entry| &*entry.manager);
         Self {
@@ -156,6 +167,7 @@ impl Cached {
             claim: claim.and_then(|claim| serde_json::from_str::<OwnershipRecord>(&claim).ok()?.key()),
             labels: metadata.labels.into_iter().flatten().collect(),
             json: json.map(OnceLock::from).unwrap_or_default(),
+            spec: spec.and_then(|spec| Some([from_end(spec.start)?, from_end(spec.end)?])),
         }
     }
 
@@ -163,8 +175,17 @@ impl Cached {
         self.json.get().map(|json| &**json)
     }
 
+    /// Its text with a null for the `spec`, which is most of a large parent. That takes no pass over it.
+    pub fn without_spec(&self) -> Option<Cow<'_, str>> {
+        let json = self.json()?;
+        let Some([start, end]) = self.spec.map(|ends| ends.map(|from_end| json.len() - from_end as usize)) else {
+            return Some(json.into());
+        };
+        Some([&json[..start], "null", &json[end..]].concat().into())
+    }
+
     pub(crate) fn with_json(self, json: String) -> Self {
-        Self { json: json.into_boxed_str().into(), ..self }
+        Self { json: json.into_boxed_str().into(), spec: None, ..self }
     }
 
     /// Keeps the body of the same version.
@@ -227,10 +248,22 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_spec_is_cut_out_wherever_it_stands_and_whatever_is_put_before_it() {
+        for (json, wanted) in [
+            (r#"{"spec": {"ü": ["}"]} , "status": {"spec": 1}}"#, r#"{"spec": null , "status": {"spec": 1}}"#),
+            (r#"{"é": 1, "spec":"text"}"#, r#"{"é": 1, "spec":null}"#),
+            (r#"{"data": {"spec": 1}}"#, r#"{"data": {"spec": 1}}"#),
+        ] {
+            let cached = Cached::new(Head::parse(json).unwrap(), json, Some(format!("  {json}").into()));
+            assert_eq!(cached.without_spec().unwrap().trim_start(), wanted);
+        }
+    }
+
+    #[test]
     fn exactly_what_cannot_be_parsed_is_cut() {
         for levels in [TOO_DEEP - 1, TOO_DEEP, 9_000] {
             let json = format!(r#"{{"a": {}1{}, "b": [2]}}"#, "[ ".repeat(levels - 1), "]".repeat(levels - 1));
-            let cached = Cached::new(Head::parse(&json).unwrap(), Some(json.as_str().into()));
+            let cached = Cached::new(Head::parse(&json).unwrap(), &json, Some(json.as_str().into()));
             let value = cached.value_or_cut().unwrap();
             assert_eq!([cached.value().is_none(), is_cut(&value)], [levels >= TOO_DEEP; 2], "{levels}");
             assert_eq!(value["b"][0], 2);

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use serde::Deserializer;
 use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use crate::Cached;
@@ -12,25 +12,6 @@ impl Cached {
     /// Without its bulkiest parts, `managedFields` and the pod template, which only planning needs.
     pub fn slim(&self) -> Option<Value> {
         Slim(None).deserialize(&mut self.reader()?).ok().or_else(|| self.value())
-    }
-
-    /// With only what a write to its status is planned on.
-    pub fn head_and_status(&self) -> Option<Value> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Parts {
-            api_version: Value,
-            kind: Value,
-            metadata: Value,
-            status: Value,
-        }
-        let Parts { api_version, kind, metadata, status } = serde_json::from_str(self.json()?).ok()?;
-        Some(Value::from_iter([
-            ("apiVersion", api_version),
-            ("kind", kind),
-            ("metadata", metadata),
-            ("status", status),
-        ]))
     }
 
     /// For a pass over it that builds no tree.

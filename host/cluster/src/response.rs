@@ -27,7 +27,7 @@ impl Response {
             // An object that loses its last finalizer comes back with a grace period of zero.
             lingers: metadata.finalizers.iter().flatten().next().is_some()
                 || metadata.deletion_grace_period_seconds != 0,
-            cached: Cached::new(head, Some(json.into())).into(),
+            cached: Cached::new(head, json, Some(json.into())).into(),
         })
     }
 

@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tracing::{error, info};
 use trimtab_plan::{ApiStatus, Backoff, KindInfo};
 
 use crate::api::{JSON, Position};
+use crate::cached::Head;
 use crate::store::Store;
 use crate::{Api, ApiError, Cached, Discovery, Filter, Url};
 
@@ -72,7 +72,8 @@ struct Resume {
 #[derive(Deserialize)]
 struct Event<'j> {
     r#type: &'j str,
-    object: &'j RawValue,
+    #[serde(borrow)]
+    object: Head<'j>,
 }
 
 impl Watcher {
@@ -199,10 +200,16 @@ impl Watcher {
         struct Versioned {
             metadata: Position,
         }
-        let event: Event<'_> = serde_json::from_slice(line).map_err(ApiError::unreadable)?;
+        let line = str::from_utf8(line).unwrap_or_default();
+        let event: Event<'_> = serde_json::from_str(line).map_err(ApiError::unreadable)?;
+        // The object is the event's only map, so its text needs no second pass.
+        let inside = line.trim().strip_prefix('{').and_then(|line| line.strip_suffix('}')).unwrap_or_default();
+        let json = inside.find('{').zip(inside.rfind('}')).and_then(|(start, end)| inside.get(start..=end));
+        let json = json.ok_or_else(|| ApiError::Unavailable("an event has no object".into()))?;
         match event.r#type {
             "ADDED" | "MODIFIED" | "DELETED" => {
-                let object = self.parse(event.object.get())?;
+                let object = Cached::of_kind(event.object, json, &self.info, self.filter.keeps_bodies());
+                let object = Arc::new(self.filter.reduce(object));
                 let known_version = object.version;
                 self.note(event.r#type, object);
                 if known_version != 0 {
@@ -211,16 +218,13 @@ impl Watcher {
                 }
             }
             "ERROR" => {
-                let status: serde_json::Value = serde_json::from_str(event.object.get()).unwrap_or_default();
+                let status: serde_json::Value = serde_json::from_str(json).unwrap_or_default();
                 let code = status["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
-                return Err(ApiError::Refused(ApiStatus::parse(code, event.object.get().as_bytes())));
+                return Err(ApiError::Refused(ApiStatus::parse(code, json.as_bytes())));
             }
             _ => {}
         }
-        *version = serde_json::from_str::<Versioned>(event.object.get())
-            .map_err(ApiError::unreadable)?
-            .metadata
-            .resource_version;
+        *version = serde_json::from_str::<Versioned>(json).map_err(ApiError::unreadable)?.metadata.resource_version;
         Ok(())
     }
 

@@ -82,7 +82,7 @@ impl RestingStatus {
     ) -> Option<Stamp> {
         let (version, settled) = (&mut memory.settling.get_mut().parent, &mut memory.parent_writes.get_mut().settled);
         let cached = bound.parents.get(key).filter(|cached| Some(cached.stamp) == *version)?;
-        let (policy, parent) = (&bound.policy, Parent::new(cached.head_and_status()?));
+        let (policy, parent) = (&bound.policy, Parent::new(serde_json::from_str(&cached.without_spec()?).ok()?));
         let fields: Option<Value> = self.fields.as_deref().map(serde_json::from_str).transpose().ok()?;
         let planner = ParentWriter {
             policy,
@@ -102,8 +102,8 @@ impl RestingStatus {
             let write = ObjectWrite::new(&policy.parent.info, &parent.id, Some(&parent.object), write.into());
             let write = ObjectWrite { subresource: Part::Status.subresource(), ..write };
             let response = Live { bound, metrics }.send(write).await.ok()?;
-            (*version, settled.status) =
-                (Some(response.cached.stamp), plan.settled(policy, Part::Status, response.json()));
+            *version = Some(response.cached.stamp);
+            settled.status = plan.settled(policy, Part::Status, &response.cached.without_spec()?);
         }
         memory.counted = Some(metrics.count_parent(Reason::Synced, self.summary.is_ready()));
         *version
