@@ -12,7 +12,7 @@ pub enum Filter {
     /// The same, but only [in outline](crate::is_outline) unless they are selected.
     Selected(Shard, Selection),
     /// Objects with any Reconciler's label, so that one watch serves all. Dependents of other shards' parents are
-    /// left out by the server if they have the label for that, and are otherwise dropped.
+    /// left out of the watch by the server if they have the label for that, and are otherwise dropped.
     Dependents(Shard),
     /// Every object, but only its name, labels and version.
     Metadata,
@@ -32,6 +32,11 @@ impl Filter {
             Self::Named(name) => *object.key.name == **name,
             Self::Metadata => true,
         }
+    }
+
+    /// What the server is asked to list. A shard lists all dependents, so that a wrong label hides none from it.
+    pub(crate) fn for_list(&self) -> Self {
+        if matches!(self, Self::Dependents(_)) { Self::Dependents(Shard::WHOLE) } else { self.clone() }
     }
 
     pub(crate) fn reduce(&self, object: Cached) -> Cached {

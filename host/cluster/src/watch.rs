@@ -141,8 +141,11 @@ impl Watcher {
             return std::future::pending().await;
         }
         let seconds = fastrand::u64(WATCH_SECONDS);
-        let url =
-            self.url().query("watch", "true").query("allowWatchBookmarks", "true").query("resourceVersion", &version);
+        let url = self
+            .url(&self.filter)
+            .query("watch", "true")
+            .query("allowWatchBookmarks", "true")
+            .query("resourceVersion", &version);
         let url = url.query("timeoutSeconds", &seconds.to_string());
         let asked = Instant::now();
         let opened = self.api.open(&url, if self.filter.keeps_bodies() { JSON } else { METADATA }).await;
@@ -188,7 +191,7 @@ impl Watcher {
             objects.extend(Some(self.parse(item)?).filter(|object| self.filter.admits(object)));
             Ok(())
         };
-        let version = self.api.pages(&self.url(), !self.filter.keeps_bodies(), take).await?;
+        let version = self.api.pages(&self.url(&self.filter.for_list()), !self.filter.keeps_bodies(), take).await?;
         self.mark_alive();
         self.store.listed(objects, version.parse().unwrap_or(0), &earlier);
         self.health.lock().listed = started;
@@ -246,9 +249,9 @@ impl Watcher {
         Ok(self.filter.reduce(cached).into())
     }
 
-    fn url(&self) -> Url {
+    fn url(&self, filter: &Filter) -> Url {
         let url = Url::collection(&self.info, &self.namespace);
-        match &self.filter {
+        match filter {
             Filter::Dependents(shard) => url.query("labelSelector", &shard.dependent_selector()),
             Filter::Named(name) => url.query("fieldSelector", &format!("metadata.name={name}")),
             Filter::InShard(_) | Filter::Selected(..) | Filter::Metadata => url,

@@ -170,7 +170,8 @@ async fn reconcile_key(shared: &Shared, turn: &Turn, ticket: &Ticket<'_>) -> Rec
         bound.dependents.iter().any(|watches| !watches.of_parent(&mark).is_empty())
     };
     let is_selected = policy.selection.selects(&parent);
-    if !is_selected && remembered.is_none() && !policy.holds(&parent) && !has_dependents() {
+    let is_known = remembered.is_some() || !missed.vanished.is_empty();
+    if !is_selected && !is_known && !policy.holds(&parent) && !has_dependents() {
         return Reconciled::default();
     }
     let fresh = || Box::new(ParentMemory { uid: cached.uid.clone(), ..ParentMemory::default() });

@@ -114,7 +114,9 @@ pub use quantity::Quantity;
 pub use reference_kind::ReferenceKind;
 pub use renamed::Renamed;
 pub use repairs::{Fight, Repairs};
-pub use retention::{Keeping, RETAINED_MANAGER, acknowledgement_patch, instructed_policies, retention_patch};
+pub use retention::{
+    Keeping, RETAINED_MANAGER, acknowledgement_patch, instructed_policies, is_acknowledged, retention_patch,
+};
 pub use rules::{Effect, Rule, Source, reconciler_rules};
 pub use run::is_run;
 pub use schema::{OpenApi, Schema};

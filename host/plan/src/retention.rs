@@ -79,6 +79,12 @@ pub fn retention_patch(policy: &Policy, parent: &Parent, live: &Value, keeping: 
 /// conditions. Unlike a finalizer or an annotation, it changes nothing that another controller reads.
 pub const RETAINED_MANAGER: &str = "retained.trimtab.dev";
 
+/// Whether the parent has that entry or that condition.
+pub fn is_acknowledged(parent: &Value) -> bool {
+    parent.metadata()["managedFields"].items().iter().any(|entry| entry["manager"] == RETAINED_MANAGER)
+        || parent["status"]["conditions"].items().iter().any(|condition| condition["type"] == crate::RETAINED)
+}
+
 /// A merge patch that adds that entry if it `is_due`, or removes it once the annotation is gone.
 pub fn acknowledgement_patch(parent: &Value, is_due: bool) -> Option<Value> {
     let entries = parent.metadata()["managedFields"].items();

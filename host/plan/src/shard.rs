@@ -2,7 +2,7 @@
 //!
 //! The label has one of a fixed number of buckets, so that it stays right when the number of shards changes.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::{Object, ObjectId, marks};
@@ -23,6 +23,11 @@ pub(crate) fn label(parent: &ObjectId) -> String {
 /// Whether the label may keep the dependent from its parent's shard.
 pub fn is_mislabelled(parent: &ObjectId, live: &Value) -> bool {
     live.label(marks::SHARD).is_some_and(|bucket| bucket != label(parent))
+}
+
+/// A merge patch that lets every shard see the object again. It has no precondition, since no watch gives the version.
+pub fn label_removal() -> Value {
+    json!({"metadata": {"labels": {marks::SHARD: null}}})
 }
 
 /// A label selector that leaves out the buckets with no parent of this shard. It matches objects without the label.

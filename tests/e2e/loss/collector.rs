@@ -117,6 +117,29 @@ fn an_annotated_parent_stays_until_its_dependents_are_retained() {
 }
 
 #[test]
+fn a_dependent_without_the_label_is_retained_before_its_parent_says_so() {
+    let (world, names) = (World::new(), ["seen", "unseen"]);
+    bundles(&world, &names);
+    let unlabel = |name| world.set(&format!("ConfigMap/{name}"), "metadata.labels: null");
+    for name in names {
+        world.set(&format!("Bundle/{name}"), r#"'metadata.annotations["trimtab.dev/paused"]': 'true'"#);
+    }
+    unlabel("unseen");
+    world.start();
+    names.iter().for_each(|name| world.expect_reason(&format!("Bundle/{name}"), "Paused", &[]));
+    world.relay.take_requests();
+    unlabel("seen");
+    world.until(|| require(world.relay.has_seen("/configmaps/seen", 0).1, || "it was not read".into()));
+    world.set("ConfigMap/seen", RETAIN);
+    world.set("Bundle/seen", "metadata.labels.again: 'yes'");
+    world.expect("ConfigMap/seen", UNOWNED);
+
+    world.set("Bundle/unseen", RETAIN);
+    world.expect("Bundle/unseen", "'status.conditions[type=DependentsRetained].status': 'True'");
+    assert!(world.get("ConfigMap/unseen").metadata()["ownerReferences"].is_null());
+}
+
+#[test]
 fn it_reads_annotations_as_the_host_does_and_leaves_other_objects_alone() {
     let world = guarded(Api::bare());
     let keys = [

@@ -66,13 +66,6 @@ fn the_server_sends_a_dependent_to_one_shard_and_no_division_costs_a_write() {
     names.iter().for_each(|name| converge(world, name, "2"));
     assert_eq!(sent(), PARENTS);
 
-    // The next bucket is the other shard's.
-    let right = label("p0").unwrap();
-    let wrong = (right.parse::<u8>().unwrap() ^ 1).to_string();
-    let edit = json!({"metadata": {"labels": {marks::SHARD: wrong}}});
-    world.api.must("PATCH", &world.url("ConfigMap/p0"), &edit);
-    world.until(|| require(label("p0").as_ref() == Some(&right), || "the label stays wrong".into()));
-
     for count in [3, 1] {
         divide(&hosts, count, PARENTS, &mut running);
         assert_eq!(writes(), [""; 0], "with {count}");
@@ -81,4 +74,40 @@ fn the_server_sends_a_dependent_to_one_shard_and_no_division_costs_a_write() {
     // Every shard must see what is shared.
     world.configure(&[world.reconciler("bundle", "dependents: [{apiVersion: v1, kind: ConfigMap, shared: true}]")]);
     world.until(|| require(names.iter().all(|name| label(name).is_none()), || "the label stays".into()));
+}
+
+/// Gives the ConfigMap the next bucket, which is the other shard's.
+fn mislabel(world: &World, name: &str) {
+    let map = format!("ConfigMap/{name}");
+    let wrong = (world.get(&map).label(marks::SHARD).unwrap().parse::<u8>().unwrap() ^ 1).to_string();
+    world.api.must("PATCH", &world.url(&map), &json!({"metadata": {"labels": {marks::SHARD: wrong}}}));
+}
+
+#[test]
+fn a_wrong_label_hides_no_dependent_from_its_shard() {
+    let first = World::new();
+    first.configure(&[first.reconciler("bundle", "{}")]);
+    let (hosts, mut running) = ([first.twin(), first], 0);
+    let (world, names) = (&hosts[0], ["seen", "unseen", "dropped", "lost"]);
+    divide(&hosts, 2, 0, &mut running);
+    names.iter().for_each(|name| converge(world, name, "1"));
+    for name in ["seen", "unseen"] {
+        world.set(&format!("Bundle/{name}"), r#"'metadata.annotations["trimtab.dev/paused"]': 'true'"#);
+        world.expect_reason(&format!("Bundle/{name}"), "Paused", &[]);
+    }
+    mislabel(world, "seen");
+    world.expect("ConfigMap/seen", &format!(r#"'metadata.labels["{}"]': null"#, marks::SHARD));
+
+    hosts.iter().for_each(World::kill);
+    names[1..].iter().for_each(|name| mislabel(world, name));
+    world.set("Bundle/dropped", "spec.objects: []");
+    hosts.iter().enumerate().for_each(|(index, host)| start_with(host, &[&format!("--shard={index}/2")]));
+    world.expect("ConfigMap/dropped", "null");
+    for name in ["seen", "unseen"] {
+        world.set(&format!("Bundle/{name}"), r#"'metadata.annotations["trimtab.dev/deletion-policy"]': retain"#);
+        world.expect(&format!("Bundle/{name}"), "'status.conditions[type=DependentsRetained].status': 'True'");
+        assert!(world.get(&format!("ConfigMap/{name}")).metadata()["ownerReferences"].is_null());
+    }
+    world.delete("ConfigMap/lost");
+    world.expect("ConfigMap/lost", "data.value: '1'");
 }

@@ -6,9 +6,7 @@ use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_cluster::{Key, is_cut};
-use trimtab_plan::{
-    ApplyOrder, Desired, Outcome, Problem, ReferenceWrites, UserRules, is_marked_for, is_shared_by, shard,
-};
+use trimtab_plan::{ApplyOrder, Desired, Outcome, Problem, ReferenceWrites, UserRules, is_shared_by};
 
 use super::apply_loop::ApplyLoop;
 use super::evictions::Evictor;
@@ -17,6 +15,7 @@ use super::prune::Pruner;
 use super::retain::Retainer;
 use super::shares::ShareLoop;
 use super::target::{Clients, Target};
+use super::unwatched::is_watched;
 use crate::memory::{DependentMemories, DependentMemory};
 use crate::problems::{too_deep, unavailable};
 use crate::report::{OutputObject, Progress};
@@ -144,10 +143,7 @@ impl DependentWriter<'_> {
         let outcome = apply.converge().await;
         self.retainer.store_order(desired, apply.live.as_ref().filter(|_| outcome.problem.is_some())).await;
 
-        let is_watched = |live: &Value| {
-            is_marked_for(context.policy(), &context.parent, live) && !shard::is_mislabelled(&context.parent.id, live)
-        };
-        if apply.live.is_some_and(|live| !is_watched(&live)) {
+        if apply.live.is_some_and(|live| !is_watched(context, &live)) {
             sender.note_unwatched(&desired.id);
         }
         self.memory.lock().insert(desired.id.clone(), apply.memory);

@@ -25,6 +25,7 @@ mod shares;
 mod stashes;
 mod target;
 mod unblock;
+mod unwatched;
 
 pub use external::{external_scope, resource_id};
 pub use prune::ORPHANED;

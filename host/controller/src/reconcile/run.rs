@@ -1,17 +1,15 @@
 //! The lifecycle of a parent, for runs and dry runs alike.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
 use futures::future::BoxFuture;
-use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_contract::{Cause, Hook};
 use trimtab_plan::{
-    Need, Object, ObjectId, Problem, Reason, acknowledgement_patch, always_needs_finalizer, annotations,
-    dependents_need_finalizer, marks, orders_teardown,
+    Need, Object, Problem, Reason, acknowledgement_patch, always_needs_finalizer, annotations,
+    dependents_need_finalizer, is_acknowledged, marks, orders_teardown,
 };
 
 use super::call::Caller;
@@ -32,6 +30,7 @@ use super::sender::Sender;
 use super::settling::Settling;
 use super::stashes::Stashes;
 use super::target::Clients;
+use super::unwatched;
 use crate::bound_spec::BoundSpec;
 use crate::brake::{Braking, intent};
 use crate::context::{Context, Interests};
@@ -41,7 +40,7 @@ use crate::queue::Requeue;
 use crate::report::{Progress, Report};
 use crate::reporter::{Audience, EventReason, Reporter};
 use crate::slow_lane::Ticket;
-use crate::writer::{PARALLEL_REQUESTS, Writer};
+use crate::writer::Writer;
 
 /// What a reconcile works with.
 #[derive(Clone, Copy)]
@@ -69,7 +68,7 @@ pub fn reconcile<'a>(
 ) -> BoxFuture<'a, Report> {
     Box::pin(async move {
         let started = Instant::now();
-        let (unwatched, unread) = match read_unwatched(with.bound, parent.uid(), &mut memory.unwatched).await {
+        let (unwatched, unread) = match unwatched::read(with.bound, parent.uid(), &mut memory.unwatched).await {
             Ok(unwatched) => (unwatched, None),
             Err(problem) => (Vec::new(), Some(problem)),
         };
@@ -119,6 +118,7 @@ pub fn reconcile<'a>(
                 claims: Claims { context, parent, reporter, memory: &memory.external },
             };
             let reason = steps.run(need, unread, &mut progress).await;
+            unwatched::remember(&clients);
             let edits_parent =
                 progress.parent.fields().is_some_and(|set| set.members().any(|(name, _)| name != "status"));
             (reason, (edits_parent && !sender.was_overtaken(&context.parent.id)).then(|| parent.with_latest(intent)))
@@ -139,23 +139,6 @@ pub fn reconcile<'a>(
         };
         Report { reason, context: shared, progress, requeue, details, has_written_dependents, written_intent }
     })
-}
-
-/// Reads the dependents that no watch reports, and empties `ids` if that works.
-async fn read_unwatched(
-    bound: &BoundSpec,
-    parent_uid: &str,
-    ids: &mut HashSet<ObjectId>,
-) -> Result<Vec<Value>, Problem> {
-    ids.extend(bound.leftovers(parent_uid));
-    let reads = Vec::from_iter(ids.iter().filter_map(|id| Some(bound.fetch(&bound.dependents_of(&id.kind)?.info, id))));
-    let found: Vec<Option<Value>> = stream::iter(reads).buffer_unordered(PARALLEL_REQUESTS).try_collect().await?;
-    let found = Vec::from_iter(found.into_iter().flatten());
-    let is_unmarked =
-        |id: &ObjectId| found.iter().any(|live| ObjectId::of(live) == *id && live.label(marks::RECONCILER).is_none());
-    bound.retain_leftovers(parent_uid, is_unmarked);
-    ids.clear();
-    Ok(found)
 }
 
 struct Steps<'a> {
@@ -194,6 +177,7 @@ impl Steps<'_> {
             problems.extend(self.dependents.retainer.store_instructions().await);
             problems.extend(annotations::faults(&context.parent.object, &context.parent.id.to_string()));
             self.warn_of_misplaced_annotations();
+            self.confirm_retention(progress).await;
         }
         // What is observed of a resource outside the cluster is an input that the host does not keep.
         if self.caller.plugin.external().is_none() {
@@ -233,6 +217,7 @@ impl Steps<'_> {
     async fn protect(&self, progress: &mut Progress) {
         let Clients { context, parent, schedule, .. } = self.clients;
         let (object, mut problems) = (&context.parent.object, self.dependents.retainer.catch_up().await);
+        problems.extend(unwatched::drop_wrong_shards(&self.clients).await);
         progress.summary.is_retained =
             annotations::retains(object) && problems.is_empty() && context.watch_error().is_none();
         progress.summary.problems.extend(restore_ports(&self.clients).await);
@@ -244,6 +229,18 @@ impl Steps<'_> {
             schedule.retry();
         }
         progress.summary.problems.extend(problems);
+    }
+
+    /// Before the host first says that all is retained, it makes sure that it knows all.
+    async fn confirm_retention(&self, progress: &mut Progress) {
+        let Clients { context, sender, schedule, .. } = self.clients;
+        let is_news = progress.summary.is_retained && !is_acknowledged(&context.parent.object);
+        if is_news && !progress.is_all_labelled && sender.writer.is_live() {
+            let found = Box::pin(unwatched::search(&self.clients)).await;
+            schedule.again_if(found == Ok(true));
+            progress.summary.is_retained = found == Ok(false);
+            progress.summary.problems.extend(found.err().map(Problem::retried));
+        }
     }
 
     async fn sync(&self, progress: &mut Progress) -> Result<(), Problem> {
@@ -278,6 +275,7 @@ impl Steps<'_> {
             self.clients.reporter.record(&EventReason::Unordered.normal(message));
         }
         self.dependents.apply(&desired, progress).await;
+        progress.is_all_labelled = progress.is_written && !desired.iter().any(|one| one.hold);
         let watches = &context.bound.dependents;
         let are_all_known = watches.len() == policy.dependents.len()
             && watches.iter().all(|watches| context.watch_failure(watches).is_none())

@@ -1,0 +1,90 @@
+//! Keeps track of the dependents that no watch reports, because someone has changed the host's labels on them.
+
+use std::collections::HashSet;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+use trimtab_cluster::{Lookup, WriteRequest};
+use trimtab_plan::{Object, ObjectId, Problem, is_marked_for, is_ours, marks, shard};
+
+use super::target::Clients;
+use crate::bound_spec::BoundSpec;
+use crate::context::Context;
+use crate::problems::unavailable;
+use crate::writer::{ObjectWrite, PARALLEL_REQUESTS};
+
+pub fn is_watched(context: &Context, live: &Value) -> bool {
+    is_marked_for(context.policy(), &context.parent, live)
+        && !(context.policy().is_sharded && shard::is_mislabelled(&context.parent.id, live))
+}
+
+/// Reads them from the server, and empties `ids` if that works.
+pub async fn read(bound: &BoundSpec, parent_uid: &str, ids: &mut HashSet<ObjectId>) -> Result<Vec<Value>, Problem> {
+    ids.extend(bound.leftovers(parent_uid));
+    let reads = Vec::from_iter(ids.iter().filter_map(|id| Some(bound.fetch(&bound.dependents_of(&id.kind)?.info, id))));
+    let found: Vec<Option<Value>> = stream::iter(reads).buffer_unordered(PARALLEL_REQUESTS).try_collect().await?;
+    let found = Vec::from_iter(found.into_iter().flatten());
+    let is_unmarked =
+        |id: &ObjectId| found.iter().any(|live| ObjectId::of(live) == *id && live.label(marks::RECONCILER).is_none());
+    bound.retain_leftovers(parent_uid, is_unmarked);
+    ids.clear();
+    Ok(found)
+}
+
+/// Has the next reconcile read those again that this one has not brought back into a watch.
+pub fn remember(&Clients { context, sender, .. }: &Clients<'_>) {
+    for (id, live) in context.live.iter().filter(|(_, live)| !is_watched(context, live)) {
+        let latest = sender.latest(id, || Some(live.clone()));
+        if latest.is_some_and(|live| !is_watched(context, &live) && is_ours(context.policy(), &context.parent, &live)) {
+            sender.note_unwatched(id);
+        }
+    }
+}
+
+/// Takes off shard labels that send a dependent to another shard. Until then the cache has it only as it was listed.
+pub async fn drop_wrong_shards(clients: &Clients<'_>) -> Vec<Problem> {
+    let (Clients { context, sender, schedule, .. }, mut problems) = (*clients, Vec::new());
+    if !(context.policy().is_sharded && sender.writer.is_live()) {
+        return problems;
+    }
+    let is_astray = |live| is_marked_for(context.policy(), &context.parent, live) && !is_watched(context, live);
+    for (id, live) in context.live.iter().filter(|(_, live)| is_astray(live)) {
+        let Some(watches) = context.bound.dependents_of(&id.kind) else { continue };
+        let patch = shard::label_removal();
+        let write = ObjectWrite::new(&watches.info, id, Some(live), WriteRequest::MergePatch(&patch));
+        match Box::pin(sender.send(write)).await {
+            Ok(_) => {}
+            Err(error) if error.is_not_found() => context.bound.cluster.watches.learn_gone(id, live.uid()),
+            Err(error) => {
+                let action =
+                    format!("removing the wrong label {} from {}", marks::SHARD, id.shown_to(&context.parent.id));
+                problems.push(context.write_failure(&action, error, None).retried());
+                sender.note_unwatched(id);
+                continue;
+            }
+        }
+        schedule.again_if(true);
+    }
+    problems
+}
+
+/// Asks the server for dependents that lost the Reconciler's label while no host ran. Returns whether there are any.
+pub async fn search(&Clients { context, sender, .. }: &Clients<'_>) -> Result<bool, Problem> {
+    let selector = format!("{}!={}", marks::RECONCILER, context.bound.name()).parse().unwrap_or_default();
+    let (mark, mut all, mut found) = (context.parent.id.mark(), Lookup { selector, ..Lookup::default() }, false);
+    for watches in &context.bound.dependents {
+        all.namespace = context.dependents_namespace(watches).map(str::to_owned);
+        let listed = watches.fetch(&context.bound.cluster.api, &all, false).await;
+        let listed = listed.map_err(|error| unavailable(&format!("list {}", watches.info.kind), &error))?;
+        let named = listed.objects.iter().filter(|object| object.parent.as_deref() == Some(&mark));
+        for id in named.map(|object| object.key.id(&watches.info)).filter(|id| !context.live.contains_key(id)) {
+            // The annotation may be another Reconciler's.
+            let live = context.fetch(&watches.info, &id).await?;
+            if live.is_some_and(|live| is_ours(context.policy(), &context.parent, &live)) {
+                sender.note_unwatched(&id);
+                found = true;
+            }
+        }
+    }
+    Ok(found)
+}
