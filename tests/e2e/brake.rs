@@ -87,6 +87,7 @@ fn all_else_goes_on_during_a_hold_and_after_a_restart() {
     let shown = world.trimtab(&["diff", "-f", "reconciler.yaml"]).stdout;
     assert!(shown.contains("p0-1 (of Probe") && shown.contains("24 to delete (24 held"), "{shown}");
 
+    world.await_log("24 deletions", 1);
     world.kill();
     world.set("Probe/p12", &script(12, "second", 1));
     world.delete("ConfigMap/p13-0");
@@ -95,7 +96,7 @@ fn all_else_goes_on_during_a_hold_and_after_a_restart() {
     world.expect("ConfigMap/p13-0", "{}");
     world.await_log("24 deletions", 2);
     world.set("Probe/p13", &script(13, "second", 0));
-    world.expect("ConfigMap/p13-1", "null");
+    ["ConfigMap/p13-0", "ConfigMap/p13-1"].iter().for_each(|map| drop(world.expect(map, "null")));
     // An edit lets go what it asks for, and not what was held before it.
     world.reconcile_again("Probe/p0");
     assert_eq!(count(&world), 25);
