@@ -14,7 +14,7 @@ use trimtab_testbed::{ControlPlane, control_plane, wait_for, workspace_root};
 pub const BUNDLES: &str = "/apis/examples.trimtab.dev/v1/bundles";
 pub const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
 const DRIFTED: &str = "drifted";
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Cluster {
     pub plane: ControlPlane,
