@@ -4,9 +4,13 @@ use futures::future::BoxFuture;
 use trimtab_cluster::{ApiError, Response, Url, WriteRequest};
 use trimtab_plan::ObjectId;
 
+use super::throttle::Throttle;
 use super::write::{ObjectWrite, Verb, Writer};
 use crate::bound_spec::BoundSpec;
 use crate::metrics::Metrics;
+
+/// One for all Reconcilers.
+static THROTTLE: Throttle = Throttle::new();
 
 pub struct Live<'a> {
     pub bound: &'a BoundSpec,
@@ -30,7 +34,8 @@ impl Writer for Live<'_> {
         };
         Box::pin(async move {
             let _span = tracing::trace_span!("write", verb, object = %id, subresource);
-            let response = cluster.api.write(url, write.manager.unwrap_or(&self.bound.policy.manager), request).await?;
+            let manager = write.manager.unwrap_or(&self.bound.policy.manager);
+            let response = THROTTLE.run(cluster.api.write(url, manager, request)).await?;
             write.inform(cluster, &response);
             Ok(response)
         })

@@ -2,6 +2,7 @@
 
 mod dry_run;
 mod live;
+mod throttle;
 mod write;
 
 pub use dry_run::DryRun;
