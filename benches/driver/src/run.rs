@@ -103,13 +103,16 @@ impl<'p> Run<'p> {
 
     pub fn start(&mut self, commands: Vec<Command>) -> Result<()> {
         self.operators.clear();
+        // What an earlier start has logged must not end a wait.
+        fs::write(self.folder.join("log"), "")?;
         commands.into_iter().try_for_each(|mut command| {
             Process::spawn(&mut command, &self.folder.join("log")).map(|process| self.operators.push(process))
         })
     }
 
+    /// Until each operator has written the words to the log, which they share.
     pub fn await_log(&self, words: &str) -> Result<()> {
-        wait_for(words, || Ok(self.operators[0].log().contains(words).then_some(())))
+        wait_for(words, || Ok((self.operators[0].log().matches(words).count() >= self.operators.len()).then_some(())))
     }
 
     /// The figures run until every parent has its status and the operators are quiet. CPU and memory are the first one's.
