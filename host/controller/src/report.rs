@@ -34,8 +34,6 @@ pub struct Progress {
     pub followup: Followup,
     /// Every dependent and patch of the output is in place, and every eviction made.
     pub is_written: bool,
-    /// Every dependent of the output has the host's label, and is therefore known.
-    pub is_all_labelled: bool,
     /// Some object that has left the output waits for the brake.
     pub is_braked: bool,
     pub unawaited: Unawaited,

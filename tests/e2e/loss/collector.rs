@@ -140,6 +140,17 @@ fn a_dependent_without_the_label_is_retained_before_its_parent_says_so() {
 }
 
 #[test]
+fn so_is_one_that_has_also_left_the_output() {
+    let world = World::new();
+    bundles(&world, &["left"]);
+    world.set("ConfigMap/left-too", "metadata.labels: null");
+    world.set("Bundle/left", &format!("{{{RETAIN}, spec.objects: [{}]}}", config_map("left", "")));
+    world.start();
+    world.expect("Bundle/left", "'status.conditions[type=DependentsRetained].status': 'True'");
+    assert!(world.get("ConfigMap/left-too").metadata()["ownerReferences"].is_null());
+}
+
+#[test]
 fn it_reads_annotations_as_the_host_does_and_leaves_other_objects_alone() {
     let world = guarded(Api::bare());
     let keys = [

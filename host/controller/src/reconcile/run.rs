@@ -235,7 +235,7 @@ impl Steps<'_> {
     async fn confirm_retention(&self, progress: &mut Progress) {
         let Clients { context, sender, schedule, .. } = self.clients;
         let is_news = progress.summary.is_retained && !is_acknowledged(&context.parent.object);
-        if is_news && !progress.is_all_labelled && sender.writer.is_live() {
+        if is_news && sender.writer.is_live() {
             let found = Box::pin(unwatched::search(&self.clients)).await;
             schedule.again_if(found == Ok(true));
             progress.summary.is_retained = found == Ok(false);
@@ -275,7 +275,6 @@ impl Steps<'_> {
             self.clients.reporter.record(&EventReason::Unordered.normal(message));
         }
         self.dependents.apply(&desired, progress).await;
-        progress.is_all_labelled = progress.is_written && !desired.iter().any(|one| one.hold);
         let watches = &context.bound.dependents;
         let are_all_known = watches.len() == policy.dependents.len()
             && watches.iter().all(|watches| context.watch_failure(watches).is_none())
