@@ -129,7 +129,10 @@ impl Router {
         let kind = bound.policy.dependent_in_version(&info.kind, &info.api_version)?;
         kind.is_status_change(&bound.policy.manager, [&mut before.reader()?, &mut after.reader()?]).then_some(())?;
         let readiness = |object: &Cached| {
-            Some(kind.readiness(&if kind.options.ready_when.is_some() { object.value() } else { object.slim() }?))
+            let parts = if kind.options.ready_when.is_some() { object.value() } else { object.for_readiness() };
+            let readiness = kind.readiness(&parts?);
+            debug_assert!(object.value().is_none_or(|whole| kind.readiness(&whole) == readiness));
+            Some(readiness)
         };
         let (was, is) = (readiness(before)?, readiness(after)?);
         if was == is {

@@ -26,7 +26,7 @@ pub(crate) const STASH: &str = "state.trimtab.dev/stash-v1";
 /// On a Service, for the moment in which it has given up its node ports.
 pub(crate) const PORTS_ASIDE: &str = "state.trimtab.dev/ports-v1";
 /// On a dependent that stands for one run, the plugin's name for that run.
-pub(crate) const RUN: &str = "state.trimtab.dev/run-v1";
+pub const RUN: &str = "state.trimtab.dev/run-v1";
 /// On a parent, for the moment in which `trimtab reconcile` waits for a pass.
 pub const RECONCILE: &str = "state.trimtab.dev/reconcile-v1";
 pub const DELETION_POLICY: &str = "trimtab.dev/deletion-policy";
