@@ -17,6 +17,7 @@ use crate::config::ControllerConfig;
 use crate::metrics::Metrics;
 use crate::queue::Trigger;
 use crate::rollout::Outcomes;
+use crate::throttle::RECONCILES;
 use crate::worker::{Shared, Turn, work};
 
 pub struct Controller {
@@ -119,7 +120,8 @@ impl Controller {
 
 async fn dispatch(shared: Arc<Shared>, stop: CancellationToken) {
     let mut running = JoinSet::new();
-    while !stop.is_cancelled() {
+    // The permit comes first, so that no turn waits with a config that has been replaced.
+    while let Some(permit) = stop.run_until_cancelled(RECONCILES.acquire()).await {
         while running.try_join_next().is_some() {}
         let (next, timer) = {
             let (config, term) = (shared.config.lock(), *shared.term.lock());
@@ -140,11 +142,12 @@ async fn dispatch(shared: Arc<Shared>, stop: CancellationToken) {
             (next, room.and(queue.next_timer()).into_iter().chain(round).min())
         };
         if let Some(turn) = next {
-            running.spawn(work(shared.clone(), turn));
+            running.spawn(permit.run(Box::pin(work(shared.clone(), turn))));
             // A reconcile with nothing to write never waits, so a resync would otherwise starve the watches.
             tokio::task::yield_now().await;
             continue;
         }
+        drop(permit);
         tokio::select! {
             () = stop.cancelled() => {}
             () = shared.router.wake.notified() => {}

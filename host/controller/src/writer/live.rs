@@ -4,13 +4,10 @@ use futures::future::BoxFuture;
 use trimtab_cluster::{ApiError, Response, Url, WriteRequest};
 use trimtab_plan::ObjectId;
 
-use super::throttle::Throttle;
 use super::write::{ObjectWrite, Verb, Writer};
 use crate::bound_spec::BoundSpec;
 use crate::metrics::Metrics;
-
-/// One for all Reconcilers.
-static THROTTLE: Throttle = Throttle::new();
+use crate::throttle::WRITES;
 
 pub struct Live<'a> {
     pub bound: &'a BoundSpec,
@@ -35,7 +32,7 @@ impl Writer for Live<'_> {
         Box::pin(async move {
             let _span = tracing::trace_span!("write", verb, object = %id, subresource);
             let manager = write.manager.unwrap_or(&self.bound.policy.manager);
-            let response = THROTTLE.run(cluster.api.write(url, manager, request)).await?;
+            let response = WRITES.acquire().await.run(Box::pin(cluster.api.write(url, manager, request))).await?;
             write.inform(cluster, &response);
             Ok(response)
         })

@@ -2,7 +2,6 @@
 
 mod dry_run;
 mod live;
-mod throttle;
 mod write;
 
 pub use dry_run::DryRun;
