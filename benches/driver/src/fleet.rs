@@ -13,19 +13,27 @@ const HUGE: usize = 100_000;
 
 pub async fn measure(programs: &Programs, rounds: usize, samples: &mut Samples) -> Result<()> {
     for shards in (0..rounds).flat_map(|_| [1, SHARDS]) {
-        for parents in [LARGE, HUGE] {
-            let mut run = Run::new(programs).await?;
-            let bare = run.bare_mebibytes(shards).await?;
-            let names = (0..parents).map(|index| format!("b{index}"));
-            run.cluster.create(names.map(|name| bundle("default", &name, vec![config_map(&name)]))).await?;
-            run.converge(run.hosts(shards), parents, parents).await?;
-            let all = |figure| run.each(figure).into_iter().sum::<f64>();
-            let (cpu, memory) = (all(usage::cpu_seconds), all(usage::data_mebibytes) - bare * shards as f64);
-            let figures = [("cpu", cpu * 1e3 / parents as f64), ("memory", memory * 1024.0 / parents as f64)];
-            samples.add(&format!("fleet {shards} {parents}"), &figures);
+        // The large fleet takes minutes, in which the machine's speed drifts. So the small one runs on both sides of it.
+        let before = for_each_parent(programs, shards, LARGE).await?;
+        let huge = for_each_parent(programs, shards, HUGE).await?;
+        let after = for_each_parent(programs, shards, LARGE).await?;
+        for (parents, [cpu, memory]) in [(LARGE, [0, 1].map(|at| before[at].midpoint(after[at]))), (HUGE, huge)] {
+            samples.add(&format!("fleet {shards} {parents}"), &[("cpu", cpu), ("memory", memory)]);
         }
     }
     Ok(())
+}
+
+/// CPU in ms and memory in KiB.
+async fn for_each_parent(programs: &Programs, shards: usize, parents: usize) -> Result<[f64; 2]> {
+    let mut run = Run::new(programs).await?;
+    let bare = run.bare_mebibytes(shards).await?;
+    let names = (0..parents).map(|index| format!("b{index}"));
+    run.cluster.create(names.map(|name| bundle("default", &name, vec![config_map(&name)]))).await?;
+    run.converge(run.hosts(shards), parents, parents).await?;
+    let all = |figure| run.each(figure).into_iter().sum::<f64>();
+    let (cpu, memory) = (all(usage::cpu_seconds), all(usage::data_mebibytes) - bare * shards as f64);
+    Ok([cpu * 1e3, memory * 1024.0].map(|total| total / parents as f64))
 }
 
 pub fn table(samples: &Samples) -> String {
