@@ -1,17 +1,16 @@
-//! Bounds the work that all Reconcilers of a host have in flight, and with it their memory and their connections.
+//! Bounds the reconciles that all Reconcilers of a host have in flight, and with it their memory and their connections.
 
 use std::pin::Pin;
 use std::time::Duration;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-/// As many as one Reconciler may ask for. By default an API server serves 200 writes at once, for all its clients.
+/// As many as one Reconciler may ask for.
 const MAX_IN_FLIGHT: usize = 128;
-/// After this work stops counting, so that a webhook or a plugin that hangs for one Reconciler does not stop the others.
+/// After this one stops counting, so that a webhook or a plugin that hangs for one Reconciler does not stop the others.
 const SLOW: Duration = Duration::from_secs(1);
 
 pub static RECONCILES: Throttle = Throttle::new();
-pub static WRITES: Throttle = Throttle::new();
 
 pub struct Throttle(Semaphore);
 

@@ -7,7 +7,6 @@ use trimtab_plan::ObjectId;
 use super::write::{ObjectWrite, Verb, Writer};
 use crate::bound_spec::BoundSpec;
 use crate::metrics::Metrics;
-use crate::throttle::WRITES;
 
 pub struct Live<'a> {
     pub bound: &'a BoundSpec,
@@ -32,7 +31,7 @@ impl Writer for Live<'_> {
         Box::pin(async move {
             let _span = tracing::trace_span!("write", verb, object = %id, subresource);
             let manager = write.manager.unwrap_or(&self.bound.policy.manager);
-            let response = WRITES.acquire().await.run(Box::pin(cluster.api.write(url, manager, request))).await?;
+            let response = cluster.api.write(url, manager, request).await?;
             write.inform(cluster, &response);
             Ok(response)
         })
