@@ -176,6 +176,11 @@ impl WatchSet {
         self.within(namespace).flat_map(|watch| watch.store.list(namespace)).collect()
     }
 
+    /// Those that it watches. An empty one stands for all.
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        self.watches.iter().map(|watch| &*watch.namespace)
+    }
+
     /// One set for each watch that covers the namespace.
     pub fn parts(&self, namespace: Option<&str>) -> impl Iterator<Item = Self> {
         self.within(namespace).map(|watch| Self { info: self.info.clone(), watches: vec![watch.clone()] })

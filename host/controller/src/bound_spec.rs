@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use trimtab_cluster::{ApiError, Cluster, Discovery, Filter, Key, Shard, Url, WatchSet};
+use trimtab_cluster::{ApiError, Cluster, Discovery, Filter, Key, Shard, WatchSet};
 use trimtab_plan::{
-    DependentKind, DependentOptions, GroupKind, KindInfo, Object, ObjectId, Parent, ParentKind, Policy, Problem,
-    ReferenceKind, Selector, UserRules, marks, reconciler_rules,
+    DependentKind, DependentOptions, GroupKind, KindInfo, ObjectId, Parent, ParentKind, Policy, Problem, ReferenceKind,
+    Selector, UserRules, reconciler_rules,
 };
 use trimtab_spec::{ObjectName, Reconciler, Reference, Role, Spec, dependents_fault, scope, stash_place};
 
 use crate::problems::unavailable;
+use crate::strays::{self, Strays};
 
 #[derive(Debug, thiserror::Error)]
 pub enum BindError {
@@ -37,8 +38,7 @@ pub struct BoundSpec {
     pub references: Vec<Option<WatchSet>>,
     /// How many pods each parent read at its last call, against which the brake counts evictions.
     pub(crate) evictable: Mutex<HashMap<Key, usize>>,
-    /// The dependents of an earlier controller, by the UID of their parent. They have no label, so no watch sees them.
-    leftovers: Mutex<HashMap<String, Vec<ObjectId>>>,
+    pub(crate) strays: Strays,
 }
 
 impl BoundSpec {
@@ -107,7 +107,7 @@ impl BoundSpec {
         };
         let bound = Self {
             evictable: Mutex::default(),
-            leftovers: Mutex::default(),
+            strays: Strays::default(),
             parents: open(&parent, &None, of_parents),
             dependents,
             stashes: kinds.iter().filter_map(open_stash).collect(),
@@ -120,36 +120,9 @@ impl BoundSpec {
             watches.started().await;
         }
         if bound.policy.options.adopts_unmarked {
-            bound.find_leftovers().await?;
+            strays::search(&bound).await?;
         }
         Ok(Arc::new(bound))
-    }
-
-    async fn find_leftovers(&self) -> Result<(), ApiError> {
-        let (parent, everywhere) = (&self.policy.parent.info.kind, [String::new()].into());
-        for WatchSet { info, .. } in &self.dependents {
-            let controlled = |object: Value| {
-                let mut owners = object.metadata()["ownerReferences"].items().iter();
-                let owner = owners.find(|owner| owner["controller"] == true && GroupKind::of(owner) == *parent)?;
-                Some((owner["uid"].text().to_owned(), ObjectId { kind: info.kind.clone(), ..ObjectId::of(&object) }))
-            };
-            for namespace in scope(self.spec(), None).filter(|_| info.namespaced).as_ref().unwrap_or(&everywhere) {
-                let url = Url::collection(info, namespace).query("labelSelector", &format!("!{}", marks::RECONCILER));
-                for (uid, id) in self.cluster.api.list(&url, true, controlled).await? {
-                    self.leftovers.lock().entry(uid).or_default().push(id);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    pub fn leftovers(&self, parent_uid: &str) -> Vec<ObjectId> {
-        self.leftovers.lock().get(parent_uid).cloned().unwrap_or_default()
-    }
-
-    /// Keeps only those that are still to be taken over.
-    pub(crate) fn retain_leftovers(&self, parent_uid: &str, is_left: impl Fn(&ObjectId) -> bool) {
-        self.leftovers.lock().get_mut(parent_uid).into_iter().for_each(|ids| ids.retain(&is_left));
     }
 
     pub fn spec(&self) -> &Spec {

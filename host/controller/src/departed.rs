@@ -5,6 +5,7 @@
 //! state with the finalizer and no `deletionTimestamp`, which neither an orphan deletion nor a removal of the finalizer
 //! can leave.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,9 +20,10 @@ use trimtab_plan::{
 use crate::context::Context;
 use crate::memory::ParentMemory;
 use crate::queue::{LONGEST_RETRY, Requeue};
-use crate::reconcile::{Reconciling, reconcile};
+use crate::reconcile::{Reconciling, read_unwatched, reconcile};
 use crate::reporter::EventReason;
 use crate::routing::{MissedEvents, Router};
+use crate::strays;
 
 /// How long the host tries to finalize a parent that exists only in its memory.
 const PATIENCE: Duration = Duration::from_secs(3600);
@@ -105,9 +107,13 @@ impl Departed<'_> {
     async fn retain_dependents(&self, key: &Key) -> Result<(), ()> {
         let (bound, info) = (self.with.bound, &self.with.bound.parents.info);
         let mark = key.id(info).mark();
-        let dependents = bound.dependents.iter().flat_map(|watches| watches.of_parent(&mark));
-        let mut retained = dependents.filter_map(|cached| cached.value_or_cut()).filter(annotations::retains);
-        let Some(uid) = retained.find_map(|live| parent_uid_on(&live)) else { return Ok(()) };
+        // A kind that cannot be watched may stay so for good.
+        let searched = strays::search(bound).await.or_else(|_| bound.watch_error().map(drop).ok_or(()));
+        bound.strays.take_parents().iter().for_each(|other| self.router.visit_if_gone(bound, other));
+        let strays = read_unwatched(bound, key, &mut HashSet::new()).await.map_err(drop)?;
+        let marked = bound.dependents.iter().flat_map(|watches| watches.of_parent(&mark));
+        let mut retained = marked.filter_map(|cached| cached.value_or_cut()).chain(strays).filter(annotations::retains);
+        let Some(uid) = retained.find_map(|live| parent_uid_on(&live)) else { return searched };
         let metadata = json!({"namespace": &*key.namespace, "name": &*key.name, "uid": uid});
         let mut parent = json!({"apiVersion": info.api_version, "kind": info.kind.kind, "metadata": metadata});
         mark_deleted(&mut parent);

@@ -32,6 +32,7 @@ mod rollout;
 mod routing;
 mod slow_lane;
 mod stand_ins;
+mod strays;
 mod throttle;
 mod worker;
 mod write_errors;

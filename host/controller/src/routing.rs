@@ -28,7 +28,7 @@ pub struct Router {
 /// What the watches saw that the caches no longer show.
 #[derive(Default)]
 pub struct MissedEvents {
-    /// Dependents that left a filtered watch, which does not prove that they are gone.
+    /// Dependents that left a filtered watch or lost the parent's marks, which does not prove that they are gone.
     pub vanished: HashSet<ObjectId>,
     /// The last state of a deleted parent, for an observer.
     pub deleted: Option<Arc<Cached>>,
@@ -52,11 +52,10 @@ impl Router {
         route(&bound.parents, Self::parent_changed);
         bound.dependents.iter().for_each(|watches| route(watches, Self::dependent_changed));
         bound.references.iter().flatten().for_each(|watches| route(watches, Self::reference_changed));
+        bound.strays.forget_search();
         // Parents may have gone while nothing listened.
         for dependent in bound.dependents.iter().flat_map(|watches| watches.list(None)) {
-            if let Some(parent) = parent_of(bound, &dependent).filter(|parent| self.note_if_gone(bound, parent)) {
-                self.trigger(&parent, Trigger::Routine);
-            }
+            parent_of(bound, &dependent).inspect(|parent| self.visit_if_gone(bound, parent));
         }
         listeners
     }
@@ -75,6 +74,12 @@ impl Router {
     pub fn trigger(&self, key: &Key, trigger: Trigger) {
         self.queue.lock().trigger(key, trigger);
         self.wake.notify_one();
+    }
+
+    pub fn visit_if_gone(&self, bound: &BoundSpec, parent: &Key) {
+        if self.note_if_gone(bound, parent) {
+            self.trigger(parent, Trigger::Routine);
+        }
     }
 
     fn note_if_gone(&self, bound: &BoundSpec, parent: &Key) -> bool {
@@ -107,7 +112,11 @@ impl Router {
         }
         for object in change.versions() {
             let Some(parent) = parent_of(bound, object) else { continue };
-            if change.after.is_some() && change.origin != Origin::Response {
+            let stays = change
+                .after
+                .as_ref()
+                .is_some_and(|after| Arc::ptr_eq(object, after) || parent_of(bound, after).as_ref() == Some(&parent));
+            if stays && change.origin != Origin::Response {
                 self.note_if_gone(bound, &parent);
             } else if change.origin != Origin::Response {
                 self.missed.lock().entry(parent.clone()).or_default().vanished.insert(object.key.id(info));

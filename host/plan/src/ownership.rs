@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::field_set::has_apply_entry;
 use crate::marks::{self, MANAGER_PREFIX};
@@ -136,6 +136,18 @@ fn controller(live: &Value) -> Option<&Value> {
 pub fn is_marked_for(policy: &Policy, parent: &Parent, live: &Value) -> bool {
     live.label(marks::RECONCILER) == Some(&policy.reconciler)
         && (live.annotation(marks::PARENT) == Some(&parent.id.mark()) || is_shared_by(policy, parent, live))
+}
+
+/// The parent with which the garbage collector would take the object, if that is ours and its marks do not say so.
+/// Someone has changed them, or an earlier controller has set none.
+pub fn parent_of_stray(policy: &Policy, live: &Value) -> Option<ObjectId> {
+    let info = &policy.parent.info;
+    let owner = controller(live).filter(|owner| GroupKind::of(owner) == info.kind)?;
+    let namespace = if info.namespaced { live.metadata()["namespace"].text() } else { "" };
+    let metadata = json!({"namespace": namespace, "name": owner["name"], "uid": owner["uid"]});
+    let parent = Parent::new(json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "metadata": metadata}));
+    let is_left = policy.options.adopts_unmarked && live.label(marks::RECONCILER).is_none();
+    (!is_marked_for(policy, &parent, live) && (is_left || is_ours(policy, &parent, live))).then_some(parent.id)
 }
 
 /// The deletion policy of an object that is provably this parent's. Marks alone prove nothing: they get copied.

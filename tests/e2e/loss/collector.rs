@@ -6,11 +6,11 @@ use trimtab_plan::{Object, annotations};
 use super::scene::{await_collector, config_map};
 use crate::harness::{Api, Private, World, documents, edited, eventually, require};
 
-const RETAIN: &str = r#"'metadata.annotations["trimtab.dev/deletion-policy"]': retain"#;
-const UNOWNED: &str = "metadata.ownerReferences: null";
+pub const RETAIN: &str = r#"'metadata.annotations["trimtab.dev/deletion-policy"]': retain"#;
+pub const UNOWNED: &str = "metadata.ownerReferences: null";
 
 /// A world with the printed policy, for its namespace alone.
-fn guarded(api: &'static Api) -> World {
+pub fn guarded(api: &'static Api) -> World {
     let world = World::on(api);
     let scope = world.yaml("spec.matchResources.namespaceSelector.matchLabels: {kubernetes.io/metadata.name: $ns}");
     let [_, policy, binding] = &world.manifests(&["-n", "$ns"])[..] else {
@@ -41,7 +41,7 @@ fn is_refused(world: &World, object: &Value) -> bool {
     world.api.call("DELETE", &url, &options).0 == 403
 }
 
-fn delete(world: &World, object: &str, propagation: &str) -> (u16, Value) {
+pub fn delete(world: &World, object: &str, propagation: &str) -> (u16, Value) {
     world.api.call("DELETE", &format!("{}?propagationPolicy={propagation}", world.url(object)), &Value::Null)
 }
 
@@ -140,17 +140,6 @@ fn a_dependent_without_the_label_is_retained_before_its_parent_says_so() {
 }
 
 #[test]
-fn so_is_one_that_has_also_left_the_output() {
-    let world = World::new();
-    bundles(&world, &["left"]);
-    world.set("ConfigMap/left-too", "metadata.labels: null");
-    world.set("Bundle/left", &format!("{{{RETAIN}, spec.objects: [{}]}}", config_map("left", "")));
-    world.start();
-    world.expect("Bundle/left", "'status.conditions[type=DependentsRetained].status': 'True'");
-    assert!(world.get("ConfigMap/left-too").metadata()["ownerReferences"].is_null());
-}
-
-#[test]
 fn it_reads_annotations_as_the_host_does_and_leaves_other_objects_alone() {
     let world = guarded(Api::bare());
     let keys = [
@@ -174,7 +163,9 @@ fn it_reads_annotations_as_the_host_does_and_leaves_other_objects_alone() {
         }
     }
     let of_another = "'metadata.ownerReferences[kind=Namespace].name': another";
-    for (index, edits) in [UNOWNED, of_another, "metadata.labels: null"].into_iter().enumerate() {
+    for (index, edits) in
+        [UNOWNED, of_another, "metadata.annotations: {trimtab.dev/deletion-policy: retain}"].into_iter().enumerate()
+    {
         let object = world.create(&dependent(&world, &format!("other-{index}"), &format!("{{{RETAIN}, {edits}}}")));
         assert!(!is_refused(&world, &object), "{edits}");
     }

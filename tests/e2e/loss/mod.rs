@@ -13,6 +13,7 @@ mod retention;
 mod scene;
 mod secrets;
 mod slips;
+mod strays;
 mod unknown;
 mod vanished;
 

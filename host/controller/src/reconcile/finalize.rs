@@ -25,6 +25,8 @@ pub struct Finalizer<'a> {
     pub caller: &'a Caller<'a>,
     pub dependents: &'a DependentWriter<'a>,
     pub claims: &'a Claims<'a>,
+    /// Why there may be dependents that the host has not heard of.
+    pub unlisted: Option<&'a Problem>,
 }
 
 impl Finalizer<'_> {
@@ -117,7 +119,7 @@ impl Finalizer<'_> {
         let (Clients { context, reporter, deleter, stashes, .. }, retainer) = (self.clients, self.dependents.retainer);
         let (policy, parent) = (context.policy(), &context.parent);
         let read = async {
-            context.watch_error().map_or(Ok(()), Err)?;
+            context.watch_error().or_else(|| self.unlisted.cloned()).map_or(Ok(()), Err)?;
             await_unserved_kinds(context, reporter).await?;
             deleter.confirmer.dependents_now().await
         };

@@ -6,10 +6,11 @@ use std::time::Instant;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::Value;
+use trimtab_cluster::Key;
 use trimtab_contract::{Cause, Hook};
 use trimtab_plan::{
-    Need, Object, Problem, Reason, acknowledgement_patch, always_needs_finalizer, annotations,
-    dependents_need_finalizer, is_acknowledged, marks, orders_teardown,
+    Need, Object, ObjectId, Problem, Reason, acknowledgement_patch, always_needs_finalizer, annotations,
+    dependents_need_finalizer, marks, orders_teardown,
 };
 
 use super::call::Caller;
@@ -68,7 +69,9 @@ pub fn reconcile<'a>(
 ) -> BoxFuture<'a, Report> {
     Box::pin(async move {
         let started = Instant::now();
-        let (unwatched, unread) = match unwatched::read(with.bound, parent.uid(), &mut memory.unwatched).await {
+        let unlisted = if with.writer.is_live() { unwatched::complete(with.bound, &parent).await.err() } else { None };
+        let key = Key::of(&ObjectId::of(&parent));
+        let (unwatched, unread) = match unwatched::read(with.bound, &key, &mut memory.unwatched).await {
             Ok(unwatched) => (unwatched, None),
             Err(problem) => (Vec::new(), Some(problem)),
         };
@@ -116,6 +119,7 @@ pub fn reconcile<'a>(
                     memory: &memory.dependents,
                 },
                 claims: Claims { context, parent, reporter, memory: &memory.external },
+                unlisted: unlisted.as_ref(),
             };
             let reason = steps.run(need, unread, &mut progress).await;
             unwatched::remember(&clients);
@@ -146,6 +150,8 @@ struct Steps<'a> {
     caller: Caller<'a>,
     dependents: DependentWriter<'a>,
     claims: Claims<'a>,
+    /// Why there may be dependents that the host has not heard of.
+    unlisted: Option<&'a Problem>,
 }
 
 impl Steps<'_> {
@@ -164,8 +170,8 @@ impl Steps<'_> {
                 Need::Paused => Err(progress.stop(paused())),
                 Need::Sync => self.sync(progress).await,
                 Need::Finalize { cause, call } => {
-                    let Self { clients, caller, dependents, claims } = self;
-                    let finalizer = Finalizer { clients: *clients, caller, dependents, claims };
+                    let Self { clients, caller, dependents, claims, unlisted } = self;
+                    let finalizer = Finalizer { clients: *clients, caller, dependents, claims, unlisted: *unlisted };
                     match Box::pin(finalizer.finalize(cause, call, progress)).await {
                         Ok(true) => return None,
                         other => other.map(drop),
@@ -177,7 +183,6 @@ impl Steps<'_> {
             problems.extend(self.dependents.retainer.store_instructions().await);
             problems.extend(annotations::faults(&context.parent.object, &context.parent.id.to_string()));
             self.warn_of_misplaced_annotations();
-            self.confirm_retention(progress).await;
         }
         // What is observed of a resource outside the cluster is an input that the host does not keep.
         if self.caller.plugin.external().is_none() {
@@ -218,29 +223,18 @@ impl Steps<'_> {
         let Clients { context, parent, schedule, .. } = self.clients;
         let (object, mut problems) = (&context.parent.object, self.dependents.retainer.catch_up().await);
         problems.extend(unwatched::drop_wrong_shards(&self.clients).await);
-        progress.summary.is_retained =
-            annotations::retains(object) && problems.is_empty() && context.watch_error().is_none();
+        let are_all_known = self.unlisted.is_none() && context.watch_error().is_none();
+        progress.summary.is_retained = annotations::retains(object) && problems.is_empty() && are_all_known;
+        progress.summary.problems.extend(self.unlisted.filter(|_| context.watch_error().is_none()).cloned());
         progress.summary.problems.extend(restore_ports(&self.clients).await);
         // A finalizer that is there needs its entry for orphan deletions. A new one gives time to try again.
         if !object.is_terminating() && (context.policy().holds(object) || !problems.is_empty()) {
             problems.extend(parent.set_finalizer(true).await.err());
         }
-        if !problems.is_empty() {
+        if !problems.is_empty() || self.unlisted.is_some() {
             schedule.retry();
         }
         progress.summary.problems.extend(problems);
-    }
-
-    /// Before the host first says that all is retained, it makes sure that it knows all.
-    async fn confirm_retention(&self, progress: &mut Progress) {
-        let Clients { context, sender, schedule, .. } = self.clients;
-        let is_news = progress.summary.is_retained && !is_acknowledged(&context.parent.object);
-        if is_news && sender.writer.is_live() {
-            let found = Box::pin(unwatched::search(&self.clients)).await;
-            schedule.again_if(found == Ok(true));
-            progress.summary.is_retained = found == Ok(false);
-            progress.summary.problems.extend(found.err().map(Problem::retried));
-        }
     }
 
     async fn sync(&self, progress: &mut Progress) -> Result<(), Problem> {

@@ -1,16 +1,19 @@
-//! Keeps track of the dependents that no watch reports, because someone has changed the host's labels on them.
+//! Keeps track of the dependents that no watch reports, because someone has changed the host's marks on them.
 
 use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
-use trimtab_cluster::{Lookup, WriteRequest};
-use trimtab_plan::{Object, ObjectId, Problem, is_marked_for, is_ours, marks, shard};
+use trimtab_cluster::{Key, WriteRequest};
+use trimtab_plan::{
+    Object, ObjectId, Problem, annotations, is_acknowledged, is_marked_for, is_ours, marks, parent_of_stray, shard,
+};
 
 use super::target::Clients;
 use crate::bound_spec::BoundSpec;
 use crate::context::Context;
 use crate::problems::unavailable;
+use crate::strays;
 use crate::writer::{ObjectWrite, PARALLEL_REQUESTS};
 
 pub fn is_watched(context: &Context, live: &Value) -> bool {
@@ -18,17 +21,24 @@ pub fn is_watched(context: &Context, live: &Value) -> bool {
         && !(context.policy().is_sharded && shard::is_mislabelled(&context.parent.id, live))
 }
 
-/// Reads them from the server, and empties `ids` if that works.
-pub async fn read(bound: &BoundSpec, parent_uid: &str, ids: &mut HashSet<ObjectId>) -> Result<Vec<Value>, Problem> {
-    ids.extend(bound.leftovers(parent_uid));
+/// Reads them from the server, with the parent's strays, and empties `ids` if that works.
+pub async fn read(bound: &BoundSpec, parent: &Key, ids: &mut HashSet<ObjectId>) -> Result<Vec<Value>, Problem> {
+    ids.extend(bound.strays.of(parent));
     let reads = Vec::from_iter(ids.iter().filter_map(|id| Some(bound.fetch(&bound.dependents_of(&id.kind)?.info, id))));
     let found: Vec<Option<Value>> = stream::iter(reads).buffer_unordered(PARALLEL_REQUESTS).try_collect().await?;
     let found = Vec::from_iter(found.into_iter().flatten());
-    let is_unmarked =
-        |id: &ObjectId| found.iter().any(|live| ObjectId::of(live) == *id && live.label(marks::RECONCILER).is_none());
-    bound.retain_leftovers(parent_uid, is_unmarked);
-    ids.clear();
+    let is_stray = |live: &&Value| parent_of_stray(&bound.policy, live).is_some_and(|id| Key::of(&id) == *parent);
+    bound.strays.update(parent, &std::mem::take(ids), found.iter().filter(is_stray).map(ObjectId::of));
     Ok(found)
+}
+
+/// Before the host says that all of a parent's dependents are retained, or lets it go, it has to know them all.
+pub async fn complete(bound: &BoundSpec, parent: &Value) -> Result<(), Problem> {
+    let is_due = parent.is_terminating() || (annotations::retains(parent) && !is_acknowledged(parent));
+    if !is_due || bound.policy.observe {
+        return Ok(());
+    }
+    strays::search(bound).await.map_err(|error| unavailable("list the dependents", &error).retried())
 }
 
 /// Has the next reconcile read those again that this one has not brought back into a watch.
@@ -66,25 +76,4 @@ pub async fn drop_wrong_shards(clients: &Clients<'_>) -> Vec<Problem> {
         schedule.again_if(true);
     }
     problems
-}
-
-/// Asks the server for dependents that lost the Reconciler's label while no host ran. Returns whether there are any.
-pub async fn search(&Clients { context, sender, .. }: &Clients<'_>) -> Result<bool, Problem> {
-    let selector = format!("{}!={}", marks::RECONCILER, context.bound.name()).parse().unwrap_or_default();
-    let (mark, mut all, mut found) = (context.parent.id.mark(), Lookup { selector, ..Lookup::default() }, false);
-    for watches in &context.bound.dependents {
-        all.namespace = context.dependents_namespace(watches).map(str::to_owned);
-        let listed = watches.fetch(&context.bound.cluster.api, &all, false).await;
-        let listed = listed.map_err(|error| unavailable(&format!("list {}", watches.info.kind), &error))?;
-        let named = listed.objects.iter().filter(|object| object.parent.as_deref() == Some(&mark));
-        for id in named.map(|object| object.key.id(&watches.info)).filter(|id| !context.live.contains_key(id)) {
-            // The annotation may be another Reconciler's.
-            let live = context.fetch(&watches.info, &id).await?;
-            if live.is_some_and(|live| is_ours(context.policy(), &context.parent, &live)) {
-                sender.note_unwatched(&id);
-                found = true;
-            }
-        }
-    }
-    Ok(found)
 }

@@ -21,21 +21,24 @@ const IS_ANNOTATED: &str = "
         key.matches('^(.*trimtab.*/deletion-policy|(output[.])?trimtab[.]dev/(paused|read-only|(?i:deletion.?pol.{0,4})))$'))";
 
 /// The garbage collector names a UID. kubectl does not, so a user can delete a retained dependent.
-/// Annotations alone make no dependent: a ReplicaSet has those of its Deployment.
 /// In 1.30 it names no version, so its request can arrive after the host has removed the owner reference. It never
 /// means to delete an object that has no owner.
 const IS_COLLECTED: &str = "
     request.?options.?preconditions.?uid.hasValue()
-    && 'trimtab.dev/reconciler' in oldObject.metadata.?labels.orValue({})
-    && ((request.userInfo.username == 'system:serviceaccount:kube-system:generic-garbage-collector'
-        && size(oldObject.metadata.?ownerReferences.orValue([])) == 0)
-    || variables.isOwned)";
+    && (variables.isOwned
+        || (request.userInfo.username == 'system:serviceaccount:kube-system:generic-garbage-collector'
+            && 'trimtab.dev/reconciler' in oldObject.metadata.?labels.orValue({})
+            && size(oldObject.metadata.?ownerReferences.orValue([])) == 0))";
 
-/// Its parent's owner reference is still on it.
-const IS_OWNED: &str = "
-    oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
-        owner.?controller.orValue(false) && variables.parent.endsWith('/' + owner.name)
-        && (variables.parent.startsWith(owner.kind + '.') || variables.parent.startsWith(owner.kind + '/')))";
+/// Its parent's owner reference is still on it: one that the annotation names, or that a host has applied. The
+/// annotation alone makes no dependent, since a ReplicaSet has those of its Deployment.
+const IS_OWNED: &str = r#"
+    oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
+        && ((variables.parent.endsWith('/' + owner.name)
+            && (variables.parent.startsWith(owner.kind + '.') || variables.parent.startsWith(owner.kind + '/')))
+        || oldObject.metadata.?managedFields.orValue([]).exists(entry,
+            entry.?manager.orValue('').startsWith('trimtab/')
+            && ('k:{"uid":"' + owner.uid + '"}') in entry.?fieldsV1[?'f:metadata'][?'f:ownerReferences'].orValue({}))))"#;
 
 /// A host has set its conditions, so one can also say when its dependents are retained. An atomic list has no keys.
 const HAS_CONDITIONS: &str = r#"
