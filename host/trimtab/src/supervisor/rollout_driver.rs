@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use serde_json::json;
 use tracing::{error, info};
-use trimtab_cluster::{Cached, Territory, now_rfc3339};
+use trimtab_cluster::{Cached, Cluster, Territory, now_rfc3339};
 use trimtab_controller::{
     Baseline, BindError, BoundSpec, Controller, Metrics, Plugin, Revision, Trust, Uncalled, trial,
 };
@@ -271,16 +271,7 @@ impl RolloutDriver {
 
     async fn try_wanted(&mut self, wanted: Arc<Reconciler>) -> Result<(), NotReady> {
         let (spec, accepted) = (&wanted.spec, self.accepted.as_ref().map(|accepted| &accepted.spec));
-        if let Some(old) =
-            accepted.map(|old| old.resource.group_kind()).filter(|old| *old != spec.resource.group_kind())
-        {
-            return Err(NotReady::invalid(format!(
-                "spec.resource cannot change from {old}; give the Reconciler another name"
-            )));
-        }
-        let gated = self.shared.options.gates.check(&wanted, accepted);
-        gated.map_err(|message| NotReady { reason: ReadyReason::PreviewRequired, message })?;
-        self.shared.loader.check(&spec.plugin).map_err(|error| NotReady::invalid(error.to_string()))?;
+        self.check_spec(&wanted)?;
         let may_have_resources = accepted.into_iter().chain([spec]).any(Spec::suits_external_resource);
         let (running, cluster) = (accepted == Some(spec), self.shared.cluster.clone());
         let (offered, bound) = tokio::join!(
@@ -289,16 +280,8 @@ impl RolloutDriver {
         );
         let ((record, module), bound) = (offered?, bound?);
 
-        let has_resource = |parent: &Arc<Cached>| {
-            parent.claim.is_some() && parent.value_or_cut().is_some_and(|parent| bound.policy.holds(&parent))
-        };
-        if may_have_resources
-            && module.external().is_none()
-            && Box::pin(bound.for_all_shards(&self.shared.cluster)).await?.parents.list(None).iter().any(has_resource)
-        {
-            return Err(NotReady::invalid(
-                "the plugin manages no resource outside the cluster, so it would abandon those that the parents have; give the Reconciler another name".into(),
-            ));
+        if may_have_resources && module.external().is_none() {
+            Box::pin(require_no_resources(&bound, &cluster)).await?;
         }
         let module = module.fitted_to(&bound).map_err(NotReady::invalid)?;
         let abandonment = Box::pin(self.check_start(&bound)).await?;
@@ -346,6 +329,20 @@ impl RolloutDriver {
         }
         (self.status.accepted_spec, self.accepted) = (Some(spec.clone()), Some(wanted));
         self.install(bound, Some(module)).await
+    }
+
+    fn check_spec(&self, wanted: &Reconciler) -> Result<(), NotReady> {
+        let (spec, accepted) = (&wanted.spec, self.accepted.as_ref().map(|accepted| &accepted.spec));
+        if let Some(old) =
+            accepted.map(|old| old.resource.group_kind()).filter(|old| *old != spec.resource.group_kind())
+        {
+            return Err(NotReady::invalid(format!(
+                "spec.resource cannot change from {old}; give the Reconciler another name"
+            )));
+        }
+        let gated = self.shared.options.gates.check(wanted, accepted);
+        gated.map_err(|message| NotReady { reason: ReadyReason::PreviewRequired, message })?;
+        self.shared.loader.check(&spec.plugin).map_err(|error| NotReady::invalid(error.to_string()))
     }
 
     /// While the offered module is set aside, a new spec is for the one that runs.
@@ -478,6 +475,19 @@ impl RolloutDriver {
         }
         stable.and(loaded)
     }
+}
+
+/// For a plugin that manages nothing outside the cluster.
+async fn require_no_resources(bound: &Arc<BoundSpec>, cluster: &Arc<Cluster>) -> Result<(), NotReady> {
+    let has_resource = |parent: &Arc<Cached>| {
+        parent.claim.is_some() && parent.value_or_cut().is_some_and(|parent| bound.policy.holds(&parent))
+    };
+    if bound.for_all_shards(cluster).await?.parents.list(None).iter().any(has_resource) {
+        return Err(NotReady::invalid(
+            "the plugin manages no resource outside the cluster, so it would abandon those that the parents have; give the Reconciler another name".into(),
+        ));
+    }
+    Ok(())
 }
 
 /// Stands for all that decides what a handler's parents get, as far as the host can know.
