@@ -106,6 +106,15 @@ pub fn is_ours(policy: &Policy, parent: &Parent, live: &Value) -> bool {
         .is_some_and(|kind| matches!(ownership(policy, kind, parent, live), Ownership::Ours))
 }
 
+/// Enough to keep the object, though not to write or delete it: the label and the owner reference also do.
+pub(crate) fn may_be_ours(policy: &Policy, parent: &Parent, live: &Value) -> bool {
+    let is_unclaimed = |kind: &Arc<DependentKind>| other_owner(policy, kind, parent, live).is_none();
+    is_ours(policy, parent, live)
+        || (live.label(marks::RECONCILER) == Some(&policy.reconciler)
+            && controller(live).is_some_and(|controller| controller["uid"] == parent.object.uid())
+            && policy.dependent(&GroupKind::of(live)).is_some_and(is_unclaimed))
+}
+
 /// Names another controller or Reconciler that owns the object. That overrides any of our marks.
 fn other_owner(policy: &Policy, kind: &DependentKind, parent: &Parent, live: &Value) -> Option<String> {
     if let Some(other) = controller(live).filter(|owner| !names_parent(owner, parent, live)) {
@@ -138,7 +147,7 @@ pub fn is_marked_for(policy: &Policy, parent: &Parent, live: &Value) -> bool {
         && (live.annotation(marks::PARENT) == Some(&parent.id.mark()) || is_shared_by(policy, parent, live))
 }
 
-/// The parent with which the garbage collector would take the object, if that is ours and its marks do not say so.
+/// The parent with which the garbage collector would take the object, if that may be ours and its marks do not say so.
 /// Someone has changed them, or an earlier controller has set none.
 pub fn parent_of_stray(policy: &Policy, live: &Value) -> Option<ObjectId> {
     let info = &policy.parent.info;
@@ -147,7 +156,7 @@ pub fn parent_of_stray(policy: &Policy, live: &Value) -> Option<ObjectId> {
     let metadata = json!({"namespace": namespace, "name": owner["name"], "uid": owner["uid"]});
     let parent = Parent::new(json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "metadata": metadata}));
     let is_left = policy.options.adopts_unmarked && live.label(marks::RECONCILER).is_none();
-    (!is_marked_for(policy, &parent, live) && (is_left || is_ours(policy, &parent, live))).then_some(parent.id)
+    (!is_marked_for(policy, &parent, live) && (is_left || may_be_ours(policy, &parent, live))).then_some(parent.id)
 }
 
 /// The deletion policy of an object that is provably this parent's. Marks alone prove nothing: they get copied.

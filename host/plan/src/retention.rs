@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use crate::finalizer::metadata_patch;
 use crate::marks::{self, INSTRUCTION_PREFIX};
-use crate::ownership::{asked_policy, names_parent};
+use crate::ownership::{asked_policy, may_be_ours, names_parent};
 use crate::state::State;
-use crate::{DeletionPolicy, GroupKind, Object, ObjectId, Parent, Policy, annotations, is_inherited, is_ours, text};
+use crate::{DeletionPolicy, GroupKind, Object, ObjectId, Parent, Policy, annotations, is_inherited, text};
 
 /// The deletion policies that an output asks for. They count even if that output is refused, or misspells their key.
 pub fn instructed_policies(policy: &Policy, parent: &Parent, output: &[Value]) -> BTreeMap<ObjectId, DeletionPolicy> {
@@ -53,7 +53,9 @@ pub fn retention_patch(policy: &Policy, parent: &Parent, live: &Value, keeping: 
     let kind = policy.dependent(&GroupKind::of(live))?;
     let asked = asked_policy(kind, parent, live).max(keeping.instructed.unwrap_or(DeletionPolicy::Delete));
     let is_concerned = keeping.orphaned || asked != DeletionPolicy::Delete;
-    if !is_concerned || live.is_terminating() || !(is_ours(policy, parent, live) || is_inherited(policy, parent, live))
+    if !is_concerned
+        || live.is_terminating()
+        || !(may_be_ours(policy, parent, live) || is_inherited(policy, parent, live))
     {
         return None;
     }

@@ -162,10 +162,8 @@ fn it_reads_annotations_as_the_host_does_and_leaves_other_objects_alone() {
             assert_eq!(is_refused(&world, &object), annotations::retains(&object), "{edits}");
         }
     }
-    let of_another = "'metadata.ownerReferences[kind=Namespace].name': another";
-    for (index, edits) in
-        [UNOWNED, of_another, "metadata.annotations: {trimtab.dev/deletion-policy: retain}"].into_iter().enumerate()
-    {
+    let of_another = "'metadata.ownerReferences[kind=Namespace].name': another, metadata.labels: null";
+    for (index, edits) in [UNOWNED, of_another].into_iter().enumerate() {
         let object = world.create(&dependent(&world, &format!("other-{index}"), &format!("{{{RETAIN}, {edits}}}")));
         assert!(!is_refused(&world, &object), "{edits}");
     }

@@ -6,7 +6,8 @@ use super::collector::{RETAIN, UNOWNED, delete, guarded};
 use super::scene::{await_collector, config_map};
 use crate::harness::{Api, World};
 
-const CHANGES: [&str; 4] = [
+const CHANGES: [&str; 5] = [
+    r#"metadata.managedFields: [{}], 'metadata.annotations["trimtab.dev/parent"]': null"#,
     "metadata.labels: null",
     "metadata.labels: {trimtab.dev/reconciler: other}",
     r#"'metadata.annotations["trimtab.dev/parent"]': null"#,

@@ -30,12 +30,14 @@ const IS_COLLECTED: &str = "
             && 'trimtab.dev/reconciler' in oldObject.metadata.?labels.orValue({})
             && size(oldObject.metadata.?ownerReferences.orValue([])) == 0))";
 
-/// Its parent's owner reference is still on it: one that the annotation names, or that a host has applied. The
-/// annotation alone makes no dependent, since a ReplicaSet has those of its Deployment.
+/// What may be its parent's owner reference is still on it. Any one mark shows that, since the others may have been
+/// changed. An annotation that names another does not, since a ReplicaSet has those of its Deployment.
 const IS_OWNED: &str = r#"
     oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
         && ((variables.parent.endsWith('/' + owner.name)
             && (variables.parent.startsWith(owner.kind + '.') || variables.parent.startsWith(owner.kind + '/')))
+        || ('trimtab.dev/reconciler' in oldObject.metadata.?labels.orValue({})
+            && 'trimtab.dev/deletion-policy' in oldObject.metadata.?annotations.orValue({}))
         || oldObject.metadata.?managedFields.orValue([]).exists(entry,
             entry.?manager.orValue('').startsWith('trimtab/')
             && ('k:{"uid":"' + owner.uid + '"}') in entry.?fieldsV1[?'f:metadata'][?'f:ownerReferences'].orValue({}))))"#;
