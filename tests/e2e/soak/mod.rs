@@ -132,6 +132,9 @@ fn schedule(faults: usize, random: &mut fastrand::Rng) -> Vec<Blow> {
         !matches!(blow, Blow::Kill) && !matches!(blow, Blow::Episode(index) if EPISODES[*index].kills_hosts)
     });
     random.shuffle(&mut blows[..faults / 2]);
+    // A host's first whole rollout raises its memory once, so that comes before the last quarter.
+    let good = blows.iter().position(|blow| *blow == Blow::Swap('l')).unwrap();
+    blows.swap(good, faults / 2);
     blows
 }
 
