@@ -110,7 +110,12 @@ struct Status<'v>(&'v Value);
 impl Status<'_> {
     fn condition(&self, kind: &str, status: &str) -> Option<&Value> {
         let mut conditions = self.0["status"]["conditions"].items().iter();
-        conditions.find(|found| found["type"] == kind && found["status"] == status && !is_outdated(found, self.0))
+        // Some controllers write a boolean, or `false`.
+        let has_status = |found: &Value| match found["status"].as_bool() {
+            Some(flag) => status == if flag { "True" } else { "False" },
+            None => found["status"].text().eq_ignore_ascii_case(status),
+        };
+        conditions.find(|found| found["type"] == kind && has_status(found) && !is_outdated(found, self.0))
     }
 
     /// `Ready` decides if it names a generation, then the status as a whole, and then the newest condition.
@@ -211,6 +216,10 @@ mod tests {
             thing(&[dated("Ready", 2), dated("Stalled", 1)], "Ready"),
             thing(&[dated("Ready", 1), dated("Synced", 2)], "Pending"),
             thing(&[dated("Ready", 0)], "Ready"),
+            thing(&[json!({"type": "Ready", "status": false})], "Pending"),
+            thing(&[json!({"type": "Ready", "status": "false"})], "Pending"),
+            thing(&[json!({"type": "Ready", "status": true}), json!({"type": "Stalled", "status": false})], "Ready"),
+            thing(&[json!({"type": "Stalled", "status": true})], "Failed"),
             thing(&[dated("Ready", 0), dated("Synced", 1)], "Pending"),
             thing(&[dated("Stalled", 1)], "Pending"),
             thing(&[dated("Accepted", 2), dated("Other", 1)], "Ready"),
