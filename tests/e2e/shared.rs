@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use trimtab_plan::Object;
 
-use crate::harness::{Api, Fault, World, require};
+use crate::harness::{Api, Fault, World, eventually, require};
 
 const SHARED: &str = "dependents: [{apiVersion: v1, kind: ConfigMap, shared: true, ignoreFieldDrift: [data.password]}]";
 
@@ -94,6 +94,21 @@ fn the_loser_of_a_field_says_so_keeps_the_object_and_takes_over() {
     ["Probe/a", "Probe/b"].iter().for_each(|parent| world.delete(parent));
     world.start();
     ["Probe/a", "Probe/b", "ConfigMap/common"].iter().for_each(|object| drop(world.expect(object, "null")));
+}
+
+#[test]
+fn it_goes_if_the_other_parent_leaves_between_the_two_writes_of_a_withdrawal() {
+    let world = World::new();
+    world.run("probe", SHARED);
+    add(&world, "Probe/a", "{only: a, password: a}");
+    add(&world, "Probe/b", "{x: b}");
+    let (api, other) = (world.api, world.url("Probe/b"));
+    world.relay.ahead_of("before-first-apply", move || {
+        api.must("DELETE", &other, &Value::Null);
+        eventually(|| require(api.get(&other).is_null(), || "Probe/b is still there".into()));
+    });
+    remove(&world, "Probe/a");
+    ["Probe/b", "ConfigMap/common"].iter().for_each(|object| drop(world.expect(object, "null")));
 }
 
 #[test]

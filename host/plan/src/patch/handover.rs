@@ -16,7 +16,9 @@ pub fn hand_over(live: &Value, manager: &str) -> Option<Value> {
         return None;
     }
     let disown = |entry| match entry {
-        Entry { api_version, fields, .. } if entry.is_main_apply_of(manager) => nobodys(api_version, fields),
+        Entry { api_version, fields, .. } if entry.is_main_apply_of(manager) => {
+            nobodys(api_version, without_marks(fields, manager))
+        }
         other => other,
     };
     let mut patch = entries_patch(live, entries(live).into_iter().map(disown).collect())?;
@@ -25,6 +27,14 @@ pub fn hand_over(live: &Value, manager: &str) -> Option<Value> {
         patch["metadata"]["annotations"] = json!({key: null});
     }
     Some(patch)
+}
+
+pub(super) fn without_marks<'a>(mut fields: FieldSet<'a>, manager: &str) -> FieldSet<'a> {
+    let state = PatchState::key(manager);
+    for (map, key) in [("labels", marks::RECONCILER), ("annotations", marks::SHARED), ("annotations", &state)] {
+        fields.remove(&["metadata", map, key].map(|name| Key::Field(name.into())));
+    }
+    fields
 }
 
 fn nobodys<'a>(api_version: &'a str, fields: FieldSet<'a>) -> Entry<'a> {

@@ -13,7 +13,7 @@ use crate::compose::{Composer, Evidence, FieldCursor, KeepLive, Settings, compos
 use crate::conflict_rules::ConflictRules;
 use crate::field_set::Managers;
 use crate::finding::conflict;
-use crate::object::map_at;
+use crate::object::{is_empty_collection, map_at};
 use crate::settled::Scope;
 use crate::state::{MAX_BYTES, State};
 use crate::write::identify;
@@ -176,8 +176,11 @@ impl Planner<'_> {
     /// Adds the marks of a shared dependent, which no rule covers and which are always forced.
     fn mark(&self, composer: &mut Composer<'_>, managers: &Managers<'_>, body: &mut Value) {
         let Some((reconciler, _)) = self.shared_by else { return };
+        // A share that outlasts this apply may turn out to be the last, and only marks let that one delete the object.
+        let stays = !self.is_withdrawal
+            || body.members().any(|(name, value)| name != "metadata" || !is_empty_collection(value));
         for (map, key, value) in [("labels", marks::RECONCILER, reconciler), ("annotations", marks::SHARED, "true")] {
-            store(body, [map, key], (!self.is_withdrawal).then(|| value.into()));
+            store(body, [map, key], stays.then(|| value.into()));
             let (path, differs) = (["metadata", map, key], self.live.metadata()[map][key] != value);
             let is_held = managers.ours.as_ref().is_some_and(|ours| ours.at(&path).is_some());
             composer.needs_write |= !self.is_withdrawal && (differs || !is_held);

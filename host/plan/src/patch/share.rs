@@ -5,8 +5,8 @@
 
 use serde_json::{Value, json};
 
+use super::handover::without_marks;
 use super::planner::{PatchAction, PatchMemory, PatchPlan, Planner};
-use super::state::PatchState;
 use crate::entries::{Entry, entries, entries_patch};
 use crate::field_set::{Key, has_apply_entry};
 use crate::finalizer::metadata_patch;
@@ -125,12 +125,12 @@ impl Share<'_> {
     /// A merge patch that gives our fields to those who have only joined so far. They may yet want them, such as a
     /// password that their plugin is about to read, and their next apply removes the rest.
     fn transfer_fields(&self, live: &Value, manager: &str) -> Option<Value> {
-        let without_marks = |entry: &Entry<'_>| without_marks(entry.fields.clone(), entry.manager).is_empty();
+        let has_only_marks = |entry: &Entry<'_>| without_marks(entry.fields.clone(), entry.manager).is_empty();
         let mut all = entries(live);
-        let ours = all.iter().find(|entry| entry.is_main_apply_of(manager)).filter(|ours| !without_marks(ours))?;
-        let fields = self::without_marks(ours.fields.clone(), manager);
+        let ours = all.iter().find(|entry| entry.is_main_apply_of(manager)).filter(|ours| !has_only_marks(ours))?;
+        let fields = without_marks(ours.fields.clone(), manager);
         let sharers = Vec::from_iter(sharers(self.policy, live).filter(|sharer| !marks::is_left_manager(sharer)));
-        for heir in all.iter_mut().filter(|entry| sharers.contains(&entry.manager) && without_marks(entry)) {
+        for heir in all.iter_mut().filter(|entry| sharers.contains(&entry.manager) && has_only_marks(entry)) {
             heir.fields.add(fields.clone());
         }
         entries_patch(live, all)
@@ -146,14 +146,6 @@ fn renamed(live: &Value, old: &str, new: &str) -> PatchPlan {
     let mut all = entries(live);
     all.iter_mut().filter(|entry| entry.is_main_apply_of(old)).for_each(|entry| entry.manager = new);
     PatchPlan::only(entries_patch(live, all).map_or(PatchAction::Unchanged, PatchAction::Prepare))
-}
-
-fn without_marks<'a>(mut fields: FieldSet<'a>, manager: &str) -> FieldSet<'a> {
-    let state = PatchState::key(manager);
-    for (map, key) in [("labels", marks::RECONCILER), ("annotations", marks::SHARED), ("annotations", &state)] {
-        fields.remove(&["metadata", map, key].map(|name| Key::Field(name.into())));
-    }
-    fields
 }
 
 fn sharers<'v>(policy: &Policy, live: &'v Value) -> impl Iterator<Item = &'v str> {
