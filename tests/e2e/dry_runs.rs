@@ -201,6 +201,7 @@ fn play(seed: u64) -> BTreeSet<(String, Verb)> {
                 writer,
                 audience,
                 interests: None,
+                router: None,
                 braking: None,
                 ticket: None,
                 parents_version: 0,

@@ -14,7 +14,7 @@ use trimtab_cluster::{Cached, Change, Key, Origin, now_rfc3339};
 use trimtab_contract::Level;
 use trimtab_plan::external::{OwnershipRecord, retains};
 use trimtab_plan::{
-    DeletionPolicy, Need, Object, Policy, annotations, is_removable, is_unproven, need, parent_uid_on, text,
+    DeletionPolicy, Need, Object, ObjectId, Policy, annotations, is_removable, is_unproven, need, parent_uid_on, text,
 };
 
 use crate::context::Context;
@@ -69,8 +69,14 @@ impl Departed<'_> {
             self.router.missed.lock().entry(key.clone()).or_default().unfinalized.get_or_insert(gone);
             requeue = again;
         }
-        if missed.has_no_parent && present.is_none() && Box::pin(self.retain_dependents(key)).await.is_err() {
-            self.router.missed.lock().entry(key.clone()).or_default().has_no_parent = true;
+        if missed.has_no_parent
+            && present.is_none()
+            && Box::pin(self.retain_dependents(key, &mut missed.vanished)).await.is_err()
+        {
+            let mut all = self.router.missed.lock();
+            let again = all.entry(key.clone()).or_default();
+            again.has_no_parent = true;
+            again.vanished.extend(missed.vanished.drain());
             requeue.retry = Some(LONGEST_RETRY);
         }
         requeue
@@ -104,13 +110,12 @@ impl Departed<'_> {
     }
 
     /// An annotated dependent outlives its parent if admission stops the garbage collector, which then keeps trying.
-    async fn retain_dependents(&self, key: &Key) -> Result<(), ()> {
+    async fn retain_dependents(&self, key: &Key, vanished: &mut HashSet<ObjectId>) -> Result<(), ()> {
         let (bound, info) = (self.with.bound, &self.with.bound.parents.info);
         let mark = key.id(info).mark();
         // A kind that cannot be watched may stay so for good.
         let searched = strays::search(bound).await.or_else(|_| bound.watch_error().map(drop).ok_or(()));
-        bound.strays.take_parents().iter().for_each(|other| self.router.visit_if_gone(bound, other));
-        let strays = read_unwatched(bound, key, &mut HashSet::new()).await.map_err(drop)?;
+        let strays = read_unwatched(self.with, key, vanished).await.map_err(drop)?;
         let marked = bound.dependents.iter().flat_map(|watches| watches.of_parent(&mark));
         let mut retained = marked.filter_map(|cached| cached.value_or_cut()).chain(strays).filter(annotations::retains);
         let Some(uid) = retained.find_map(|live| parent_uid_on(&live)) else { return searched };

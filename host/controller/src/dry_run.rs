@@ -49,5 +49,15 @@ fn alone<'a>(
     every_field: bool,
 ) -> Reconciling<'a> {
     let audience = Audience::Caller { every_field };
-    Reconciling { bound, plugin, writer, audience, interests: None, braking: None, ticket: None, parents_version: 0 }
+    Reconciling {
+        bound,
+        plugin,
+        writer,
+        audience,
+        interests: None,
+        router: None,
+        braking: None,
+        ticket: None,
+        parents_version: 0,
+    }
 }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 use trimtab_cluster::{Cached, Change, Key, Listener, Origin, WatchSet};
-use trimtab_plan::{KindInfo, ObjectId};
+use trimtab_plan::{KindInfo, ObjectId, annotations};
 
 use crate::bound_spec::BoundSpec;
 use crate::context::Interests;
@@ -76,6 +76,10 @@ impl Router {
         self.wake.notify_one();
     }
 
+    pub fn take_vanished(&self, parent: &Key) -> HashSet<ObjectId> {
+        self.missed.lock().get_mut(parent).map(|missed| std::mem::take(&mut missed.vanished)).unwrap_or_default()
+    }
+
     pub fn visit_if_gone(&self, bound: &BoundSpec, parent: &Key) {
         if self.note_if_gone(bound, parent) {
             self.trigger(parent, Trigger::Routine);
@@ -88,6 +92,14 @@ impl Router {
             self.missed.lock().entry(parent.clone()).or_default().has_no_parent = true;
         }
         is_gone
+    }
+
+    fn note_vanished(&self, bound: &BoundSpec, parent: &Key, dependent: &Cached, info: &KindInfo) {
+        // Each costs a read, and once the parent has gone the garbage collector takes all that are not retained.
+        let is_retained = || dependent.value_or_cut().is_some_and(|last| annotations::retains(&last));
+        if bound.parents.get(parent).is_some() || (is_retained() && self.note_if_gone(bound, parent)) {
+            self.missed.lock().entry(parent.clone()).or_default().vanished.insert(dependent.key.id(info));
+        }
     }
 
     fn parent_changed(&self, bound: &BoundSpec, _: &KindInfo, change: &Change) {
@@ -119,7 +131,7 @@ impl Router {
             if stays && change.origin != Origin::Response {
                 self.note_if_gone(bound, &parent);
             } else if change.origin != Origin::Response {
-                self.missed.lock().entry(parent.clone()).or_default().vanished.insert(object.key.id(info));
+                self.note_vanished(bound, &parent, object, info);
             }
             let trigger = match change.after {
                 Some(_) => Trigger::Dependent(change.stamp),

@@ -112,6 +112,9 @@ pub async fn work(shared: Arc<Shared>, turn: Turn) {
     // A bug that one object sets off must not leave its parent marked as running for ever.
     let reconciled = AssertUnwindSafe(reconcile_key(&shared, &turn, &ticket)).catch_unwind();
     let reconciled = leadership.during(*term, reconciled).await.and_then(Result::ok);
+    for bound in config.bounds() {
+        bound.strays.take_parents().iter().for_each(|parent| shared.router.visit_if_gone(bound, parent));
+    }
     let mut brake = shared.brake.lock();
     if reconciled.as_ref().is_some_and(|reconciled| !reconciled.is_synced) {
         brake.forget(key);
@@ -151,11 +154,15 @@ async fn reconcile_key(shared: &Shared, turn: &Turn, ticket: &Ticket<'_>) -> Rec
         writer: &Live { bound, metrics: &shared.metrics },
         audience: Audience::Users { metrics: &shared.metrics, summarizes: shared.summarizes },
         interests: Some(interests),
+        router: Some(&shared.router),
         braking: None,
         ticket: Some(ticket),
         parents_version,
     };
 
+    if cached.is_none() {
+        missed.vanished.extend(remembered.iter().flat_map(|memory| &memory.unwatched).cloned());
+    }
     let departed = Departed { with: Reconciling { interests: None, ..with }, router: &shared.router };
     let for_departed = departed.settle(key, &mut missed, cached.as_deref()).await;
 

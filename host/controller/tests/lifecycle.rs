@@ -198,6 +198,7 @@ async fn a_reconcile_takes_its_steps_in_order() {
             writer: &writer,
             audience,
             interests: None,
+            router: None,
             braking: None,
             ticket: None,
             parents_version: 0,

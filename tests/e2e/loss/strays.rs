@@ -4,7 +4,7 @@ use trimtab_plan::Object;
 
 use super::collector::{RETAIN, UNOWNED, delete, guarded};
 use super::scene::{await_collector, config_map};
-use crate::harness::{Api, World};
+use crate::harness::{Api, Fault, World, require};
 
 const CHANGES: [&str; 5] = [
     r#"metadata.managedFields: [{}], 'metadata.annotations["trimtab.dev/parent"]': null"#,
@@ -95,4 +95,36 @@ fn an_annotated_one_outlives_its_parent_and_holds_up_no_deletion() {
     annotate(&seen);
     remove(&seen, "Foreground");
     expect_outlived(&world, &seen);
+
+    // The parent goes before the host can read what the watch has told of.
+    let unread = &bundles(&world, "unread", false)[1..2];
+    world.relay.inject(Fault::Fail, "/configmaps/unread1", 1000);
+    world.set("ConfigMap/unread1", &format!("{{{}}}", CHANGES[1]));
+    world.until(|| require(world.relay.armed() < 1000, || "the host has not tried to read it".into()));
+    annotate(unread);
+    remove(unread, "Background");
+    world.expect("ConfigMap/unread1-too", "null");
+    world.relay.disarm();
+    expect_outlived(&world, unread);
+}
+
+#[test]
+fn a_retained_parent_keeps_one_that_strays_after_the_list_has_passed_it() {
+    let world = guarded(Api::collecting());
+    world.run("bundle", "dependents: [{apiVersion: v1, kind: ConfigMap}, {apiVersion: v1, kind: Secret}]");
+    let held = &bundles(&world, "held", true)[..1];
+    world.kill();
+    world.set("Bundle/held0", RETAIN);
+    assert_eq!(delete(&world, "Bundle/held0", "Background").0, 200);
+    world.relay.inject(Fault::Throttle, "/secrets?limit=", 1000);
+    world.start();
+    let await_attempt = || {
+        let armed = world.relay.armed();
+        world.until(|| require(world.relay.armed() < armed, || "the host does not list the Secrets".into()));
+    };
+    await_attempt();
+    world.set("ConfigMap/held0", &format!("{{{}}}", CHANGES[1]));
+    await_attempt();
+    world.relay.disarm();
+    expect_outlived(&world, held);
 }

@@ -31,4 +31,4 @@ pub use external::{external_scope, resource_id};
 pub use prune::ORPHANED;
 pub use run::{Reconciling, reconcile};
 pub use settling::SettlingMemory;
-pub(crate) use unwatched::read as read_unwatched;
+pub(crate) use unwatched::read_all as read_unwatched;

@@ -40,6 +40,7 @@ use crate::plugin::{ParentChange, Plugin};
 use crate::queue::Requeue;
 use crate::report::{Progress, Report};
 use crate::reporter::{Audience, EventReason, Reporter};
+use crate::routing::Router;
 use crate::slow_lane::Ticket;
 use crate::writer::Writer;
 
@@ -52,6 +53,8 @@ pub struct Reconciling<'a> {
     pub audience: Audience<'a>,
     /// Where the plugin's reads are noted, so that a change to them causes another reconcile.
     pub interests: Option<&'a Arc<Mutex<Interests>>>,
+    /// Tells of dependents that leave the watches. Absent in a dry run.
+    pub router: Option<&'a Router>,
     /// Absent where no deletion is held.
     pub braking: Option<Braking<'a>>,
     /// Absent where no other parent waits for this one.
@@ -71,7 +74,7 @@ pub fn reconcile<'a>(
         let started = Instant::now();
         let unlisted = if with.writer.is_live() { unwatched::complete(with.bound, &parent).await.err() } else { None };
         let key = Key::of(&ObjectId::of(&parent));
-        let (unwatched, unread) = match unwatched::read(with.bound, &key, &mut memory.unwatched).await {
+        let (unwatched, unread) = match unwatched::read_all(with, &key, &mut memory.unwatched).await {
             Ok(unwatched) => (unwatched, None),
             Err(problem) => (Vec::new(), Some(problem)),
         };

@@ -9,6 +9,7 @@ use trimtab_plan::{
     Object, ObjectId, Problem, annotations, is_acknowledged, is_marked_for, is_ours, marks, parent_of_stray, shard,
 };
 
+use super::Reconciling;
 use super::target::Clients;
 use crate::bound_spec::BoundSpec;
 use crate::context::Context;
@@ -22,7 +23,7 @@ pub fn is_watched(context: &Context, live: &Value) -> bool {
 }
 
 /// Reads them from the server, with the parent's strays, and empties `ids` if that works.
-pub async fn read(bound: &BoundSpec, parent: &Key, ids: &mut HashSet<ObjectId>) -> Result<Vec<Value>, Problem> {
+async fn read(bound: &BoundSpec, parent: &Key, ids: &mut HashSet<ObjectId>) -> Result<Vec<Value>, Problem> {
     ids.extend(bound.strays.of(parent));
     let reads = Vec::from_iter(ids.iter().filter_map(|id| Some(bound.fetch(&bound.dependents_of(&id.kind)?.info, id))));
     let found: Vec<Option<Value>> = stream::iter(reads).buffer_unordered(PARALLEL_REQUESTS).try_collect().await?;
@@ -30,6 +31,24 @@ pub async fn read(bound: &BoundSpec, parent: &Key, ids: &mut HashSet<ObjectId>) 
     let is_stray = |live: &&Value| parent_of_stray(&bound.policy, live).is_some_and(|id| Key::of(&id) == *parent);
     bound.strays.update(parent, &std::mem::take(ids), found.iter().filter(is_stray).map(ObjectId::of));
     Ok(found)
+}
+
+/// The same with those that leave the watches meanwhile, so that each dependent is either here or still in a cache.
+pub async fn read_all(with: Reconciling<'_>, parent: &Key, ids: &mut HashSet<ObjectId>) -> Result<Vec<Value>, Problem> {
+    let mut found = Vec::new();
+    loop {
+        match read(with.bound, parent, ids).await {
+            Ok(more) => found.extend(more),
+            Err(problem) => {
+                ids.extend(found.iter().map(ObjectId::of));
+                return Err(problem);
+            }
+        }
+        ids.extend(with.router.into_iter().flat_map(|router| router.take_vanished(parent)));
+        if ids.is_empty() {
+            return Ok(found);
+        }
+    }
 }
 
 /// Before the host says that all of a parent's dependents are retained, or lets it go, it has to know them all.
