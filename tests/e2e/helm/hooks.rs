@@ -63,7 +63,7 @@ fn hooks_run_in_order_once_each_and_a_failed_one_shows() {
 
     // An edit goes on with the install, and a restart repeats nothing.
     world.set(PARENT, "spec.a: 2");
-    world.expect("Job/second", "status.conditions: null");
+    world.await_log("created Job/second", 2);
     world.start();
     end(&world, "second", "Complete");
     end(&world, "after", "Complete");
