@@ -88,10 +88,7 @@ fn by_convention(object: &Value) -> Readiness {
             None => require(status.condition("Established", "True").is_some(), "is not established"),
         },
         _ if status.has_outdated_conditions() => Readiness::Pending(UNSEEN.into()),
-        _ => require(
-            status.condition("Ready", "False").or(status.condition("Ready", "Unknown")).is_none(),
-            "is not ready",
-        ),
+        _ => require(status.conditions("Ready").all(|ready| has_status(ready, "True")), "is not ready"),
     }
 }
 
@@ -105,17 +102,24 @@ fn failed(cause: &Value) -> Readiness {
     Readiness::Failed(said.join(": ").chars().take(300).collect())
 }
 
+/// Some controllers write a boolean, or `false`.
+fn has_status(condition: &Value, status: &str) -> bool {
+    match condition["status"].as_bool() {
+        Some(flag) => status == if flag { "True" } else { "False" },
+        None => condition["status"].text().eq_ignore_ascii_case(status),
+    }
+}
+
 struct Status<'v>(&'v Value);
 
 impl Status<'_> {
-    fn condition(&self, kind: &str, status: &str) -> Option<&Value> {
-        let mut conditions = self.0["status"]["conditions"].items().iter();
-        // Some controllers write a boolean, or `false`.
-        let has_status = |found: &Value| match found["status"].as_bool() {
-            Some(flag) => status == if flag { "True" } else { "False" },
-            None => found["status"].text().eq_ignore_ascii_case(status),
-        };
-        conditions.find(|found| found["type"] == kind && has_status(found) && !is_outdated(found, self.0))
+    fn conditions(&self, kind: &str) -> impl Iterator<Item = &Value> {
+        let all = self.0["status"]["conditions"].items().iter();
+        all.filter(move |found| found["type"] == kind && !is_outdated(found, self.0))
+    }
+
+    fn condition(&self, kind: &'static str, status: &str) -> Option<&Value> {
+        self.conditions(kind).find(|found| has_status(found, status))
     }
 
     /// `Ready` decides if it names a generation, then the status as a whole, and then the newest condition.
@@ -217,7 +221,9 @@ mod tests {
             thing(&[dated("Ready", 1), dated("Synced", 2)], "Pending"),
             thing(&[dated("Ready", 0)], "Ready"),
             thing(&[json!({"type": "Ready", "status": false})], "Pending"),
-            thing(&[json!({"type": "Ready", "status": "false"})], "Pending"),
+            thing(&[json!({"type": "Ready", "status": "true"})], "Ready"),
+            thing(&[json!({"type": "Ready", "status": "Degraded"})], "Pending"),
+            thing(&[json!({"type": "Ready"})], "Pending"),
             thing(&[json!({"type": "Ready", "status": true}), json!({"type": "Stalled", "status": false})], "Ready"),
             thing(&[json!({"type": "Stalled", "status": true})], "Failed"),
             thing(&[dated("Ready", 0), dated("Synced", 1)], "Pending"),
