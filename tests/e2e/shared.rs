@@ -252,3 +252,61 @@ fn a_retained_one_keeps_the_fields_of_each_parent_that_leaves() {
     ["Probe/b", "Probe/c"].iter().for_each(|parent| remove(&world, parent));
     world.expect("ConfigMap/common", "data: {a: x, b: x, c: x}");
 }
+
+#[test]
+fn a_field_that_an_annotation_of_a_later_parent_ignores_is_set_once_and_outlasts_its_holder() {
+    let world = World::new();
+    let ignorable = "shared: true, ignorable: ['*']";
+    world.run("probe", &format!("dependents: [{{apiVersion: v1, kind: ConfigMap, {ignorable}}}, {{apiVersion: v1, kind: Service, {ignorable}}}]"));
+    let output = |data: &str| {
+        let ports = "[{port: 80, protocol: TCP, appProtocol: http}]";
+        let service =
+            format!("{{apiVersion: v1, kind: Service, metadata: {{name: common}}, spec: {{ports: {ports}}}}}");
+        wants(data).replace("objects: [", &format!("objects: [{service}, "))
+    };
+    world.add("Probe/a", &output("{gone: a, dropped: a, left: a}"));
+    world.expect_reason("Probe/a", "Synced", &[]);
+    let paths = "ConfigMap:data.dropped, ConfigMap:data.left, ConfigMap:data.own, Service:spec.ports[*].appProtocol";
+    let annotation = format!(r#"'metadata.annotations["trimtab.dev/ignore-field-drift"]': '{paths}'"#);
+    world.add("Probe/b", &format!("{{{annotation}, {}}}", output("{dropped: b, left: b, own: b, plain: b}")));
+    world.expect_reason("Probe/b", "Synced", &[]);
+    world.expect("ConfigMap/common", "data: {gone: a, dropped: a, left: a, own: b, plain: b}");
+
+    world.set("ConfigMap/common", "data.own: null");
+    world.set("Probe/a", &output("{gone: a, dropped: a, left: new}"));
+    world.expect("ConfigMap/common", "data.left: new");
+    world.set("Probe/a", &output("{gone: a, left: new}"));
+    world.expect_reason("Probe/a", "Synced", &[]);
+    remove(&world, "Probe/a");
+    let annotation = r#"'metadata.annotations["trimtab.dev/ignore-field-drift"]': data.plain"#;
+    world.set("ConfigMap/common", &format!("{{{annotation}, data.plain: null}}"));
+    world.await_log("drift ignored: ConfigMap/common data.plain", 1);
+    world.reconcile_again("Probe/b");
+    world.expect("ConfigMap/common", "data: {dropped: a, left: new}");
+    world.expect("Service/common", "'spec.ports[port=80].appProtocol': http");
+    remove(&world, "Probe/b");
+    ["ConfigMap/common", "Service/common"].iter().for_each(|object| drop(world.expect(object, "null")));
+}
+
+#[test]
+fn one_whose_marks_were_changed_while_no_host_ran_is_named_when_it_stays() {
+    for (change, is_deleted) in
+        [("metadata.labels: null", true), ("metadata.annotations: null", true), ("metadata.annotations: null", false)]
+    {
+        let world = World::new();
+        world.run("probe", SHARED);
+        add(&world, "Probe/a", "{x: x}");
+        add(&world, "Probe/b", "{x: x}");
+        world.kill();
+        world.set("ConfigMap/common", change);
+        for parent in ["Probe/a", "Probe/b"] {
+            if is_deleted { world.delete(parent) } else { world.set(parent, "spec.objects: []") }
+        }
+        world.start();
+        world.expect_event(&["Warning Kept", "ConfigMap/common stays: someone has changed its marks"]);
+        if is_deleted {
+            ["Probe/a", "Probe/b"].iter().for_each(|parent| drop(world.expect(parent, "null")));
+        }
+        world.expect("ConfigMap/common", "data.x: x");
+    }
+}

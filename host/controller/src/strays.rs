@@ -1,5 +1,5 @@
-//! The dependents that have their parent's owner reference but [not its marks](parent_of_stray), so that no watch leads
-//! to it.
+//! The dependents that have their parent's owner reference or share but [not its marks](parents_of_stray), so that no
+//! watch leads to it.
 //!
 //! A watch tells when one strays. Only a list of all objects of its kind finds one that did while nothing listened. So
 //! that is done once, and not before a parent is retained or deleted.
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 use trimtab_cluster::{ApiError, Key, Url};
-use trimtab_plan::{ObjectId, parent_of_stray};
+use trimtab_plan::{ObjectId, parents_of_stray};
 
 use crate::bound_spec::BoundSpec;
 
@@ -61,12 +61,15 @@ async fn list(bound: &BoundSpec) -> Result<(), ApiError> {
             // A list of metadata has a kind of its own.
             (object["apiVersion"], object["kind"]) =
                 (watches.info.api_version.as_str().into(), watches.info.kind.kind.as_str().into());
-            Some((Key::of(&parent_of_stray(&bound.policy, &object)?), ObjectId::of(&object)))
+            let parents = parents_of_stray(&bound.policy, &object);
+            (!parents.is_empty()).then(|| (parents, ObjectId::of(&object)))
         };
         for url in Vec::from_iter(watches.namespaces().map(|namespace| Url::collection(&watches.info, namespace))) {
-            for (parent, id) in bound.cluster.api.list(&url, true, stray).await? {
-                bound.strays.unannounced.lock().insert(parent.clone());
-                bound.strays.by_parent.lock().entry(parent).or_default().insert(id);
+            for (parents, id) in bound.cluster.api.list(&url, true, stray).await? {
+                for parent in parents.iter().map(Key::of) {
+                    bound.strays.unannounced.lock().insert(parent.clone());
+                    bound.strays.by_parent.lock().entry(parent).or_default().insert(id.clone());
+                }
             }
         }
     }

@@ -99,7 +99,7 @@ pub use lifecycle::{Abilities, Need, always_needs_finalizer, dependents_need_fin
 pub use moves::{Moves, News};
 pub use ownership::{
     former_parent, is_inherited, is_marked_for, is_orphaned, is_ours, is_removable, is_restored, is_unproven,
-    parent_of_stray, parent_uid_on, propagation_shown_by,
+    parent_uid_on, parents_of_stray, propagation_shown_by,
 };
 pub use parent::{ParentPlan, ParentWriter};
 pub use parent_kind::{ParentKind, Part};

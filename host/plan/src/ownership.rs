@@ -147,9 +147,14 @@ pub fn is_marked_for(policy: &Policy, parent: &Parent, live: &Value) -> bool {
         && (live.annotation(marks::PARENT) == Some(&parent.id.mark()) || is_shared_by(policy, parent, live))
 }
 
+/// The parents whose dependent it may be, although its marks do not say so.
+pub fn parents_of_stray(policy: &Policy, live: &Value) -> Vec<ObjectId> {
+    owner_of_stray(policy, live).into_iter().chain(crate::patch::parents_of_unlabelled(policy, live)).collect()
+}
+
 /// The parent with which the garbage collector would take the object, if that may be ours and its marks do not say so.
 /// Someone has changed them, or an earlier controller has set none.
-pub fn parent_of_stray(policy: &Policy, live: &Value) -> Option<ObjectId> {
+fn owner_of_stray(policy: &Policy, live: &Value) -> Option<ObjectId> {
     let info = &policy.parent.info;
     let owner = controller(live).filter(|owner| GroupKind::of(owner) == info.kind)?;
     let namespace = if info.namespaced { live.metadata()["namespace"].text() } else { "" };

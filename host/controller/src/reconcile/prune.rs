@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_plan::{
     Allocations, ApplyOrder, DeletionPolicy, Desired, Object, ObjectId, Problem, Propagation, Pruning, Reason,
-    UserRules, deletion_waits, is_last_share, is_orphaned, is_run, is_shared_by, is_unproven,
+    UserRules, deletion_waits, is_orphaned, is_removable, is_run, is_shared_by, is_unproven,
 };
 
 use super::handover::Handover;
@@ -114,7 +114,10 @@ impl Pruner<'_> {
         let is_held_up = !are_patched || order.outcomes().any(|(_, outcome)| outcome.problem.is_some());
         let is_kept = self.clients.context.keeps_dependents();
         shared.retain(|live| {
-            !(is_held_up || is_kept || wanted.contains(&ObjectId::of(live)) || is_last_share(policy, live))
+            !(is_held_up
+                || is_kept
+                || wanted.contains(&ObjectId::of(live))
+                || is_removable(policy, parent, live).is_some())
         });
         progress.summary.problems.extend(Box::pin(self.clients.deleter.confirmer.confirm(&mut shared)).await.err());
         for live in shared {

@@ -151,12 +151,14 @@ pub async fn leave(clients: &Clients<'_>, users: &UserRules, object: &Value, par
             }
             return Ok(());
         };
-        // Another parent has left just before.
-        match (is_last_share(policy, &live), parting) {
+        let (is_last, asked) = (is_last_share(policy, &live), is_removable(policy, parent, &live));
+        if is_last && asked.is_none() && parting != Parting::Keeps {
+            reporter.warn(EventReason::Kept, format!("{shown} stays: someone has changed its marks, or controls it"));
+        }
+        match (is_last, parting) {
             (true, Parting::Unwanted) => return Ok(()),
-            (true, Parting::Withdraws)
-                if is_removable(policy, parent, &live).is_some_and(|asked| asked != DeletionPolicy::Retain) =>
-            {
+            // Another parent has left just before.
+            (true, Parting::Withdraws) if asked.is_some_and(|asked| asked != DeletionPolicy::Retain) => {
                 return Err(Reason::Waiting.because(format!("{shown} is deleted next")).retried());
             }
             _ => {}

@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use trimtab_cluster::{Key, WriteRequest};
 use trimtab_plan::{
-    Object, ObjectId, Problem, annotations, is_acknowledged, is_marked_for, is_ours, marks, parent_of_stray, shard,
+    Object, ObjectId, Problem, annotations, is_acknowledged, is_marked_for, is_ours, marks, parents_of_stray, shard,
 };
 
 use super::Reconciling;
@@ -28,7 +28,7 @@ async fn read(bound: &BoundSpec, parent: &Key, ids: &mut HashSet<ObjectId>) -> R
     let reads = Vec::from_iter(ids.iter().filter_map(|id| Some(bound.fetch(&bound.dependents_of(&id.kind)?.info, id))));
     let found: Vec<Option<Value>> = stream::iter(reads).buffer_unordered(PARALLEL_REQUESTS).try_collect().await?;
     let found = Vec::from_iter(found.into_iter().flatten());
-    let is_stray = |live: &&Value| parent_of_stray(&bound.policy, live).is_some_and(|id| Key::of(&id) == *parent);
+    let is_stray = |live: &&Value| parents_of_stray(&bound.policy, live).iter().any(|id| Key::of(id) == *parent);
     bound.strays.update(parent, &std::mem::take(ids), found.iter().filter(is_stray).map(ObjectId::of));
     Ok(found)
 }

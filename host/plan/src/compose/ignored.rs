@@ -1,11 +1,13 @@
 //! Ignored fields: whether one gets its first value or has drifted, and the record of those that have had a value.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::{Composer, FieldCursor, KeepLive};
 use crate::compare::{covers, is_zero, same};
 use crate::schema::Layout;
-use crate::{Effect, FieldAction, Object, canonical};
+use crate::{Effect, FieldAction, Object, Path, canonical};
 
 /// How many set fields are remembered per struct. It bounds the state if a plugin keeps making up new keys.
 const MAX_UNDECLARED: usize = 2000;
@@ -75,6 +77,33 @@ fn remember_all(composer: &mut Composer<'_>, at: &FieldCursor<'_>, value: &Value
         Layout::Leaf => {}
         Layout::Fields => value.members().for_each(|(name, value)| remember_all(composer, &at.field(name), value)),
         Layout::Items => value.items().iter().for_each(|item| remember_all(composer, &at.member(item, None), item)),
+    }
+}
+
+/// The fields that only we hold and no longer send, among those that someone else remembers as `set`.
+pub(crate) fn dropped_among(
+    set: &BTreeSet<String>,
+    at: &FieldCursor<'_>,
+    sent: Option<&Value>,
+    live: &Value,
+) -> Vec<Path> {
+    match at.schema.layout(live) {
+        _ if at.ours.is_none() || set.is_empty() => Vec::new(),
+        Layout::Fields => {
+            Vec::from_iter(live.members().flat_map(|(name, live)| {
+                dropped_among(set, &at.field(name), sent.and_then(|sent| sent.get(name)), live)
+            }))
+        }
+        Layout::Items => {
+            let sent = at.schema.items_by_key(sent.unwrap_or(&Value::Null));
+            Vec::from_iter(live.items().iter().flat_map(|item| {
+                let key = at.schema.item_key(item);
+                dropped_among(set, &at.item(&key, item, None), sent.get(&key).copied(), item)
+            }))
+        }
+        Layout::Leaf => {
+            Vec::from_iter((sent.is_none() && at.others.is_empty() && set.contains(&memo(at))).then(|| at.path()))
+        }
     }
 }
 

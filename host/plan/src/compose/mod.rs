@@ -14,6 +14,7 @@ mod walk;
 
 pub(crate) use composer::{Composer, Evidence, KeepLive, Settings};
 pub(crate) use field_cursor::FieldCursor;
+pub(crate) use ignored::dropped_among;
 pub(crate) use pairing::pair;
 pub(crate) use release::release;
 pub(crate) use walk::compose_object;

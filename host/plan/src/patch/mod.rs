@@ -12,8 +12,8 @@ use std::sync::Arc;
 pub use handover::hand_over;
 pub use planner::{PatchAction, PatchMemory, PatchPlan, plan_patch};
 use serde_json::{Value, json};
-pub(crate) use share::policy_of_last;
 pub use share::{Share, is_last_share, is_shared, is_shared_by};
+pub(crate) use share::{parents_of_unlabelled, policy_of_last};
 
 use crate::{Object, ObjectId, ReferenceKind};
 

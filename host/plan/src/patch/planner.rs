@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Patch;
 use super::handover::{Leaf, credit_unheld, hand_over, restore, step_back};
 use super::state::PatchState;
-use crate::compose::{Composer, Evidence, FieldCursor, KeepLive, Settings, compose_object, release};
+use crate::compose::{Composer, Evidence, FieldCursor, KeepLive, Settings, compose_object, dropped_among, release};
 use crate::conflict_rules::ConflictRules;
 use crate::field_set::Managers;
 use crate::finding::conflict;
@@ -109,7 +109,8 @@ impl Planner<'_> {
     fn try_plan(&self) -> Result<PatchPlan, Problem> {
         let (Self { manager, kind, live, memory, .. }, (rules, not_allowed)) = (*self, self.rules()?);
         let (managers, key) = (Managers::of(live, manager, ""), PatchState::key(manager));
-        let root = FieldCursor::root(&kind.schema, &rules, Some(&managers)).added(live.is_null());
+        let mut root = FieldCursor::root(&kind.schema, &rules, Some(&managers)).added(live.is_null());
+        root.rules.is_in_share = self.shared_by.is_some();
         let stored = PatchState::of(live, &key);
         let remembered = State { set: stored.set.clone(), shared: stored.shared.clone(), ..State::default() };
         let compose = |on_conflict| {
@@ -148,7 +149,8 @@ impl Planner<'_> {
         for lost in findings.iter_mut().filter(|one| one.action == FieldAction::Set && !one.ours) {
             lost.action = if memory.own.contains(&lost.path) { FieldAction::Correct } else { FieldAction::Set };
         }
-        let restoration = self.restoration(&mut findings, &stored, &rules);
+        let spared = dropped_among(&self.ignored_by_other_shares(&managers), &root, Some(&body), live);
+        let restoration = self.restoration(&mut findings, &stored, &rules, &spared);
 
         let mut hasher = DefaultHasher::new();
         (self.fields, &rules).hash(&mut hasher);
@@ -248,10 +250,28 @@ impl Planner<'_> {
         (!is_shared).then(|| if self.id.kind.is_secret() { Value::Null } else { earlier.clone() })
     }
 
-    /// Puts earlier values back in place of removing the fields, and says so in the findings.
-    fn restoration(&self, findings: &mut [Finding], stored: &PatchState, rules: &[Rule]) -> Option<Value> {
-        let mut earlier = Vec::new();
+    /// They do not hold such a field if it was there before them, and would not set it again.
+    fn ignored_by_other_shares(&self, managers: &Managers<'_>) -> BTreeSet<String> {
+        let others =
+            managers.others.iter().filter(|(name, _)| self.shared_by.is_some() && marks::is_parents_manager(name));
+        others.flat_map(|(name, _)| PatchState::of(self.live, &PatchState::key(name)).set).collect()
+    }
+
+    /// Puts earlier values back in place of removing the fields, leaves the `spared` ones, and says so in the findings.
+    fn restoration(
+        &self,
+        findings: &mut [Finding],
+        stored: &PatchState,
+        rules: &[Rule],
+        spared: &[Path],
+    ) -> Option<Value> {
+        let leaves = spared.iter().filter_map(|path| Leaf::at(path, self.live, &self.kind.schema));
+        let mut earlier = Vec::from_iter(leaves.map(|leaf| (leaf, &Value::Null)));
         for finding in findings.iter_mut().filter(|finding| finding.action == FieldAction::Remove) {
+            if spared.contains(&finding.path) {
+                finding.action = FieldAction::Release;
+                continue;
+            }
             // The struct around an ignored field goes from the patch, but not from the object.
             let ignores = |rule: &Rule| rule.effect != Effect::AdditiveMembers && rule.path.covers(&finding.path);
             let stays = self.is_withdrawal || self.shared_by.is_none();

@@ -168,6 +168,17 @@ pub fn is_shared_by(policy: &Policy, parent: &Parent, live: &Value) -> bool {
         && has_apply_entry(live, &marks::sharing_manager(&policy.reconciler, &parent.id))
 }
 
+/// The parents that have a share in an object that no watch reports. A name that had to be shortened does not tell.
+pub(crate) fn parents_of_unlabelled(policy: &Policy, live: &Value) -> Vec<ObjectId> {
+    let is_labelled = live.label(marks::RECONCILER) == Some(&policy.reconciler);
+    let parent = |manager| {
+        let (namespace, name) = marks::split_parents_manager(manager)?.1.split_once('/')?;
+        Some(ObjectId { kind: policy.parent.info.kind.clone(), namespace: namespace.into(), name: name.into() })
+    };
+    let tells = |manager: &&str| !(is_labelled || marks::is_left_manager(manager) || manager.contains('%'));
+    sharers(policy, live).filter(tells).filter_map(parent).collect()
+}
+
 pub fn is_last_share(policy: &Policy, live: &Value) -> bool {
     sharers(policy, live).count() == 1
 }

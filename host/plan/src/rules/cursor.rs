@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Effect, Rule};
+use super::{Effect, Rule, Source};
 use crate::object::{is_empty_collection, scalar_text};
 use crate::path::Step;
 use crate::schema::Node;
@@ -16,6 +16,8 @@ pub(crate) struct Cursor<'r> {
     pub ignored: Option<&'r Rule>,
     /// The Reconciler or the plugin ignores drift here, so a first declaration is set.
     pub sets_once: bool,
+    /// A rule on the parent does so too, or what a share sets would depend on which parent has created the object.
+    pub is_in_share: bool,
     pub additive: Option<&'r Rule>,
 }
 
@@ -40,13 +42,14 @@ impl<'r> Cursor<'r> {
     }
 
     fn follow(&self, matches: impl Fn(&Step) -> bool) -> Self {
-        let mut next = Self { ignored: self.ignored, sets_once: self.sets_once, ..Self::default() };
+        let mut next = Self { open: Vec::new(), additive: None, ..*self };
         for (rule, steps) in &self.open {
             match steps.split_first().filter(|(step, _)| matches(step)) {
                 None => {}
                 Some((_, [])) if rule.effect == Effect::AdditiveMembers => next.additive = Some(rule),
                 Some((_, [])) => {
-                    next.sets_once |= !rule.is_from_user();
+                    next.sets_once |=
+                        !rule.is_from_user() || (self.is_in_share && rule.source == Source::ParentAnnotation);
                     if next.ignored.is_none_or(|known| known.effect < rule.effect) {
                         next.ignored = Some(rule);
                     }
