@@ -215,3 +215,25 @@ fn a_restore_of_etcd_is_noticed_even_if_versions_have_caught_up() {
     world.expect("ConfigMap/second", "{}");
     world.expect("ConfigMap/first", "null");
 }
+
+#[test]
+fn a_parent_from_before_a_restore_of_etcd_prunes_nothing_and_what_it_makes_goes_again() {
+    let cluster = crate::harness::Private::start(&[]);
+    cluster.0.install(&crate::harness::documents("examples/bundle/crd.yaml")[0]);
+    let world = World::on(cluster.0);
+    world.run("bundle", "{}");
+    let wants = |name: &str| format!("spec.objects: [{}]", config_map(name, ""));
+    world.add("Bundle/b", &wants("old"));
+    world.expect_reason("Bundle/b", "Synced", &[]);
+    let (uid, backup) = (world.get("ConfigMap/old")["metadata"]["uid"].clone(), cluster.back_up());
+    world.set("Bundle/b", &wants("new"));
+    world.expect("ConfigMap/old", "null");
+    world.expect_reason("Bundle/b", "Synced", &[]);
+
+    world.relay.cut_watch_of("bundles");
+    cluster.restore(&backup);
+    world.await_log("created ConfigMap/new", 2);
+    world.relay.resume_watches();
+    world.expect("ConfigMap/new", "null");
+    assert_eq!(world.get("ConfigMap/old")["metadata"]["uid"], uid);
+}

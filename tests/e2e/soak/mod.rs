@@ -164,22 +164,14 @@ impl Stage<'_> {
                 leader.api.plane.restart_server().unwrap();
                 leader.api.plane.restart_controllers().unwrap();
             }),
-            Blow::RestoreEtcd => self.shaken(|| {
-                self.converge();
-                let (model, backup) = {
-                    let fleet = self.fleet.lock();
-                    (fleet.clone(), self.cluster.back_up())
-                };
-                self.let_pass(random.usize(50..150));
-                self.converge();
-                let mut fleet = self.fleet.lock();
-                self.change_alone(&format!("before-{number}"));
-                self.cluster.restore(&backup);
-                self.change_alone(&format!("after-{number}"));
-                fleet.rewind(model);
-                drop(fleet);
-                self.let_pass(20);
-            }),
+            Blow::RestoreEtcd => {
+                self.shaken(|| self.restore(number, random.usize(50..150)));
+                // Until it has listed the parents again, a host may make once more what the restore took back.
+                let Fleet { retired, undone, .. } = &mut *self.fleet.lock();
+                retired.extend(
+                    undone.iter().filter(|name| hosts.iter().any(|host| host.relay.has_removed(name))).cloned(),
+                );
+            }
             Blow::CutOneWatch => {
                 hosts
                     .iter()
@@ -208,6 +200,24 @@ impl Stage<'_> {
             }
         }
         self.let_pass(10);
+    }
+
+    /// Takes back about that many changes.
+    fn restore(&self, number: usize, changes: usize) {
+        self.converge();
+        let (model, backup) = {
+            let fleet = self.fleet.lock();
+            (fleet.clone(), self.cluster.back_up())
+        };
+        self.let_pass(changes);
+        self.converge();
+        let mut fleet = self.fleet.lock();
+        self.change_alone(&format!("before-{number}"));
+        self.cluster.restore(&backup);
+        self.change_alone(&format!("after-{number}"));
+        fleet.rewind(model);
+        drop(fleet);
+        self.let_pass(20);
     }
 
     /// `l` is good, `r` fails in its first wave, `x` fails in its trial, and `z` would delete everything.
