@@ -310,3 +310,17 @@ fn one_whose_marks_were_changed_while_no_host_ran_is_named_when_it_stays() {
         world.expect("ConfigMap/common", "data.x: x");
     }
 }
+
+#[test]
+fn one_that_has_lost_its_shares_is_named_in_the_log() {
+    let world = World::new();
+    world.run("probe", SHARED);
+    add(&world, "Probe/a", "{x: x}");
+    world.kill();
+    world.set("ConfigMap/common", "metadata.managedFields: [{}]");
+    world.delete("Probe/a");
+    world.start();
+    world.expect("Probe/a", "null");
+    world.await_log("no parent has a share in ConfigMap", 1);
+    world.expect("ConfigMap/common", "data.x: x");
+}

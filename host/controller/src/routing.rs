@@ -14,6 +14,7 @@ use crate::context::Interests;
 use crate::departed::Unfinalized;
 use crate::queue::{Queue, Trigger};
 use crate::resting::RestingParents;
+use crate::strays;
 
 #[derive(Default)]
 pub struct Router {
@@ -57,6 +58,7 @@ impl Router {
         for dependent in bound.dependents.iter().flat_map(|watches| watches.list(None)) {
             parent_of(bound, &dependent).inspect(|parent| self.visit_if_gone(bound, parent));
         }
+        strays::report_unshared(bound);
         listeners
     }
 

@@ -10,8 +10,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::OnceCell;
+use tracing::warn;
 use trimtab_cluster::{ApiError, Key, Url};
-use trimtab_plan::{ObjectId, parents_of_stray};
+use trimtab_plan::{ObjectId, is_shared, parents_of_stray, text};
 
 use crate::bound_spec::BoundSpec;
 
@@ -74,4 +75,15 @@ async fn list(bound: &BoundSpec) -> Result<(), ApiError> {
         }
     }
     Ok(())
+}
+
+/// Only `managedFields` name the parents of a shared dependent, so without them no parent can tell of it.
+pub fn report_unshared(bound: &BoundSpec) {
+    let cached = bound.dependents.iter().flat_map(|watches| watches.list(None));
+    let unclaimed = cached.filter(|cached| cached.parent.is_none() && cached.parents_managers.is_empty());
+    let shared = unclaimed.filter_map(|cached| cached.value_or_cut()).filter(|live| is_shared(&bound.policy, live));
+    let names = text::first_few(shared.map(|live| ObjectId::of(&live).to_string()), ", ");
+    if !names.is_empty() {
+        warn!(reconciler = bound.name(), "no parent has a share in {names}; each stays unless a parent returns it");
+    }
 }
