@@ -27,7 +27,9 @@ const PEERS: [Contender; 2] = [Contender::Trimtab, Contender::KubeRs];
 
 pub async fn measure(programs: &Programs, rounds: usize, samples: &mut Samples) -> Result<()> {
     for round in 0..rounds {
-        beside_unrelated(programs, samples).await?;
+        for (name, spec) in readers_of_config_maps(programs) {
+            beside_unrelated(programs, name, spec, samples).await?;
+        }
         for dependents in AMONG {
             one_status(programs, dependents, samples).await?;
         }
@@ -39,7 +41,29 @@ pub async fn measure(programs: &Programs, rounds: usize, samples: &mut Samples) 
     Ok(())
 }
 
-async fn beside_unrelated(programs: &Programs, samples: &mut Samples) -> Result<()> {
+fn readers_of_config_maps(programs: &Programs) -> [(&'static str, Value); 2] {
+    let kind = |api_version, kind| json!({"apiVersion": api_version, "kind": kind});
+    [
+        (
+            "webapp",
+            json!({
+                "resource": kind("examples.trimtab.dev/v1", "WebApp"), "plugin": {"file": programs.plugins.join("webapp.wasm")},
+                "dependents": [kind("apps/v1", "Deployment"), kind("v1", "Service")],
+                "references": [{"apiVersion": "v1", "kind": "ConfigMap", "nameFieldPath": ".spec.configMapRef"}],
+            }),
+        ),
+        (
+            "decorator",
+            json!({
+                "resource": {"apiVersion": "v1", "kind": "ConfigMap", "selector": {"matchLabels": {"no": "match"}}},
+                "dependents": [kind("v1", "Secret")],
+            }),
+        ),
+    ]
+}
+
+/// Each spec needs a cluster to itself: the host would hold the second as an edit that abandons the first one's objects.
+async fn beside_unrelated(programs: &Programs, name: &str, spec: Value, samples: &mut Samples) -> Result<()> {
     let mut run = Run::new(programs).await?;
     run.cluster.plane.ask(&[
         "create",
@@ -59,39 +83,19 @@ async fn beside_unrelated(programs: &Programs, samples: &mut Samples) -> Result<
         ]
     };
     run.cluster.create((0..WEBAPPS).flat_map(|index| webapp(format!("w{index}"))).map(placed)).await?;
-    let kind = |api_version, kind| json!({"apiVersion": api_version, "kind": kind});
-    let specs = [
-        (
-            "webapp",
-            json!({
-                "resource": kind("examples.trimtab.dev/v1", "WebApp"), "plugin": {"file": programs.plugins.join("webapp.wasm")},
-                "dependents": [kind("apps/v1", "Deployment"), kind("v1", "Service")],
-                "references": [{"apiVersion": "v1", "kind": "ConfigMap", "nameFieldPath": ".spec.configMapRef"}],
-            }),
-        ),
-        (
-            "decorator",
-            json!({
-                "resource": {"apiVersion": "v1", "kind": "ConfigMap", "selector": {"matchLabels": {"no": "match"}}},
-                "dependents": [kind("v1", "Secret")],
-            }),
-        ),
-    ];
-    // The first run compiles the modules and makes the dependents, so that the other two do the same work.
+    run.configure(&[spec])?;
+    // The first run compiles the module and makes the dependents, so that the other two do the same work.
     for (state, count) in [("first", 0), ("alone", 0), ("beside", UNRELATED)] {
         let unrelated = |index| {
             let metadata = json!({"name": format!("unrelated{index}")});
             json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"text": "x".repeat(UNRELATED_BYTES)}})
         };
         run.cluster.create((0..count).map(unrelated).map(placed)).await?;
-        for (name, spec) in &specs {
-            run.operators.clear();
-            run.configure(std::slice::from_ref(spec))?;
-            run.start(vec![run.command(Contender::Trimtab)])?;
-            run.await_log("running plugin")?;
-            run.await_quiet().await?;
-            samples.add(&format!("{name} {state}"), &[("memory", usage::peak_mebibytes(run.operators[0].id()))]);
-        }
+        run.start(vec![run.command(Contender::Trimtab)])?;
+        run.await_log("running plugin")?;
+        run.await_quiet().await?;
+        samples.add(&format!("{name} {state}"), &[("memory", usage::peak_mebibytes(run.operators[0].id()))]);
+        run.stop()?;
     }
     Ok(())
 }
