@@ -23,9 +23,6 @@ test("a team gets its namespace, with all the rest inside", async () => {
     ["Namespace", "ResourceQuota", "NetworkPolicy", "RoleBinding", "Secret"].map((kind) => `${kind} team-shop`),
   );
   assert.deepEqual(output.object("Secret", "pull-secret").data, source.data);
-  for (const { metadata } of output.objects.slice(1)) {
-    assert.equal(metadata.annotations?.["output.trimtab.dev/after"], "Namespace/team-shop");
-  }
 });
 
 test("without the source, the copy stays and the members are still kept current", async () => {

@@ -1,5 +1,5 @@
 import type { Condition, Context, IntOrString, Kind, KubeObject, Output, Parent } from "@trimtab/sdk";
-import { Failure, condition, copyOf, held, instruct } from "@trimtab/sdk";
+import { Failure, condition, copyOf, held } from "@trimtab/sdk";
 
 interface Member {
   kind: "User" | "Group";
@@ -66,7 +66,6 @@ export function reconcile(cx: Context<Status>, { metadata, spec }: Parent<Spec, 
     // Waiting for the source would also hold up the removal of a member.
     source ? copyOf(source, { namespace }) : held(SECRET, PULL_SECRET.name, namespace),
   ];
-  // The host refuses a namespace that is someone else's. Without `after`, the members would still get into it.
-  const home = { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } };
-  return [home, ...contents.map((object) => instruct(object, { after: [home] }))];
+  // If the namespace is someone else's, the host writes nothing into it.
+  return [{ apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } }, ...contents];
 }

@@ -56,6 +56,45 @@
   - return: {inner: {}, space: {}}
   - expect: {inner: {}, space: {}, writes: 2}
 
+- name: nothing goes into a Namespace of the output until it is the parent's
+  objects: &spaces
+    inner: {apiVersion: v1, kind: ConfigMap, metadata: {name: inner, namespace: $ns-new}}
+    space: {apiVersion: v1, kind: Namespace, metadata: {name: $ns-new}}
+  rules: {inner: {namespaces: [$ns, $ns-new]}, space: {adoptionPolicy: IfAnnotated}}
+  steps:
+  - create: {space: {}}
+  - return: {inner: {}, space: {}, conf: {}}
+  - expect: {synced: ObjectNotOwned, inner: null, conf: {}}
+  - set: {space: {'metadata.annotations["trimtab.dev/adopt"]': "true"}}
+  - expect: {inner: {}}
+
+- name: nor if the Namespace comes later, though one that is held is no claim
+  objects: *spaces
+  rules: {inner: {namespaces: [$ns-new]}}
+  steps:
+  - create: {space: {}}
+  - return: {inner: {}, job: {}, space: {'metadata.annotations["output.trimtab.dev/after"]': Job/migrate}}
+  - expect: {synced: Waiting, says: ["nothing is written into Namespace/$ns-new: it is not this parent's"], inner: null}
+  - return: {inner: {}, space: {'metadata.annotations["output.trimtab.dev/hold"]': "true"}}
+  - expect: {inner: {}}
+
+- name: what goes into a Namespace that comes later follows it
+  objects: *spaces
+  rules: {inner: {namespaces: [$ns, $ns-new]}}
+  steps:
+  - return: {inner: {}, conf: {}, space: {'metadata.annotations["output.trimtab.dev/after"]': ConfigMap/conf}}
+  - expect: {inner: {}, space: {}, writes: 3}
+
+- name: a conflict on the parent's Namespace holds up nothing in it
+  objects: *spaces
+  rules: {inner: {namespaces: [$ns-new]}, space: {onConflict: Fail}}
+  steps:
+  - return: {space: {metadata.labels.tier: a}}
+  - expect: {space: {}}
+  - set: {space: {metadata.labels.tier: b}}
+  - return: {inner: {}, space: {metadata.labels.tier: a}}
+  - expect: {synced: FieldConflict, inner: {}}
+
 - name: a deletion-policy instruction outlasts the output, and goes only toward Retain
   rules: {secret: {deletionPolicy: WithParent}}
   steps:

@@ -58,6 +58,23 @@ fn a_patch_is_applied_once_repaired_and_withdrawn_also_across_a_restart() {
 }
 
 #[test]
+fn a_patch_stays_out_of_a_namespace_that_the_output_declares_and_does_not_own() {
+    let world = World::new();
+    let reference = "{apiVersion: v1, kind: ConfigMap, namespaces: [$ns-theirs], writable: [data]}";
+    world.run("probe", &format!("{{dependents: [{{apiVersion: v1, kind: Namespace}}], references: [{reference}]}}"));
+    world.api.create_namespace(&format!("{}-theirs", world.namespace));
+    world.add("ConfigMap/$ns-theirs/conf", "{}");
+    let metadata = "{name: conf, namespace: $ns-theirs, annotations: {output.trimtab.dev/patch: 'true'}}";
+    let patch = format!("{{apiVersion: v1, kind: ConfigMap, metadata: {metadata}, data: {{a: x}}}}");
+    let namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: $ns-theirs}}";
+    world.add("Probe/p", &format!("spec.objects: [{namespace}, {patch}]"));
+    world.expect_reason("Probe/p", "ObjectNotOwned", &[]);
+    expect_unpatched(&world, "ConfigMap/$ns-theirs/conf", "data: null");
+    world.set("Probe/p", &format!("spec.objects: [{patch}]"));
+    world.expect("ConfigMap/$ns-theirs/conf", "data.a: x");
+}
+
+#[test]
 fn a_patch_stays_within_its_grant_and_follows_the_name_in_its_parent() {
     let world = World::new();
     let reference = "{apiVersion: v1, kind: ConfigMap, nameFieldPath: .spec.target, writable: [data.a]}";

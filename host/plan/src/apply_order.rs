@@ -7,8 +7,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    DeletionPolicy, Desired, Finding, Object, ObjectId, Parent, Policy, Problem, Readiness, Reason, Summary,
-    is_removable, is_run, text,
+    DeclaredNamespaces, DeletionPolicy, Desired, Finding, Object, ObjectId, Parent, Policy, Problem, Readiness, Reason,
+    Summary, is_removable, is_run, text,
 };
 
 /// The result of applying one object of the output.
@@ -73,11 +73,13 @@ pub struct ApplyOrder<'d> {
     /// The first stage that is not through, and what the later ones wait for.
     barrier: Option<(i16, String)>,
     looks_ahead: bool,
+    pub namespaces: DeclaredNamespaces<'d>,
 }
 
 impl<'d> ApplyOrder<'d> {
-    pub fn new(desired: &'d [Desired]) -> Self {
-        Self { desired, outcomes: desired.iter().map(|_| None).collect(), barrier: None, looks_ahead: false }
+    pub fn new(parent: &Parent, desired: &'d [Desired]) -> Self {
+        let (outcomes, namespaces) = (desired.iter().map(|_| None).collect(), DeclaredNamespaces::new(parent, desired));
+        Self { desired, outcomes, barrier: None, looks_ahead: false, namespaces }
     }
 
     /// For a preview, which takes each run to succeed, so that it shows what comes after.
@@ -107,12 +109,12 @@ impl<'d> ApplyOrder<'d> {
                 format!("{}: the cluster does not serve {} in {}", desired.shown, options.kind, options.api_version);
             return Some(Reason::Waiting.because(message).retried());
         }
-        self.wait_for(&desired.shown, &desired.after)
+        self.wait_for(&desired.id, &desired.shown, &desired.after)
     }
 
-    /// Why what comes `after` these objects may not be written yet.
-    pub fn wait_for(&self, shown: &str, after: &[usize]) -> Option<Problem> {
-        after.iter().find_map(|earlier| match &self.outcomes[*earlier].as_ref()?.readiness {
+    /// Why an object has to wait for those that it comes `after`, or for its namespace.
+    pub fn wait_for(&self, id: &ObjectId, shown: &str, after: &[usize]) -> Option<Problem> {
+        let unready = after.iter().find_map(|earlier| match &self.outcomes[*earlier].as_ref()?.readiness {
             Readiness::Ready => None,
             Readiness::Pending(why) | Readiness::Failed(why) => {
                 let earlier = &self.desired[*earlier];
@@ -120,7 +122,8 @@ impl<'d> ApplyOrder<'d> {
                 // A held object may lack our label, and then no watch reports its changes.
                 Some(Problem { retry: earlier.hold, ..Reason::Waiting.because(message) })
             }
-        })
+        });
+        unready.or_else(|| self.namespaces.wait(id))
     }
 
     pub fn record(&mut self, index: usize, outcome: Outcome) {
@@ -131,6 +134,7 @@ impl<'d> ApplyOrder<'d> {
         {
             self.barrier.get_or_insert_with(|| (desired.stage, format!("{}, which {why}", desired.shown)));
         }
+        self.namespaces.record(desired, &outcome);
         self.outcomes[index] = Some(outcome);
     }
 

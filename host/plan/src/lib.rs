@@ -33,6 +33,7 @@ mod kind_info;
 mod lifecycle;
 pub mod marks;
 mod moves;
+mod namespaces;
 mod object;
 mod ownership;
 mod parent;
@@ -97,6 +98,7 @@ pub use identity::{GroupKind, OWN_NAMESPACE, ObjectId, Parent};
 pub use kind_info::KindInfo;
 pub use lifecycle::{Abilities, Need, always_needs_finalizer, dependents_need_finalizer, need, orders_teardown};
 pub use moves::{Moves, News};
+pub use namespaces::{DeclaredNamespaces, may_enter};
 pub use ownership::{
     former_parent, is_inherited, is_marked_for, is_orphaned, is_ours, is_removable, is_restored, is_unproven,
     parent_uid_on, parents_of_stray, propagation_shown_by,

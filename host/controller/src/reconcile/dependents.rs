@@ -6,7 +6,9 @@ use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::Value;
 use trimtab_cluster::{Key, is_cut};
-use trimtab_plan::{ApplyOrder, Desired, Outcome, Problem, ReferenceWrites, UserRules, is_shared_by};
+use trimtab_plan::{
+    ApplyOrder, Desired, ObjectId, Outcome, Problem, ReferenceWrites, UserRules, is_shared_by, may_enter,
+};
 
 use super::apply_loop::ApplyLoop;
 use super::evictions::Evictor;
@@ -33,7 +35,7 @@ pub struct DependentWriter<'a> {
 impl DependentWriter<'_> {
     pub async fn apply(&self, desired: &[Desired], progress: &mut Progress) {
         let Clients { context, reporter, sender, schedule, .. } = self.clients;
-        let order = ApplyOrder::new(desired);
+        let order = ApplyOrder::new(&context.parent, desired);
         let mut order = if sender.writer.is_live() { order } else { order.looking_ahead() };
         let (mut remembered, mut unpruned) = (std::mem::take(&mut *self.memory.lock()), None);
         for wave in order.waves() {
@@ -42,6 +44,9 @@ impl DependentWriter<'_> {
                 order.await_pruning(&context.parent, leaving);
             }
             let users = &progress.users;
+            for index in &wave {
+                self.check_namespace(&mut order, &desired[*index].id, users).await;
+            }
             let apply_one = |index: usize| {
                 let (desired, wait) = (&desired[index], order.wait(index));
                 let mut memory = remembered.remove(&desired.id).unwrap_or_default();
@@ -66,6 +71,9 @@ impl DependentWriter<'_> {
         let ReferenceWrites { patches, evictions } = std::mem::take(&mut *context.reference_writes.lock());
         if patches.is_empty() && evictions.is_empty() {
             progress.unawaited = order.unawaited(context.policy());
+        }
+        for patch in &patches {
+            self.check_namespace(&mut order, &patch.id, &progress.users).await;
         }
         let are_patched = self.patcher.apply(&patches, &order, &mut progress.summary).await;
         progress.is_written =
@@ -148,6 +156,30 @@ impl DependentWriter<'_> {
         }
         self.memory.lock().insert(desired.id.clone(), apply.memory);
         outcome
+    }
+
+    /// Finds out whether the object may go into its namespace, if the output declares that and it is in doubt.
+    async fn check_namespace(&self, order: &mut ApplyOrder<'_>, id: &ObjectId, users: &UserRules) {
+        if let Some(namespace) = order.namespaces.in_doubt(id) {
+            let entry = Box::pin(self.may_enter(namespace, users)).await;
+            order.namespaces.settle(namespace, entry);
+        }
+    }
+
+    async fn may_enter(&self, desired: &Desired, users: &UserRules) -> Result<(), Problem> {
+        let (context, mut live) = (self.clients.context, self.known(desired).await.ok().flatten());
+        if let Some(info) = &desired.kind.info {
+            let target = Target { clients: &self.clients, desired, info, users };
+            if live.is_none() {
+                live = target.fetch().await?;
+            }
+            if let Some(live) = &live
+                && target.is_abandoned(live).await
+            {
+                return Ok(());
+            }
+        }
+        may_enter(context.policy(), &context.parent, desired, live.as_ref())
     }
 
     /// The object as far as the caches know, in the version that the plugin uses.

@@ -44,7 +44,7 @@ impl Patcher<'_> {
         let read = Mutex::default();
         for patch in withdrawals.iter().chain(patches) {
             tokio::task::coop::consume_budget().await;
-            stopped = stopped.or_else(|| order.wait_for(&patch.shown, &patch.after));
+            stopped = stopped.or_else(|| order.wait_for(&patch.id, &patch.shown, &patch.after));
             match &stopped {
                 Some(problem) => self.clients.reporter.detail(|details| {
                     details.references.push(PreviewedObject::new(&patch.id, Intent::Blocked(problem.clone())));

@@ -18,7 +18,11 @@ pub const MANAGER: &str = "trimtab/apps";
 pub type Managers = BTreeMap<String, Vec<String>>;
 
 fn api_version(kind: &str) -> &'static str {
-    if kind == "Secret" { "v1" } else { "example.com/v1" }
+    if matches!(kind, "Secret" | "Namespace") { "v1" } else { "example.com/v1" }
+}
+
+fn is_namespaced(kind: &str) -> bool {
+    !matches!(kind, "ClusterWidget" | "Namespace")
 }
 
 /// `None` for a kind that is not served.
@@ -31,7 +35,7 @@ pub fn kind_info(name: &str) -> Option<Arc<KindInfo>> {
         schema: DOCUMENT.schema(&kind)?,
         kind,
         plural: String::new(),
-        namespaced: name != "ClusterWidget",
+        namespaced: is_namespaced(name),
         status_subresource: name != "Secret",
     }))
 }
@@ -43,7 +47,7 @@ pub fn policy(options: &Value) -> Policy {
         Arc::new(DependentKind::new(serde_json::from_value(options).unwrap(), kind_info(kind)))
     };
     let parent = ParentKind::new(kind_info("App").unwrap(), true, Some(&["*".into()]), &["*".into()]).unwrap();
-    Policy::new("apps", parent, ["Widget", "ClusterWidget", "Secret", "Unserved"].map(entry).into())
+    Policy::new("apps", parent, ["Widget", "ClusterWidget", "Secret", "Namespace", "Unserved"].map(entry).into())
 }
 
 pub fn parent(fields: &Value) -> Parent {
@@ -55,7 +59,7 @@ pub fn parent(fields: &Value) -> Parent {
 pub fn object(fields: &Value) -> Value {
     let kind = fields["kind"].as_str().unwrap_or("Widget");
     let mut metadata = json!({"name": "web"});
-    if kind != "ClusterWidget" {
+    if is_namespaced(kind) {
         metadata["namespace"] = "shop".into();
     }
     merged(json!({"apiVersion": api_version(kind), "kind": kind, "metadata": metadata}), fields)

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use trimtab_plan::{ApplyOrder, Object, Outcome, Readiness, Reason, admit};
+use trimtab_plan::{ApplyOrder, Object, ObjectId, Outcome, Readiness, Reason, admit, may_enter};
 
 use crate::fixture::{self, Live, show_problem};
 
@@ -20,6 +20,7 @@ struct Given {
 enum Applied {
     NotReady,
     Refused,
+    NotOwned,
 }
 
 #[test]
@@ -30,9 +31,14 @@ fn pruning() {
             Ok(desired) => desired,
             Err(problem) => return show_problem(&problem).into(),
         };
-        let mut order = ApplyOrder::new(&desired);
+        let live = Vec::from_iter(given.live.into_iter().map(|live| live.build(&policy, &Value::Null)));
+        let mut order = ApplyOrder::new(&parent, &desired);
         let (waves, mut waits) = (order.waves(), Vec::new());
         for index in waves.concat() {
+            if let Some(namespace) = order.namespaces.in_doubt(&desired[index].id) {
+                let live = live.iter().find(|live| ObjectId::of(live) == namespace.id);
+                order.namespaces.settle(namespace, may_enter(&policy, &parent, namespace, live));
+            }
             let applied = |readiness| Outcome { readiness, problem: None, findings: vec![], not_allowed: vec![] };
             let outcome = match (order.wait(index), given.outcomes.get(&desired[index].id.name)) {
                 (Some(problem), _) => {
@@ -40,12 +46,12 @@ fn pruning() {
                     Outcome::unwritten(problem)
                 }
                 (None, Some(Applied::Refused)) => Outcome::unwritten(Reason::ApplyFailed.because("refused")),
+                (None, Some(Applied::NotOwned)) => Outcome::unwritten(Reason::ObjectNotOwned.because("theirs")),
                 (None, Some(Applied::NotReady)) => applied(Readiness::Pending("is starting".into())),
                 (None, None) => applied(Readiness::Ready),
             };
             order.record(index, outcome);
         }
-        let live = Vec::from_iter(given.live.into_iter().map(|live| live.build(&policy, &Value::Null)));
         let pruning = order.pruning(&policy, &parent, &live);
 
         let wave_names = |wave: &Vec<usize>| Value::from_iter(wave.iter().map(|index| &*desired[*index].id.name));

@@ -106,3 +106,59 @@
 - name: so does a wait for an object outside it
   output: [{metadata: {name: a, annotations: {output.trimtab.dev/after: Widget/b}}}]
   want: "OutputRefused: Widget/a comes after Widget/b, which is not in the output"
+
+# What goes into a Namespace of the output
+- name: nothing goes into a Namespace that is not owned, and the rest is written
+  output: [&far {kind: Namespace, metadata: {name: far}}, &inside {metadata: {name: a, namespace: far}}, {metadata: {name: b}}]
+  outcomes: {far: NotOwned}
+  want:
+    waves: [[far], [a, b]]
+    waits: [&not-ours "Waiting: nothing is written into Namespace/far: it is not this parent's"]
+    due: []
+    heldUp: []
+
+- name: nor if its write fails before that is known
+  output: [*far, *inside]
+  outcomes: {far: Refused}
+  live: [&theirs {applied: *far, without: [label, annotation, state, owner, entry]}]
+  want: {waves: [[far], [a]], waits: [*not-ours], due: [], heldUp: []}
+
+- name: nor if its turn comes later
+  output: [&late {kind: Namespace, metadata: {name: far, annotations: {output.trimtab.dev/stage: "1"}}}, *inside]
+  live: [*theirs]
+  want:
+    waves: [[a], [far]]
+    waits: [*not-ours, "Waiting: later stages wait for Widget/a in far, which has a write pending"]
+    due: []
+    heldUp: []
+
+- name: nor if it could not be created, since someone else may create it
+  output: [*far, *inside]
+  outcomes: {far: Refused}
+  want:
+    waves: [[far], [a]]
+    waits: ["Waiting, retried: nothing is written into Namespace/far: it does not exist"]
+    due: []
+    heldUp: []
+
+- name: a failed write to a Namespace that is ours holds up nothing in it
+  output: [*far, *inside]
+  outcomes: {far: Refused}
+  live: [{applied: *far}]
+  want: {waves: [[far], [a]], waits: [], due: [], heldUp: []}
+
+- name: one that will be adopted is open before its turn
+  options: {adoptionPolicy: IfUnowned}
+  output: [*late, *inside]
+  live: [*theirs]
+  want: {waves: [[a], [far]], waits: [], due: [], heldUp: []}
+
+- name: so is one that was restored
+  output: [*late, *inside]
+  live: [{applied: *far, without: [owner, entry]}]
+  want: {waves: [[a], [far]], waits: [], due: [], heldUp: []}
+
+- name: the parent's own namespace is always open
+  output: [{kind: Namespace, metadata: {name: shop}}, {metadata: {name: a}}]
+  outcomes: {shop: NotOwned}
+  want: {waves: [[shop], [a]], waits: [], due: [], heldUp: []}

@@ -15,6 +15,10 @@ components:
       x-kubernetes-group-version-kind: [{group: "", kind: Secret}]
       properties:
         data: {additionalProperties: {type: string}}
+    Namespace:
+      x-kubernetes-group-version-kind: [{group: "", kind: Namespace}]
+      properties:
+        spec: {properties: {finalizers: {type: array, items: {type: string}}}}
     Example:
       x-kubernetes-group-version-kind:
         - {group: example.com, kind: App}

@@ -1,0 +1,68 @@
+//! Keeps a parent out of a Namespace that its output declares, unless that is the parent's or may become so.
+//!
+//! Otherwise whoever names a parent after another's namespace would get its RoleBindings and Secrets written there.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use crate::ownership::{Ownership, ownership};
+use crate::{Desired, ObjectId, Outcome, Parent, Policy, Problem, Reason, is_restored, is_shared, is_shared_by};
+
+/// The Namespaces of an output by name, each with whether objects may go into it, once that is known.
+pub struct DeclaredNamespaces<'d>(HashMap<&'d str, (&'d Desired, Option<Result<(), Problem>>)>);
+
+impl<'d> DeclaredNamespaces<'d> {
+    /// The parent is in its own namespace already, and lays no claim to one that it holds.
+    pub(crate) fn new(parent: &Parent, desired: &'d [Desired]) -> Self {
+        let is_claimed = |one: &&Desired| {
+            one.id.kind.is("", "Namespace") && !one.hold && parent.own_namespace() != Some(&one.id.name)
+        };
+        Self(desired.iter().filter(is_claimed).map(|one| (&*one.id.name, (one, None))).collect())
+    }
+
+    /// The Namespace that has to be looked at before this object is written: its turn is later, or its write failed.
+    pub fn in_doubt(&self, id: &ObjectId) -> Option<&'d Desired> {
+        self.0.get(&*id.namespace).filter(|(_, entry)| entry.is_none()).map(|(namespace, _)| *namespace)
+    }
+
+    pub fn settle(&mut self, namespace: &Desired, entry: Result<(), Problem>) {
+        self.set(namespace, Some(entry));
+    }
+
+    pub(crate) fn record(&mut self, desired: &Desired, outcome: &Outcome) {
+        let entry = match &outcome.problem {
+            Some(problem) if problem.reason == Reason::ObjectNotOwned => Some(Err(not_owned(desired))),
+            Some(problem) if problem.blocks_write() => None,
+            _ => Some(Ok(())),
+        };
+        self.set(desired, entry);
+    }
+
+    pub(crate) fn wait(&self, id: &ObjectId) -> Option<Problem> {
+        self.0.get(&*id.namespace)?.1.clone()?.err()
+    }
+
+    fn set(&mut self, desired: &Desired, entry: Option<Result<(), Problem>>) {
+        if let Some(known) = self.0.get_mut(&*desired.id.name).filter(|(namespace, _)| namespace.id == desired.id) {
+            known.1 = entry;
+        }
+    }
+}
+
+/// Whether objects may go into a Namespace that is [in doubt](DeclaredNamespaces::in_doubt).
+pub fn may_enter(policy: &Policy, parent: &Parent, namespace: &Desired, live: Option<&Value>) -> Result<(), Problem> {
+    let Some(live) = live else { return Err(waiting(namespace, "it does not exist").retried()) };
+    let is_foreign = matches!(ownership(policy, &namespace.kind, parent, live), Ownership::Foreign(_));
+    let may_share = is_shared_by(policy, parent, live) || (namespace.kind.options.shared && is_shared(policy, live));
+    if is_foreign && !may_share && !is_restored(policy, parent, live) { Err(not_owned(namespace)) } else { Ok(()) }
+}
+
+fn not_owned(namespace: &Desired) -> Problem {
+    waiting(namespace, "it is not this parent's")
+}
+
+/// All that wait say the same, so the parent's condition says it once.
+fn waiting(namespace: &Desired, why: &str) -> Problem {
+    Reason::Waiting.because(format!("nothing is written into {}: {why}", namespace.shown))
+}
