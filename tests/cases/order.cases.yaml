@@ -85,6 +85,18 @@
   - return: {inner: {}, conf: {}, space: {'metadata.annotations["output.trimtab.dev/after"]': ConfigMap/conf}}
   - expect: {inner: {}, space: {}, writes: 3}
 
+- name: what goes into a Namespace waits for its adoption, if that fails or comes later
+  objects: *spaces
+  rules: {inner: {namespaces: [$ns, $ns-new]}, space: {adoptionPolicy: IfUnowned}}
+  steps:
+  - create: {space: {}}
+  - return: {inner: {}, space: {metadata.labels.tier: "not valid!"}}
+  - expect: {synced: ApplyFailed, inner: null}
+  - return: {inner: {}, job: {}, space: {'metadata.annotations["output.trimtab.dev/after"]': Job/migrate}}
+  - expect: {synced: Waiting, job: {}, inner: null}
+  - return: {inner: {}, conf: {}, space: {'metadata.annotations["output.trimtab.dev/after"]': ConfigMap/conf}}
+  - expect: {inner: {}}
+
 - name: a conflict on the parent's Namespace holds up nothing in it
   objects: *spaces
   rules: {inner: {namespaces: [$ns-new]}, space: {onConflict: Fail}}

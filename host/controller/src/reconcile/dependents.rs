@@ -45,7 +45,7 @@ impl DependentWriter<'_> {
             }
             let users = &progress.users;
             for index in &wave {
-                self.check_namespace(&mut order, &desired[*index].id, users).await;
+                self.check_namespace(&mut order, &desired[*index].id).await;
             }
             let apply_one = |index: usize| {
                 let (desired, wait) = (&desired[index], order.wait(index));
@@ -73,7 +73,7 @@ impl DependentWriter<'_> {
             progress.unawaited = order.unawaited(context.policy());
         }
         for patch in &patches {
-            self.check_namespace(&mut order, &patch.id, &progress.users).await;
+            self.check_namespace(&mut order, &patch.id).await;
         }
         let are_patched = self.patcher.apply(&patches, &order, &mut progress.summary).await;
         progress.is_written =
@@ -137,7 +137,8 @@ impl DependentWriter<'_> {
             }
             Ok(live) if desired.hold => {
                 self.retainer.store_order(desired, live.as_ref()).await;
-                return self.look_at(desired, live).await.unwrap_or_else(Outcome::unwritten);
+                let live = self.or_fetch(desired, live).await;
+                return live.map_or_else(Outcome::unwritten, |live| Outcome::settled(desired, live.as_ref()));
             }
             Ok(live) => live,
             Err(problem) => return Outcome::unwritten(problem),
@@ -159,27 +160,12 @@ impl DependentWriter<'_> {
     }
 
     /// Finds out whether the object may go into its namespace, if the output declares that and it is in doubt.
-    async fn check_namespace(&self, order: &mut ApplyOrder<'_>, id: &ObjectId, users: &UserRules) {
-        if let Some(namespace) = order.namespaces.in_doubt(id) {
-            let entry = Box::pin(self.may_enter(namespace, users)).await;
-            order.namespaces.settle(namespace, entry);
-        }
-    }
-
-    async fn may_enter(&self, desired: &Desired, users: &UserRules) -> Result<(), Problem> {
-        let (context, mut live) = (self.clients.context, self.known(desired).await.ok().flatten());
-        if let Some(info) = &desired.kind.info {
-            let target = Target { clients: &self.clients, desired, info, users };
-            if live.is_none() {
-                live = target.fetch().await?;
-            }
-            if let Some(live) = &live
-                && target.is_abandoned(live).await
-            {
-                return Ok(());
-            }
-        }
-        may_enter(context.policy(), &context.parent, desired, live.as_ref())
+    async fn check_namespace(&self, order: &mut ApplyOrder<'_>, id: &ObjectId) {
+        let Some(namespace) = order.namespaces.in_doubt(id) else { return };
+        let context = self.clients.context;
+        let live = Box::pin(async { self.or_fetch(namespace, self.known(namespace).await.ok().flatten()).await }).await;
+        let access = live.and_then(|live| may_enter(context.policy(), &context.parent, namespace, live.as_ref()));
+        order.namespaces.settle(namespace, access);
     }
 
     /// The object as far as the caches know, in the version that the plugin uses.
@@ -199,12 +185,12 @@ impl DependentWriter<'_> {
         Ok(known.inspect(|object| context.secrets.lock().learn(object)))
     }
 
-    /// A held object may exist without the marks that would bring it into a cache.
-    async fn look_at(&self, desired: &Desired, mut live: Option<Value>) -> Result<Outcome, Problem> {
-        if let (None, Some(info)) = (&live, &desired.kind.info) {
-            live = self.clients.context.fetch(info, &desired.id).await?;
+    /// An object may exist without the marks that would bring it into a cache.
+    async fn or_fetch(&self, desired: &Desired, known: Option<Value>) -> Result<Option<Value>, Problem> {
+        match (known, &desired.kind.info) {
+            (None, Some(info)) => self.clients.context.fetch(info, &desired.id).await,
+            (known, _) => Ok(known),
         }
-        Ok(Outcome::settled(desired, live.as_ref()))
     }
 
     /// The objects that were deleted to make room, and have no replacement yet.

@@ -113,7 +113,7 @@
   outcomes: {far: NotOwned}
   want:
     waves: [[far], [a, b]]
-    waits: [&not-ours "Waiting: nothing is written into Namespace/far: it is not this parent's"]
+    waits: ["Waiting: nothing is written into Namespace/far: it is not this parent's"]
     due: []
     heldUp: []
 
@@ -121,7 +121,11 @@
   output: [*far, *inside]
   outcomes: {far: Refused}
   live: [&theirs {applied: *far, without: [label, annotation, state, owner, entry]}]
-  want: {waves: [[far], [a]], waits: [*not-ours], due: [], heldUp: []}
+  want:
+    waves: [[far], [a]]
+    waits: [&not-ours "Waiting, retried: nothing is written into Namespace/far: it is not this parent's"]
+    due: []
+    heldUp: []
 
 - name: nor if its turn comes later
   output: [&late {kind: Namespace, metadata: {name: far, annotations: {output.trimtab.dev/stage: "1"}}}, *inside]
@@ -147,13 +151,14 @@
   live: [{applied: *far}]
   want: {waves: [[far], [a]], waits: [], due: [], heldUp: []}
 
-- name: one that will be adopted is open before its turn
+- name: the right to adopt it is not enough
   options: {adoptionPolicy: IfUnowned}
-  output: [*late, *inside]
+  output: [*far, *inside]
+  outcomes: {far: Refused}
   live: [*theirs]
-  want: {waves: [[a], [far]], waits: [], due: [], heldUp: []}
+  want: {waves: [[far], [a]], waits: [*not-ours], due: [], heldUp: []}
 
-- name: so is one that was restored
+- name: one that was restored is open before its turn
   output: [*late, *inside]
   live: [{applied: *far, without: [owner, entry]}]
   want: {waves: [[a], [far]], waits: [], due: [], heldUp: []}
